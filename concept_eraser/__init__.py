@@ -1,0 +1,1 @@
+"""Concept Eraser: stop a text-to-image model drawing a concept, and leave the rest alone."""

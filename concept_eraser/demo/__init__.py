@@ -1,0 +1,1 @@
+"""The demo world, the small text-to-image model trained on it, and its judge."""

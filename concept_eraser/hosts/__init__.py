@@ -1,0 +1,1 @@
+"""The Host protocol, model families, and one adapter per host."""
