@@ -1,0 +1,1 @@
+"""What to erase and how: the list reader, presets, settings and pools."""

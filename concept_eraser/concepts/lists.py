@@ -1,0 +1,179 @@
+"""Reads concept lists as people type and paste them."""
+
+from __future__ import annotations
+
+import codecs
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import EraserError
+
+MAX_CONCEPTS = 10_000
+MAX_NAMES = 16
+MAX_NAME_LENGTH = 200
+MAX_LIST_LENGTH = 4_000_000
+EMBEDDING_PREFIX = "embedding:"
+
+# Quotes and full-width punctuation become their plain forms; invisible characters go.
+_PLAIN = str.maketrans(
+    dict.fromkeys("\u201c\u201d\u201e\u201f\u00ab\u00bb\uff02", '"')
+    | dict.fromkeys("\u2018\u2019\u201a\u201b", "'")
+    | dict.fromkeys("\uff0c\u3001\u060c", ",")
+    | dict.fromkeys("\uff1b\u061b", ";")
+    | {"\uff5c": "|"}
+    | dict.fromkeys("\ufeff\u200b\u2060\u00ad\u200e\u200f", "")
+)
+_BULLET = re.compile(r"[\u2022\u25e6\u25aa\u2023\u00b7\u25cf]|(?:[-*+\u2013\u2014]|\d{1,5}[.)])\s")
+_FIELD = re.compile(
+    r"""[ ]*(?:
+          "(?P<double>(?:[^"]|"")*)"[ ]*
+        | '(?P<single>(?:[^']|(?<=\w)'(?=\w))*)'[ ]*
+        | \((?P<weighted>(?:\\.|[^\\()]|\([^()]*\))*):[ ]*-?(?:\d+\.?\d*|\.\d+)[ ]*\)[ ]*
+        | (?P<bare>[^,;|\t]*)
+    )(?P<end>[,;|\t]|$)""",
+    re.VERBOSE,
+)
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass(frozen=True)
+class Concept:
+    """One thing to erase or keep: its name, then any other names that it goes by."""
+
+    names: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    def __str__(self) -> str:
+        return " | ".join(f'"{n}"' if re.search("[,;|]", n) else n for n in self.names)
+
+
+def identity(name: str) -> str:
+    """What two spellings of one name have in common."""
+    if name.startswith(EMBEDDING_PREFIX):
+        return name
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def unaccented(text: str) -> str:
+    """Without apostrophes, or accents on Latin letters. Other scripts need their marks."""
+    bare = re.sub("(?<=[a-zA-Z])[\u0300-\u036f]+|'", "", unicodedata.normalize("NFD", text))
+    return unicodedata.normalize("NFC", bare)
+
+
+def spellings(name: str) -> tuple[str, ...]:
+    """A name as a sentence spells it, then as a tag does if that differs."""
+    if name.startswith(EMBEDDING_PREFIX):
+        return (name,)
+    words = name.replace("_", " ").split()
+    if not all(any(map(str.isalnum, word)) for word in words) and "_" in name:
+        return (name,)  # An emoticon tag, such as ^_^.
+    return tuple(dict.fromkeys([" ".join(words), "_".join(words)]))
+
+
+def parse_concepts(text: str, source: str = "the concept list") -> tuple[Concept, ...]:
+    """The concepts in a text, in order, without repeats. `source` names the text in errors."""
+    if len(text) > MAX_LIST_LENGTH:
+        raise EraserError(f"There are over {MAX_LIST_LENGTH:,} characters in {source}. Split it.")
+    entries: list[list[str]] = []
+    for number, line in enumerate(text.splitlines(), 1):
+        try:
+            entries += _parse_line(line)
+        except EraserError as error:
+            raise EraserError(f"Line {number} of {source} {error}") from None
+    concepts = merge_repeats(entries)
+    if len(concepts) > MAX_CONCEPTS:
+        raise EraserError(
+            f"There are {len(concepts):,} concepts in {source}, and the limit is "
+            f"{MAX_CONCEPTS:,}. Split it."
+        )
+    for concept in concepts:
+        if len(concept.names) > MAX_NAMES:
+            raise EraserError(
+                f"'{concept.name}' has {len(concept.names)} names in {source}, and the limit is "
+                f"{MAX_NAMES}. Put commas between concepts, and | only between names of one."
+            )
+    return concepts
+
+
+def read_concepts(path: Path) -> tuple[Concept, ...]:
+    """The concepts in a text file: UTF-8, or UTF-16 or UTF-32 with a byte order mark."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(4 * MAX_LIST_LENGTH + 1)
+        if len(data) > 4 * MAX_LIST_LENGTH:
+            raise EraserError(f"'{path.name}' is too large to be a concept list.")
+        encoding = next((e for mark, e in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8")
+        return parse_concepts(data.decode(encoding), f"'{path.name}'")
+    except OSError as error:
+        raise EraserError(f"Cannot read '{path.name}': {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise EraserError(f"'{path.name}' is not UTF-8 text. Save it again as UTF-8.") from error
+
+
+def merge_repeats(entries: Iterable[Iterable[str]]) -> tuple[Concept, ...]:
+    """Entries that share a name are one concept, which keeps its first place and spelling."""
+    merged: dict[int, dict[str, str]] = {}
+    place_of: dict[str, int] = {}
+    for place, entry in enumerate(entries):
+        names = [(identity(name), name) for name in entry]
+        first, *others = sorted({place_of[k] for k, _ in names if k in place_of}) or [place]
+        for key, name in [
+            *(pair for other in others for pair in merged.pop(other).items()),
+            *names,
+        ]:
+            merged.setdefault(first, {}).setdefault(key, name)
+            place_of[key] = first
+    return tuple(Concept(tuple(names.values())) for names in merged.values())
+
+
+def _parse_line(line: str) -> list[list[str]]:
+    line = re.sub(r"[^\S\t]", " ", unicodedata.normalize("NFC", line).translate(_PLAIN)).strip()
+    if line.startswith("#"):
+        return []
+    if re.search(r"[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff]", line):
+        raise EraserError("holds characters that are not text. Save or paste it as UTF-8.")
+    if bullet := _BULLET.match(line):
+        line = line[bullet.end() :]
+    entries: list[list[str]] = [[]]
+    for name, end in _fields(line):
+        name = " ".join(re.sub(r"\\([()])", r"\1", name).split())
+        if len(name) > MAX_NAME_LENGTH:
+            raise EraserError(
+                f"has a name of over {MAX_NAME_LENGTH} characters ('{name[:30]}...'). "
+                "Put commas or line breaks between concepts."
+            )
+        if name.strip("-_*=.\u2013\u2014 "):  # A rule or an empty bullet names nothing.
+            entries[-1].append(name)
+        if end != "|":
+            entries.append([])
+    return entries
+
+
+def _fields(text: str) -> Iterator[tuple[str, str]]:
+    """Each name in a line, with the separator that follows it."""
+    for field in _FIELD.finditer(text):
+        if field["weighted"] is not None:
+            *inner, (last, _) = _fields(field["weighted"])
+            yield from inner
+            yield last, field["end"]
+        elif field["double"] is not None:
+            yield field["double"].replace('""', '"'), field["end"]
+        elif field["single"] is not None:
+            yield field["single"], field["end"]
+        elif field["bare"].startswith('"') and field["bare"].count('"') % 2:
+            raise EraserError(f"opens a quote that does not close around a name: {field['bare']}")
+        else:
+            yield field["bare"], field["end"]
+        if not field["end"]:
+            return

@@ -1,0 +1,89 @@
+"""Chooses a concept's anchors and mappings from a pool, by the similarity of their text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import combinations, islice
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..errors import EraserError
+from .lists import Concept, identity, unaccented
+from .presets import shipped_pool
+from .settings import Recipe
+
+_COUNT = 3
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    anchors: tuple[str, ...]
+    """Similar concepts, on which the gate must stay shut."""
+    mappings: tuple[str, ...]
+    """What is drawn in the concept's place."""
+
+
+class Erased:
+    """The names of a list, recognised in longer ones too: "Monet" is in "Claude Monet"."""
+
+    def __init__(self, concepts: Sequence[Concept]) -> None:
+        names = [name for concept in concepts for name in concept.names]
+        self.identities = set(map(identity, names))
+        self._run_together = {"".join(_words(name)) for name in names}
+
+    def covers(self, name: str) -> bool:
+        words = _words(name)
+        runs = ("".join(words[a:b]) for a, b in combinations(range(len(words) + 1), 2))
+        return not self._run_together.isdisjoint(runs)
+
+
+def refuse_conflicts(recipe: Recipe, erased: Erased) -> None:
+    for name in recipe.keep:
+        if identity(name) in erased.identities:
+            raise EraserError(f"'{name}' is both to be erased and in keep. Take it out of one.")
+    for name in recipe.mappings:
+        if identity(name) in erased.identities:
+            raise EraserError(
+                f"'{name}' is both to be erased and what the erased concepts are replaced with. "
+                "Set replace_with to something else."
+            )
+
+
+def candidates(recipe: Recipe, erased: Erased) -> list[str]:
+    """The names to choose from. One that is being erased is never a neighbour."""
+    for pool in (recipe.pool, shipped_pool(recipe.preset.pool)):
+        if names := [c.name for c in pool if not any(map(erased.covers, c.names))]:
+            return names
+    return list(recipe.surrogates)
+
+
+def choose_neighbours(
+    concepts: Sequence[Concept], pool: Sequence[str], recipe: Recipe, embed: Callable[[str], Tensor]
+) -> list[Neighbours]:
+    """The most similar names are the anchors, and the least similar the default mappings."""
+    vectors = functional.normalize(torch.stack([embed(name) for name in pool]).double(), dim=1)
+    chosen = []
+    for concept in concepts:
+        similarity = vectors @ embed(concept.name).double()
+        ranked = [pool[i] for i in similarity.argsort(descending=True, stable=True).tolist()]
+        mappings = recipe.mappings or tuple(sorted(_first_others(concept, ranked[::-1])))
+        chosen.append(Neighbours(_first_others(concept, ranked), mappings))
+    return chosen
+
+
+def _first_others(concept: Concept, ranked: Sequence[str]) -> tuple[str, ...]:
+    """Passes over names that end in one of the concept's words, as a surname or noun does.
+
+    With "Vincent van Gogh" as an anchor, the gate of "Van Gogh style" would never open.
+    """
+    own = {word for name in concept.names for word in _words(name)}
+    others = (name for name in ranked if _words(name)[-1] not in own)
+    return tuple(islice(others, _COUNT)) or tuple(ranked[:_COUNT])
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"\w+", unaccented(identity(name))) or [name]

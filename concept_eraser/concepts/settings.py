@@ -1,0 +1,119 @@
+"""The user's settings for a fit, and the recipe that they make with a preset."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from ..errors import EraserError
+from .lists import Concept, parse_concepts
+from .presets import Preset, preset_for, shipped_pool
+
+MAX_PROMPTS = 200
+MAX_PROMPT_LENGTH = 5_000
+LIMITS = {"steps": 200, "cfg": 30, "fit_seed": 2**53, "tau1": 20, "eta": 20, "pictures": 200}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Choices as they were typed. Blank or 0 means the preset's value."""
+
+    templates: str = ""
+    pool: str = ""
+    keep: str = ""
+    replace_with: str = ""
+    surrogate: str = ""
+    example_prompts: str = ""
+    steps: int = 0
+    cfg: float = 0.0
+    fit_seed: int = 0
+    tau1: float = 0.0
+    eta: float = 0.0
+    pictures: int = 0
+    edit_negative: bool = False
+
+    def __post_init__(self) -> None:
+        for name, limit in LIMITS.items():
+            value = getattr(self, name)
+            if not (math.isfinite(value) and 0 <= value <= limit):
+                raise EraserError(f"The setting {name} is {value}. Give 0 to {limit:,}.")
+        for template in _lines(self.templates, "templates"):
+            if "{}" not in template:
+                raise EraserError(
+                    f"The template '{template}' has no {{}} to show where the concept goes. Write "
+                    "one, as in 'a painting by {}', or move the line to example_prompts."
+                )
+        _lines(self.example_prompts, "example_prompts")
+        for name in ("pool", "keep", "replace_with", "surrogate"):
+            self.concepts(name)
+
+    def concepts(self, setting: str) -> tuple[Concept, ...]:
+        return parse_concepts(getattr(self, setting), f"the setting {setting}")
+
+    def chosen(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        return {name: value for name, value in asdict(self).items() if value}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides a fit, apart from the model and the concept."""
+
+    kind: str
+    preset: Preset
+    """With the user's numbers in place of the published ones."""
+    templates: tuple[str, ...]
+    pool: tuple[Concept, ...]
+    keep: tuple[str, ...]
+    mappings: tuple[str, ...]
+    """Empty where they come from the pool."""
+    surrogates: tuple[str, ...]
+    cfg: float
+    seed: int
+    size: tuple[int, int]
+    """Height and width of the latent."""
+    edit_negative: bool
+
+
+def make_recipe(kind: str, settings: Settings, size: tuple[int, int], default_cfg: float) -> Recipe:
+    preset = preset_for(kind)
+    templates = _lines(settings.templates, "templates") or [preset.template]
+    for prompt in _lines(settings.example_prompts, "example_prompts"):
+        worked_in = preset.example_template.replace("<prompt>", prompt.strip(", "))
+        templates.append(prompt if "{}" in prompt else worked_in)
+
+    def names(setting: str, default: str | None = None) -> tuple[str, ...]:
+        given = tuple(name for concept in settings.concepts(setting) for name in concept.names)
+        return given or ((default,) if default else ())
+
+    return Recipe(
+        kind=kind,
+        preset=replace(
+            preset,
+            steps=settings.steps or preset.steps,
+            tau1=float(settings.tau1 or preset.tau1),
+            eta=float(settings.eta or preset.eta),
+            pictures=settings.pictures or max(preset.pictures, len(templates)),
+        ),
+        templates=tuple(templates),
+        pool=settings.concepts("pool") or shipped_pool(preset.pool),
+        keep=names("keep"),
+        mappings=names("replace_with", preset.mapping),
+        surrogates=names("surrogate", preset.surrogate),
+        cfg=float(settings.cfg or default_cfg),
+        seed=settings.fit_seed,
+        size=size,
+        edit_negative=settings.edit_negative,
+    )
+
+
+def _lines(text: str, setting: str) -> list[str]:
+    lines = [line.strip() for line in text.lstrip("\ufeff").splitlines()]
+    lines = [line for line in lines if line and not line.startswith("#")]
+    if len(lines) > MAX_PROMPTS or any(len(line) > MAX_PROMPT_LENGTH for line in lines):
+        raise EraserError(
+            f"The setting {setting} takes at most {MAX_PROMPTS} lines of "
+            f"{MAX_PROMPT_LENGTH:,} characters. Shorten it."
+        )
+    return lines

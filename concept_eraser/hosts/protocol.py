@@ -1,0 +1,104 @@
+"""All that the core knows about a model. Each host implements it in one adapter."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from torch import Tensor
+
+from .families import Architecture
+
+Conditioning = Any
+"""An encoded prompt, which only the host that made it looks into."""
+
+
+class Area(NamedTuple):
+    """A rectangle of the latent."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+
+
+class Chunk(NamedTuple):
+    """One of the equal runs of rows in a batch."""
+
+    conditional: bool
+    """False for the negative prompt's rows."""
+    area: Area | None = None
+    """What these rows draw, if the host can tell."""
+
+
+class Site(NamedTuple):
+    """Where and when a layer's image tokens were computed. Nothing in it lives on a device."""
+
+    layer: str
+    grid: tuple[int, int]
+    """Height and width. Tokens are row-major."""
+    noise_level: float
+    """The noise-to-signal ratio, which means the same under every kind of schedule."""
+    chunks: tuple[Chunk, ...]
+
+
+Hook = Callable[[Tensor, Site], Tensor]
+"""Gets a layer's image tokens, [rows, tokens, width], and returns them or an edited copy."""
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    checkpoint: str
+    """The denoiser's own weights."""
+    text_encoder: str
+    """Its own weights, and the layer that it is read at."""
+    sampling: str
+    """The prediction type and noise schedule."""
+    patches: str
+    """LoRAs and whatever else was applied to either."""
+
+
+class Host(Protocol):
+    """A text-to-image model. Tensors go in and come out on the CPU, except in hooks."""
+
+    @property
+    def architecture(self) -> Architecture: ...
+
+    @property
+    def native_size(self) -> tuple[int, int]:
+        """The latent height and width that the model was trained at."""
+
+    def fingerprint(self) -> Fingerprint: ...
+
+    def latent_shape(self, size: tuple[int, int]) -> tuple[int, ...]:
+        """The shape of one latent of this height and width."""
+
+    def quote(self, name: str) -> str:
+        """A name as a prompt must spell it for no part of it to be read as syntax."""
+
+    def identify(self, prompt: str) -> str:
+        """A digest of the prompt's tokens, learned embeddings included. It runs no network."""
+
+    def encode(self, prompt: str) -> Conditioning: ...
+
+    def embed(self, prompt: str) -> Tensor:
+        """One vector, such that the cosine of two says how alike the prompts are."""
+
+    def sigmas(self, steps: int) -> list[float]:
+        """A schedule, evenly spaced in training time: `steps` sigmas and then 0."""
+
+    def noise_level(self, sigma: float) -> float: ...
+
+    def add_noise(self, clean: Tensor, noise: Tensor, sigma: float) -> Tensor: ...
+
+    def running(self, size: tuple[int, int], hook: Hook | None) -> AbstractContextManager[Denoiser]:
+        """Make the denoiser ready, hooked for the length of the block. Encode prompts before."""
+
+
+class Denoiser(Protocol):
+    def __call__(
+        self, x: Tensor, sigma: float, prompts: Sequence[Conditioning], conditional: bool
+    ) -> Tensor:
+        """The clean latents predicted for `x`, one prompt a row, in batches that fit in memory."""

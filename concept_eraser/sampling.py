@@ -1,0 +1,59 @@
+"""The one sampling loop that fits use, so that every host gives the same fit."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from .hosts.protocol import Hook, Host
+
+_PICTURES_AT_ONCE = 6
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Euler steps with classifier-free guidance (Karras et al. 2022, without churn)."""
+
+    host: Host
+    size: tuple[int, int]
+    sigmas: Sequence[float]
+    cfg: float
+    seed: int
+    on_rows: Callable[[int], None]
+    """Told of the denoiser rows of each step. It may raise to cancel."""
+
+    def rows(self, pictures: int) -> int:
+        """What sampling costs. A row is one latent through the denoiser once."""
+        return pictures * (len(self.sigmas) - 1) * (1 if self.cfg == 1 else 2)
+
+    def observe(self, prompts: Sequence[str], hook: Hook, first: int = 0) -> None:
+        """Sample for the hook's sake alone, a few pictures at a time, keeping nothing."""
+        for start in range(0, len(prompts), _PICTURES_AT_ONCE):
+            self.sample(prompts[start : start + _PICTURES_AT_ONCE], hook, first + start)
+
+    @torch.no_grad()
+    def sample(self, prompts: Sequence[str], hook: Hook | None = None, first: int = 0) -> Tensor:
+        """One latent for each prompt. Its noise depends on the seed and its number alone."""
+        encoded = {prompt: self.host.encode(prompt) for prompt in dict.fromkeys([*prompts, ""])}
+        positive, negative = [encoded[p] for p in prompts], [encoded[""]] * len(prompts)
+        noise = torch.stack([self._noise(first + i) for i in range(len(prompts))])
+        x = self.host.add_noise(torch.zeros_like(noise), noise, self.sigmas[0])
+        with self.host.running(self.size, hook) as denoise:
+            for sigma, following in pairwise(self.sigmas):
+                clean = denoise(x, sigma, positive, conditional=True)
+                if self.cfg != 1:
+                    clean = denoise(x, sigma, negative, conditional=False).lerp(clean, self.cfg)
+                x = clean.lerp(x, following / sigma)
+                self.on_rows(self.rows(len(prompts)) // (len(self.sigmas) - 1))
+        return x
+
+    def _noise(self, picture: int) -> Tensor:
+        # Hashed, so that a fit never sees the noise of a seed that a user samples with.
+        hashed = hashlib.sha256(f"{self.seed}/{picture}".encode()).digest()
+        generator = torch.Generator().manual_seed(int.from_bytes(hashed[:7], "little"))
+        return torch.randn(self.host.latent_shape(self.size), generator=generator)
