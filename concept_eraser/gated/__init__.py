@@ -1,0 +1,1 @@
+"""Gated erasers: the frozen data, the bank that applies them, and the fit methods."""

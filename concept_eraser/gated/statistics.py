@@ -1,0 +1,72 @@
+"""Means and covariances of a stream of tokens, in memory that does not grow with the stream."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .precision import full_precision
+
+
+@dataclass
+class Moments:
+    """Merged batch by batch, about each batch's own mean (Chan, Golub and LeVeque 1979)."""
+
+    count: int
+    mean: Tensor
+    scatter: Tensor | None
+    """The sum of the centred tokens' outer products, unless only the mean is wanted."""
+
+    @classmethod
+    def of(cls, tokens: Tensor, covariance: bool = True) -> Moments:
+        """Reduces [N, D] tokens on their own device, and keeps the result on the CPU."""
+        with full_precision(tokens) as x:
+            mean = x.mean(0)
+            centred = x - mean
+            scatter = (centred.T @ centred).cpu() if covariance else None
+        return cls(len(x), mean.cpu().double(), scatter)
+
+    def absorb(self, other: Moments) -> None:
+        total = self.count + other.count
+        shift = other.mean - self.mean
+        if self.scatter is not None and other.scatter is not None:
+            narrow = shift.to(self.scatter.dtype)
+            self.scatter.add_(other.scatter)
+            self.scatter.addr_(narrow, narrow, alpha=self.count * other.count / total)
+        self.mean = self.mean + shift * (other.count / total)
+        self.count = total
+
+    def copy(self) -> Moments:
+        return Moments(
+            self.count, self.mean, None if self.scatter is None else self.scatter.clone()
+        )
+
+    @property
+    def covariance(self) -> Tensor:
+        if self.scatter is None:
+            raise ValueError("Only the mean was collected.")
+        return self.scatter / self.count
+
+    @property
+    def finite(self) -> bool:
+        return all(t is None or bool(t.isfinite().all()) for t in (self.mean, self.scatter))
+
+
+def accumulate(moments: dict[str, Moments], key: str, batch: Moments) -> None:
+    """Add a batch to `moments[key]`. The batch itself is not changed, now or later."""
+    if key in moments:
+        moments[key].absorb(batch)
+    else:
+        moments[key] = batch.copy()
+
+
+def with_poolings(tokens: Tensor, grid: tuple[int, int], levels: int = 3) -> Tensor:
+    """[rows, h * w, D] tokens and their successive 2 x 2 averages, as one [N, D] list."""
+    with full_precision(tokens) as x:
+        maps = [x.unflatten(1, grid).movedim(3, 1)]
+        while len(maps) <= levels and min(maps[-1].shape[2:]) >= 2:
+            maps.append(functional.avg_pool2d(maps[-1], 2))
+        return torch.cat([level.movedim(1, 3).flatten(0, 2) for level in maps])
