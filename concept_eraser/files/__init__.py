@@ -1,0 +1,1 @@
+"""The file format, and the library of files that is also the cache of fits."""

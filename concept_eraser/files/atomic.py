@@ -1,0 +1,63 @@
+"""Creates a file whole or not at all, and never in place of another."""
+
+from __future__ import annotations
+
+import os
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_PARTIAL = ".eraser-{}.partial"
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+def create(folder: Path, names: Iterable[str], data: bytes) -> Path:
+    """Write `data` under the first of the names that is free."""
+    with _written(folder, data) as partial:
+        for name in names:
+            with suppress(FileExistsError):
+                _publish(partial, folder / name)
+                return folder / name
+    raise FileExistsError("a file of that name exists")
+
+
+def rehearse(folder: Path) -> None:
+    """Raise the OSError that writing a small file here would."""
+    _sweep(folder)
+    with _written(folder, bytes(4096)):
+        pass
+
+
+@contextmanager
+def _written(folder: Path, data: bytes) -> Iterator[Path]:
+    partial = folder / _PARTIAL.format(uuid.uuid4().hex)
+    try:
+        with partial.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        yield partial
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _publish(partial: Path, path: Path) -> None:
+    try:
+        os.link(partial, path)  # Unlike a rename, it fails if another process took the name.
+    except FileExistsError:
+        raise
+    except OSError:  # FAT drives and some network shares have no links.
+        if os.path.lexists(path):
+            raise FileExistsError(path) from None
+        partial.rename(path)
+
+
+def _sweep(folder: Path) -> None:
+    """Remove what a killed process left behind."""
+    for partial in folder.glob(_PARTIAL.format("*")):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                partial.unlink()

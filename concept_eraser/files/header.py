@@ -1,0 +1,95 @@
+"""Reads a file's safetensors header, and tells an eraser from everything else."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import EraserError
+
+VERSION = 1
+PREFIX = "concept_eraser."
+MAX_FILE_BYTES = 8 * 2**30
+MAX_HEADER_BYTES = 2**20
+
+_LARGEST_SAFETENSORS_HEADER = 100_000_000
+_PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02\x8a", b"\x80\x04\x95", b"\x80\x05\x95")
+_LORA_MARKS = ("lora_", ".lora", "lokr_", "hada_")
+_FETCH_AGAIN = "Copy or download it again, or fit the concept again."
+
+
+class Header(NamedTuple):
+    metadata: dict[str, str]
+    data_start: int
+
+    def get(self, field: str) -> str:
+        return self.metadata.get(PREFIX + field, "")
+
+
+def damaged(path: Path, fault: str) -> EraserError:
+    return EraserError(f"'{path.name}' is damaged: {fault}. {_FETCH_AGAIN}")
+
+
+def unreadable(path: Path, error: OSError) -> EraserError:
+    return EraserError(f"Cannot read '{path.name}': {error.strerror or error}.")
+
+
+def read_header(path: Path) -> Header:
+    """The header of an eraser file that this version can read. Tensors are not touched."""
+    try:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            length = _header_length(path, file.read(9), size)
+            file.seek(8)
+            index = json.loads(file.read(length))
+        metadata = {k: v for k, v in (index.pop("__metadata__", None) or {}).items() if v == str(v)}
+        data_length = max((int(entry["data_offsets"][1]) for entry in index.values()), default=0)
+    except EraserError:
+        raise
+    except OSError as error:
+        raise unreadable(path, error) from error
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
+        raise damaged(path, "its header cannot be read") from None
+
+    header = Header(metadata, 8 + length)
+    version = header.get("format")
+    if not version:
+        if any(mark in name for name in index for mark in _LORA_MARKS):
+            raise EraserError(f"'{path.name}' is a LoRA, not an eraser. Use it with Load LoRA.")
+        raise EraserError(f"'{path.name}' is not an eraser. Make one with Fit Concept Eraser.")
+    if not (version.isdecimal() and len(version) < 10 and int(version) > 0):
+        raise damaged(path, f"its format version is '{version[:20]}'")
+    if int(version) > VERSION:
+        raise EraserError(
+            f"'{path.name}' has format version {version}, which is newer than this Concept Eraser "
+            f"reads (version {VERSION}). Update Concept Eraser."
+        )
+    if header.get("type") != "eraser":
+        raise EraserError(f"'{path.name}' is a '{header.get('type')[:40]}' file, not an eraser.")
+    if size > MAX_FILE_BYTES or length > MAX_HEADER_BYTES:
+        raise EraserError(
+            f"'{path.name}' is too large: the limits are {MAX_FILE_BYTES // 2**30} GiB for a file "
+            f"and {MAX_HEADER_BYTES // 2**20} MiB for its header. Split it."
+        )
+    if size < (expected := header.data_start + data_length):
+        raise damaged(path, f"it is truncated, to {size:,} of {expected:,} bytes")
+    return header
+
+
+def _header_length(path: Path, start: bytes, size: int) -> int:
+    if size == 0:
+        raise damaged(path, "it is empty")
+    if size < 9:
+        raise damaged(path, f"it is truncated, to {size} bytes")
+    length = int.from_bytes(start[:8], "little")
+    if start[8:] != b"{" or length > _LARGEST_SAFETENSORS_HEADER:
+        if start.startswith(_PICKLE_STARTS):
+            raise EraserError(
+                f"'{path.name}' is a pickle or zip file. Those can run code and are never opened: "
+                "erasers are safetensors files."
+            )
+        raise EraserError(f"'{path.name}' is not a safetensors file. {_FETCH_AGAIN}")
+    if 8 + length > size:
+        raise damaged(path, "it is truncated within its header")
+    return length

@@ -1,0 +1,34 @@
+"""File names that people can read and that every file system accepts."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import count
+
+from ..concepts.lists import identity, unaccented
+
+SUFFIX = ".safetensors"
+_MAX_BYTES = 80
+_WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d")
+
+
+def file_names(concept_name: str, family: str) -> Iterator[str]:
+    """`van-gogh.sd15.safetensors`, then `van-gogh.2.sd15.safetensors`, and so on."""
+    stem = slug(concept_name)
+    yield f"{stem}.{family}{SUFFIX}"
+    yield from (f"{stem}.{number}.{family}{SUFFIX}" for number in count(2))
+
+
+def slug(name: str) -> str:
+    """The name's letters and digits, in its own script, with a hash if that drops what matters."""
+    plain = identity(name)
+    kept = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in unaccented(plain))
+    whole = "-".join(kept.split())
+    stem = whole.encode()[:_MAX_BYTES].decode(errors="ignore").strip("-")
+    symbols = any(unicodedata.category(c)[0] == "S" or c in "#%&@*" for c in plain)
+    if stem and stem == whole and not symbols and not _WINDOWS_DEVICES.fullmatch(stem):
+        return stem
+    return f"{stem or 'concept'}-{hashlib.sha256(plain.encode()).hexdigest()[:6]}"

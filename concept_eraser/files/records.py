@@ -1,0 +1,133 @@
+"""The JSON part of a file: everything about its erasers except their tensors."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple, TypeVar
+
+from ..concepts.lists import MAX_CONCEPTS, MAX_NAME_LENGTH, MAX_NAMES, Concept
+from ..gated.eraser import Eraser, Provenance
+from ..hosts.families import Architecture
+
+MAX_RANK = 256
+
+T = TypeVar("T")
+
+
+class Record(NamedTuple):
+    eraser: Eraser
+    """Without its layers."""
+    gate_rank: int
+    edit_rank: int
+
+
+def encode_records(erasers: Sequence[Eraser]) -> bytes:
+    def record(eraser: Eraser) -> dict[str, Any]:
+        edit = next(iter(eraser.layers.values()))
+        return {
+            "names": eraser.concept.names,
+            "kind": eraser.kind,
+            "method": eraser.method,
+            "gate": "subspace",
+            "gate_rank": len(edit.basis),
+            "edit_rank": len(edit.down),
+            "start": None if math.isinf(eraser.start) else eraser.start,
+            "edit_negative": eraser.edit_negative,
+            "provenance": asdict(eraser.provenance),
+        }
+
+    document = {"model": asdict(erasers[0].architecture), "erasers": list(map(record, erasers))}
+    return json.dumps(document, allow_nan=False, separators=(",", ":")).encode()
+
+
+def decode_records(data: bytes) -> list[Record]:
+    """Raises ValueError, saying what is wrong, unless every field is as it should be."""
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError):
+        raise ValueError("its records are not JSON") from None
+    model = _field(document, "model", dict)
+    layers = _field(model, "layers", dict)
+    architecture = Architecture(
+        _field(model, "family", str),
+        _count(model, "context_width", 2**20),
+        {name: _count(layers, name, 2**20) for name in layers},
+    )
+    if not layers or not re.fullmatch(r"[a-z0-9-]{1,40}", architecture.family):
+        raise ValueError("it names no layers or no model family")
+    entries = _field(document, "erasers", list)
+    if not 0 < len(entries) <= MAX_CONCEPTS:
+        raise ValueError(f"it holds {len(entries):,} concepts, not 1 to {MAX_CONCEPTS:,}")
+    return [_record(entry, architecture) for entry in entries]
+
+
+def _record(entry: Any, architecture: Architecture) -> Record:
+    names = _items(entry, "names", str)
+    if not 0 < len(names) <= MAX_NAMES or not all(
+        0 < len(name) <= MAX_NAME_LENGTH and not re.search("[\0-\x1f\ud800-\udfff]", name)
+        for name in names
+    ):
+        raise ValueError("a concept's names are missing, too long or not text")
+    if _field(entry, "gate", str) != "subspace":
+        raise ValueError("it has an unknown kind of gate")
+    start = _number(entry, "start")
+    made = _field(entry, "provenance", dict)
+    eraser = Eraser(
+        Concept(names),
+        _field(entry, "kind", str),
+        _field(entry, "method", str),
+        architecture,
+        layers={},
+        start=math.inf if start is None else start,
+        edit_negative=_field(entry, "edit_negative", bool),
+        provenance=Provenance(
+            key=_field(made, "key", str),
+            checkpoint=_field(made, "checkpoint", str),
+            created=_field(made, "created", str),
+            settings=_field(made, "settings", dict),
+            size=_items(made, "size", int),
+            anchors=_items(made, "anchors", str),
+            mappings=_items(made, "mappings", str),
+            rows=_field(made, "rows", int),
+            coverage=_number(made, "coverage"),
+            verdict=_field(made, "verdict", str),
+        ),
+    )
+    if eraser.start == 0:
+        raise ValueError("an eraser's window never starts")
+    return Record(
+        eraser, _count(entry, "gate_rank", MAX_RANK), _count(entry, "edit_rank", MAX_RANK)
+    )
+
+
+def _invalid(name: str) -> ValueError:
+    return ValueError(f"the field '{name[:80]}' of its records is missing or invalid")
+
+
+def _field(parent: Any, name: str, kind: type[T]) -> T:
+    value = parent.get(name) if isinstance(parent, dict) else None
+    if type(value) is not kind:
+        raise _invalid(name)
+    return value
+
+
+def _items(parent: Any, name: str, kind: type[T]) -> tuple[T, ...]:
+    return tuple(_field({name: item}, name, kind) for item in _field(parent, name, list))
+
+
+def _count(parent: Any, name: str, limit: int) -> int:
+    if not 0 < (value := _field(parent, name, int)) <= limit:
+        raise _invalid(name)
+    return value
+
+
+def _number(parent: dict[str, Any], name: str) -> float | None:
+    if (value := parent.get(name, "")) is None:
+        return None
+    if type(value) not in (int, float) or not 0 <= value < 1e30:
+        raise _invalid(name)
+    return float(value)
