@@ -1,0 +1,1 @@
+"""Where and when gates opened: recording a run, and drawing it."""

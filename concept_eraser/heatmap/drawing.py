@@ -1,0 +1,119 @@
+"""Turns a recording into an overlay, a grid of layers by steps, and a mask."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
+from torch.nn import functional
+
+from .recording import Heat, Recording
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart, and white for "others".
+_COLOURS = torch.tensor(
+    [
+        (230, 159, 0), (86, 180, 233), (204, 121, 167), (0, 158, 115),
+        (240, 228, 66), (213, 94, 0), (0, 114, 178), (255, 255, 255),
+    ]
+) / 255  # fmt: skip
+_PAGE, _TEXT = (38, 38, 42), (230, 230, 230)
+_CELL, _GAP, _LINE, _MARGIN, _LABELS, _SCALE = 48, 3, 20, 12, 96, 160
+_MAX_COLUMNS = 25
+# Those that cover Chinese, Japanese and Korean come first.
+_FONTS = ("msyh.ttc", "Arial Unicode.ttf", "NotoSansCJK-Regular.ttc", "arial.ttf", "DejaVuSans.ttf")
+
+
+class Heatmap(NamedTuple):
+    overlay: Tensor  # [pictures, H, W, 3]
+    grid: Tensor  # [pictures, height, width, 3]
+    mask: Tensor  # [pictures, H, W]
+
+
+def draw_heatmap(recording: Recording, pictures: Tensor, latent_size: tuple[int, int]) -> Heatmap:
+    """`pictures` are the run's results, [N, H, W, 3] in 0..1."""
+    height, width = (max(1, round(side * _CELL / max(latent_size))) for side in latent_size)
+    heat = recording.heat(len(pictures), latent_size, (height, width))
+    mean = functional.interpolate(heat.mean, pictures.shape[1:3], mode="bilinear")
+    mask = mean.sum(1).clamp(0, 1)
+
+    # A gate is rarely open at every layer and step, so the root keeps weak regions visible.
+    opacity = 0.9 * mask.sqrt()[..., None]
+    # Dim and grey, the picture cannot be mistaken for a concept's colour.
+    backdrop = 0.6 * pictures.mean(3, keepdim=True).expand_as(pictures)
+    overlay = backdrop.lerp(_COLOURS[mean.argmax(1)], opacity)
+    grids = [_grid(heat, picture, height, width) for picture in range(len(pictures))]
+    return Heatmap(overlay, torch.stack(grids), mask)
+
+
+def _grid(heat: Heat, picture: int, height: int, width: int) -> Tensor:
+    columns = min(len(heat.levels), _MAX_COLUMNS)
+    steps = np.linspace(0, len(heat.levels) - 1, columns).round().astype(int).tolist()
+    across, down = max(width, 36) + _GAP, max(height, 16) + _GAP
+    left, top = _MARGIN + _LABELS, _MARGIN + _LINE * (len(heat.labels) + 4)
+    size = max(left + across * columns, 560) + _MARGIN, top + down * len(heat.layers) + _MARGIN
+    page = Image.new("RGB", size, _PAGE)
+    _legend(page, heat, picture)
+
+    _write(page, _MARGIN, top - 2 * _LINE, "step")
+    _write(page, _MARGIN, top - _LINE, "noise level")
+    for column, step in enumerate(steps):
+        level = heat.levels[step]
+        _write(page, left + across * column, top - 2 * _LINE, str(step + 1))
+        _write(
+            page,
+            left + across * column,
+            top - _LINE,
+            f"{level:.{2 - (level >= 10) - (level >= 100)}f}",
+        )
+    for row, layer in enumerate(heat.layers):
+        _write(page, _MARGIN, top + down * row + (down - _LINE) // 2, _short(layer))
+        for column, step in enumerate(steps):
+            if cell := heat.cells.get((layer, step)):
+                value, channel = (t[picture] for t in cell)
+                colours = _COLOURS[channel.long()] * value[..., None]
+                page.paste(_image(colours), (left + across * column, top + down * row))
+    return torch.from_numpy(np.array(page)) / 255
+
+
+def _legend(page: Image.Image, heat: Heat, picture: int) -> None:
+    title = "Gates by layer and step. Black is shut; blank is before the window."
+    _write(page, _MARGIN, _MARGIN, title if heat.labels else "No eraser is on: the strength is 0.")
+    ramp = torch.linspace(0, 1, _SCALE)[None, :, None].expand(_LINE - 6, -1, 1)
+    left = _MARGIN + _LABELS
+    for channel, label in enumerate(heat.labels):
+        y = _MARGIN + _LINE * (channel + 1)
+        share = float(heat.mean[picture, channel].mean())
+        _write(page, left - 48, y, "shut 0")
+        page.paste(_image(ramp * _COLOURS[channel]), (left, y + 2))
+        _write(page, left + _SCALE + 6, y, f"1 open    {label[:32]}: {share:.0%}")
+
+
+def _short(layer: str) -> str:
+    """`input_blocks.4.1.transformer_blocks.2.attn2` is `input 4.2`."""
+    return (
+        re.sub(r"\.\d+\.transformer_blocks(\.\d+)\.attn2", r"\1", layer)
+        .replace("_blocks.", " ")
+        .replace("_block.", " ")
+    )
+
+
+def _image(colours: Tensor) -> Image.Image:
+    return Image.fromarray((colours.nan_to_num() * 255).round().byte().numpy())
+
+
+def _write(page: Image.Image, x: int, y: int, text: str) -> None:
+    ImageDraw.Draw(page).text((x, y), text, _TEXT, font(12))
+
+
+@cache
+def font(size: int) -> Any:
+    for name in _FONTS:
+        with suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)

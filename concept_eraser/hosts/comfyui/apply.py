@@ -1,0 +1,157 @@
+"""Puts a bank on a clone of a ComfyUI model, and makes sure that it really runs."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from comfy.patcher_extension import WrappersMP
+from torch import Tensor
+
+from ...errors import EraserError
+from ...gated.bank import Applied, Bank, Observer
+from ...gated.eraser import Eraser
+from ..protocol import Area, Chunk
+from .layers import PATCH_POINT, Layers, Options, noise_level
+
+_KEY = "concept_eraser"
+_RUN, _CALL = f"{_KEY}_run", f"{_KEY}_call"
+
+
+def apply_erasers(model: Any, erasers: Sequence[Eraser], strength: float = 1.0) -> Any:
+    """A clone with these erasers, in one bank with any that the model already has."""
+    layers = Layers.of(model)
+    for eraser in erasers:
+        eraser.require(layers.architecture, f"The eraser of '{eraser.concept.name}'")
+    earlier = bank_of(model)
+    added = [Applied(eraser, strength) for eraser in erasers]
+    return with_bank(model, Bank([*(earlier.members if earlier else ()), *added]))
+
+
+def bank_of(model: Any) -> Bank | None:
+    return model.get_attachment(_KEY)
+
+
+def without_erasers(model: Any) -> Any:
+    clone = model.clone()
+    clone.remove_attachments(_KEY)
+    for kind in (WrappersMP.SAMPLER_SAMPLE, WrappersMP.APPLY_MODEL):
+        clone.remove_wrappers_with_key(kind, _KEY)
+    patches = clone.model_options["transformer_options"].get("patches", {})
+    if PATCH_POINT in patches:
+        patches[PATCH_POINT] = [p for p in patches[PATCH_POINT] if not hasattr(p, _KEY)]
+    return clone
+
+
+def with_bank(model: Any, bank: Bank, observer: Observer | None = None) -> Any:
+    clone = without_erasers(model)
+    clone.set_attachments(_KEY, bank)
+    if not bank.members:
+        return clone
+    layers = Layers.of(model)
+    edit = layers.patch(partial(bank, observer=observer), _running_call)
+
+    def patch(tokens: Tensor, options: Options) -> Tensor:
+        if run := options.get(_RUN):
+            run.reached.add((*options["block"], options["block_index"]))
+        return edit(tokens, options)
+
+    setattr(patch, _KEY, True)
+    clone.set_model_attn2_output_patch(patch)
+    clone.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, _KEY, partial(_guard_run, layers))
+    clone.add_wrapper_with_key(WrappersMP.APPLY_MODEL, _KEY, _describe_call)
+    return clone
+
+
+@dataclass
+class _Run:
+    """One sampler's run. ComfyUI gives each piece of conditioning an id."""
+
+    size: tuple[int, ...]
+    positive: dict[Any, Options]
+    negative: dict[Any, Options]
+    negative_first: bool
+    """DualCFGGuider numbers its prompts from the negative one."""
+    reached: set[tuple[str, int, int]]
+
+    def chunk(self, number: int, uuid: Any, size: Sequence[int]) -> Chunk:
+        positive = self.positive.get(uuid)
+        if (positive is None) != (uuid not in self.negative):
+            conditional = positive is not None
+        else:  # The negative twin that ComfyUI makes for an area shares the positive's id.
+            conditional = (number == 0) != self.negative_first
+        if area := (positive or {}).get("area"):
+            return Chunk(conditional, Area(area[-2], area[-1], size[0], size[1]))
+        whole = tuple(size) == self.size
+        return Chunk(conditional, Area(0, 0, size[0], size[1]) if whole else None)
+
+
+def _guard_run(
+    layers: Layers,
+    executor: Any,
+    guider: Any,
+    sigmas: Tensor,
+    extra: Options,
+    *rest: Any,
+    **kw: Any,
+) -> Any:
+    def by_id(negative: bool) -> dict[Any, Options]:
+        named = (conds for name, conds in guider.conds.items() if ("negative" in name) == negative)
+        return {cond.get("uuid"): cond for conds in named for cond in conds or ()}
+
+    noise = kw["noise"] if "noise" in kw else rest[1]
+    run = _Run(tuple(noise.shape[-2:]), by_id(False), by_id(True), "middle" in guider.conds, set())
+    extra["model_options"]["transformer_options"][_RUN] = run
+    samples = executor(guider, sigmas, extra, *rest, **kw)
+    missed = [name for place, name in layers.names.items() if place not in run.reached]
+    if missed and len(sigmas) > 1:
+        raise EraserError(
+            f"The eraser never ran at {len(missed)} of the model's {len(layers.names)} layers, "
+            f"such as {missed[0]}, so the picture may not be erased. Another node replaces the "
+            "model's attention blocks or drops its patches: bypass it, or put Apply Gated Eraser "
+            "after it."
+        )
+    return samples
+
+
+def _describe_call(
+    executor: Any, x: Tensor, sigma: Tensor, concat: Any, context: Any, control: Any,
+    options: Options, **conditions: Any,
+) -> Any:  # fmt: skip
+    """Reads sigma back from the device once for the whole call, so that no layer has to."""
+    level = noise_level(executor.class_obj.model_sampling, float(sigma.max()))
+    options[_CALL] = level, _chunks(options, x.shape)
+    with _uncompiled():
+        return executor(x, sigma, concat, context, control, options, **conditions)
+
+
+def _running_call(options: Options) -> tuple[float, tuple[Chunk, ...]]:
+    if _CALL in options:
+        return options[_CALL]
+    # Some caching nodes call the UNet themselves, past the wrappers. Its sigma is a noise level.
+    level = float(options["sigmas"].max()) if "sigmas" in options else 0.0
+    return level, _chunks(options, options.get("original_shape", options["activations_shape"]))
+
+
+def _chunks(options: Options, shape: Sequence[int]) -> tuple[Chunk, ...]:
+    numbers = options.get("cond_or_uncond") or [0]
+    if shape[0] % len(
+        numbers
+    ):  # Another node has rearranged the rows: editing all is the safe side.
+        return (Chunk(conditional=True),)
+    run, uuids = options.get(_RUN), options.get("uuids", ())
+    if run is None or len(uuids) != len(numbers):
+        return tuple(Chunk(number == 0) for number in numbers)
+    return tuple(run.chunk(n, uuid, shape[-2:]) for n, uuid in zip(numbers, uuids, strict=True))
+
+
+def _uncompiled() -> AbstractContextManager[Any]:
+    """A graph that TorchCompileModel built earlier would run without the patch."""
+    if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+        return torch.compiler.set_stance("force_eager")
+    return nullcontext()

@@ -1,0 +1,161 @@
+"""A ComfyUI MODEL and CLIP as a `Host`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from typing import Any
+
+import comfy.model_base
+import comfy.model_management as memory
+import comfy.model_patcher
+import comfy.sampler_helpers
+import comfy.samplers
+import torch
+from torch import Tensor
+
+from ...concepts.lists import EMBEDDING_PREFIX
+from ...errors import EraserError
+from ..families import FAMILIES, Architecture
+from ..fingerprint import digest
+from ..protocol import Chunk, Conditioning, Denoiser, Fingerprint, Hook
+from . import identity
+from .apply import without_erasers
+from .layers import PATCH_POINT, Layers, noise_level
+
+_SD2_V_LATENT_SIZE = 96
+_MEMORY_MARGIN = 1.5
+"""ComfyUI's own allowance over its estimate of what a batch needs."""
+
+
+class ComfyHost:
+    """Fits see the model with its LoRAs and patches, but never with erasers applied."""
+
+    def __init__(self, model: Any, clip: Any) -> None:
+        if clip is None:
+            raise EraserError("No CLIP arrived: the checkpoint has no text encoder. Load one.")
+        self._layers = Layers.of(model)
+        self._model, self._clip = without_erasers(model), clip
+        self._sampling = model.get_model_object("model_sampling")
+
+    @property
+    def architecture(self) -> Architecture:
+        return self._layers.architecture
+
+    @property
+    def native_size(self) -> tuple[int, int]:
+        family = self.architecture.family
+        if family == "sd2" and self._model.model.model_type != comfy.model_base.ModelType.EPS:
+            return _SD2_V_LATENT_SIZE, _SD2_V_LATENT_SIZE
+        return FAMILIES[family].latent_size, FAMILIES[family].latent_size
+
+    def fingerprint(self) -> Fingerprint:
+        return identity.fingerprint(self._model, self._clip)
+
+    def latent_shape(self, size: tuple[int, int]) -> tuple[int, ...]:
+        return (self._model.get_model_object("latent_format").latent_channels, *size)
+
+    def quote(self, name: str) -> str:
+        quoted = re.sub(r"([()])", r"\\\1", name)
+        # The tokenizer finds an embedding only between spaces.
+        return f" {quoted} " if name.startswith(EMBEDDING_PREFIX) else quoted
+
+    def identify(self, prompt: str) -> str:
+        tokens = self._clip.tokenize(prompt)
+        learned = (isinstance(t[0], Tensor) for rows in tokens.values() for r in rows for t in r)
+        if prompt.strip().startswith(EMBEDDING_PREFIX) and not any(learned):
+            raise EraserError(
+                f"'{prompt.strip()}' was not found. Put its file in models/embeddings, or check "
+                "the spelling."
+            )
+        return digest(tokens)
+
+    def encode(self, prompt: str) -> Conditioning:
+        tokens = self._clip.tokenize(prompt)
+        encoded = self._clip.encode_from_tokens(tokens, return_pooled=True, return_dict=True)
+        if (width := encoded["cond"].shape[-1]) != self.architecture.context_width:
+            raise EraserError(
+                f"The CLIP gives text of width {width}, but the model is {self.architecture}. "
+                "Connect the CLIP that belongs to this model."
+            )
+        return {name: value for name, value in encoded.items() if isinstance(value, Tensor)}
+
+    def embed(self, prompt: str) -> Tensor:
+        tokens = self._clip.tokenize(prompt)
+        _, pooled = self._clip.encode_from_tokens(tokens, return_pooled="unprojected")
+        return pooled[0].float().cpu()
+
+    def sigmas(self, steps: int) -> list[float]:
+        return comfy.samplers.calculate_sigmas(self._sampling, "simple", steps).tolist()
+
+    def noise_level(self, sigma: float) -> float:
+        return noise_level(self._sampling, sigma)
+
+    def add_noise(self, clean: Tensor, noise: Tensor, sigma: float) -> Tensor:
+        return self._sampling.noise_scaling(torch.tensor(sigma), noise, clean)
+
+    def decode(self, latents: Tensor, vae: Any) -> Tensor:
+        """The sampler's latents as pictures, [N, H, W, 3]."""
+        return vae.decode(self._model.model.process_latent_out(latents))
+
+    @contextmanager
+    def running(self, size: tuple[int, int], hook: Hook | None) -> Iterator[Denoiser]:
+        model = self._model
+        row_bytes = model.model.memory_required([1, *self.latent_shape(size)]) * _MEMORY_MARGIN
+        memory.load_models_gpu([model, *model.get_nested_additional_models()], row_bytes)
+        options = comfy.model_patcher.create_model_options_clone(model.model_options)
+        comfy.sampler_helpers.prepare_model_patcher(model, {}, options)
+        layer_options = options["transformer_options"]
+        layer_options["sample_sigmas"] = self._sampling.sigmas.flip(0).to(model.load_device)
+        if hook:
+            patches = layer_options.setdefault("patches", {})
+            patch = self._layers.patch(hook, lambda seen: seen["concept_eraser_fit"])
+            patches[PATCH_POINT] = [*patches.get(PATCH_POINT, []), patch]
+
+        def denoise(
+            x: Tensor, sigma: float, prompts: Sequence[Conditioning], conditional: bool
+        ) -> Tensor:
+            layer_options["concept_eraser_fit"] = self.noise_level(sigma), (Chunk(conditional),)
+            limit = max(1, int(memory.get_free_memory(model.load_device) / row_bytes))
+            return torch.cat(
+                [
+                    self._predict(x[rows], sigma, prompts[rows], conditional, options)
+                    for rows in _batches(prompts, limit)
+                ]
+            )
+
+        try:
+            model.pre_run()
+            yield denoise
+        finally:
+            model.cleanup()
+
+    def _predict(
+        self,
+        x: Tensor,
+        sigma: float,
+        prompts: Sequence[Conditioning],
+        conditional: bool,
+        options: dict[str, Any],
+    ) -> Tensor:
+        network, device = self._model.model, self._model.load_device
+        x = x.to(device)
+        batch = {name: torch.cat([prompt[name] for prompt in prompts]) for name in prompts[0]}
+        role = "positive" if conditional else "negative"
+        conds = {role: comfy.sampler_helpers.convert_cond([[batch.pop("cond"), batch]])}
+        ready = comfy.samplers.process_conds(network, x, conds, device, torch.zeros_like(x))[role]
+        # Other nodes' patches tell the negative prompt by its place in this list.
+        slots = [ready] if conditional else [None, ready]
+        sigmas = x.new_full([len(x)], sigma)
+        return comfy.samplers.calc_cond_batch(network, slots, x, sigmas, options)[-1].cpu()
+
+
+def _batches(prompts: Sequence[Conditioning], limit: int) -> Iterator[slice]:
+    """Runs of at most `limit` prompts of equal length."""
+    start = 0
+    for _, run in groupby(prompts, key=lambda prompt: prompt["cond"].shape):
+        end = start + len(list(run))
+        yield from (slice(first, min(first + limit, end)) for first in range(start, end, limit))
+        start = end

@@ -1,0 +1,85 @@
+"""Finds a ComfyUI model's family and cross-attention layers by looking at it."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import comfy.supported_models as supported
+import torch
+from torch import Tensor
+
+from ...errors import EraserError
+from ..families import Architecture
+from ..protocol import Chunk, Hook, Site
+
+PATCH_POINT = "attn2_output_patch"
+
+Options = dict[str, Any]
+Patch = Callable[[Tensor, Options], Tensor]
+
+_CROSS_ATTENTION = re.compile(
+    r"(?:(input|output)_blocks\.(\d+)|middle_block)\.\d+\.transformer_blocks\.(\d+)\.attn2$"
+)
+_FAMILIES = (
+    (supported.SDXLRefiner, "sdxl-refiner"),
+    (supported.SDXL, "sdxl"),
+    (supported.SD20, "sd2"),
+    (supported.SD15, "sd15"),
+)
+
+
+@dataclass(frozen=True)
+class Layers:
+    architecture: Architecture
+    names: Mapping[tuple[str, int, int], str]
+    """By where ComfyUI tells a patch that it is: block kind, block number and depth."""
+
+    @classmethod
+    def of(cls, model: Any) -> Layers:
+        config = getattr(model.model, "model_config", None)
+        known = (name for kind, name in _FAMILIES if isinstance(config, kind))
+        family = getattr(config, "concept_eraser_family", None) or next(known, None)
+        if family is None:
+            raise EraserError(
+                f"{type(config or model.model).__name__} models are not supported. Erasers work on "
+                "SD1.x, SD2.x and SDXL."
+            )
+        names, widths, context_width = {}, {}, 0
+        for path, module in model.get_model_object("diffusion_model").named_modules():
+            if match := _CROSS_ATTENTION.search(path):
+                names[match[1] or "middle", int(match[2] or 0), int(match[3])] = match[0]
+                widths[match[0]] = module.to_out[0].out_features
+                context_width = module.to_k.in_features
+        if not names:
+            raise EraserError(
+                "This model has no cross-attention layers that can be edited, as happens with a "
+                "TensorRT engine. Load the checkpoint itself."
+            )
+        return cls(Architecture(family, context_width, widths), names)
+
+    def patch(
+        self, hook: Hook, call: Callable[[Options], tuple[float, tuple[Chunk, ...]]]
+    ) -> Patch:
+        """A hook as a ComfyUI patch. `call` gives the noise level and chunks of the running call.
+
+        It is a closure because ComfyUI copies patch objects, and moves them between devices.
+        """
+
+        def patch(tokens: Tensor, options: Options) -> Tensor:
+            kind, number = options["block"]
+            name = self.names[kind, number, options["block_index"]]
+            height, width = options["activations_shape"][-2:]
+            return hook(tokens, Site(name, (height, width), *call(options)))
+
+        return patch
+
+
+def noise_level(sampling: Any, sigma: float) -> float:
+    """The noise-to-signal ratio at a sigma, found by having the model mix noise and signal."""
+    noise, signal = torch.eye(2, dtype=torch.float64)
+    mixed = sampling.noise_scaling(torch.tensor(sigma, dtype=torch.float64), noise, signal)
+    return float(mixed[0] / mixed[1]) if mixed[1] > 0 else math.inf

@@ -1,0 +1,54 @@
+"""What ComfyUI's server offers a node: model folders, a progress bar, Cancel and messages."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+import comfy.model_management
+import comfy.utils
+import folder_paths
+import server
+
+from ...files.library import Library
+from ...files.names import SUFFIX
+from ...progress import Progress
+
+_FOLDER = "erasers"
+_SHIPPED = Path(__file__).parents[3] / "models" / _FOLDER
+
+
+def register_folders() -> None:
+    """Add our folders to any that extra_model_paths.yaml names."""
+    home = Path(folder_paths.models_dir, _FOLDER)
+    with suppress(OSError):  # A read-only install can still apply erasers.
+        home.mkdir(parents=True, exist_ok=True)
+    for folder in (home, _SHIPPED):
+        folder_paths.add_model_folder_path(_FOLDER, str(folder))
+    folder_paths.folder_names_and_paths[_FOLDER][1].add(SUFFIX)
+
+
+def library() -> Library:
+    home = Path(folder_paths.models_dir, _FOLDER)
+    folders = map(Path, folder_paths.get_folder_paths(_FOLDER))
+    return Library(home, [folder for folder in folders if folder not in (home, _SHIPPED)], _SHIPPED)
+
+
+def progress_bar() -> Progress:
+    bar = comfy.utils.ProgressBar(1)
+
+    def progress(done: int, total: int) -> None:
+        comfy.model_management.throw_exception_if_processing_interrupted()
+        bar.update_absolute(done, total)
+
+    return progress
+
+
+def tell(node_id: str | None, text: str) -> None:
+    """Show a notice on the node, or clear it with an empty text."""
+    if text:
+        logging.warning("Concept Eraser: %s", text)
+    running = getattr(server.PromptServer, "instance", None)
+    if running is not None and node_id is not None:
+        running.send_progress_text(text, node_id)

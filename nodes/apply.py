@@ -1,0 +1,87 @@
+"""Apply Gated Eraser."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..concept_eraser.errors import EraserError
+from ..concept_eraser.gated.eraser import Eraser
+from ..concept_eraser.hosts.comfyui import services
+from ..concept_eraser.hosts.comfyui.apply import apply_erasers
+from ..concept_eraser.hosts.comfyui.identity import checkpoint_digest
+from ..concept_eraser.hosts.comfyui.layers import Layers
+from ..concept_eraser.report import cautions
+from .sockets import CATEGORY, EraserSocket
+
+_NONE = "none"
+
+
+class ApplyGatedEraser(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ConceptEraserApply",
+            display_name="Apply Gated Eraser",
+            category=CATEGORY,
+            description="Gives a model that does not draw the erasers' concepts. Use it with any "
+            "sampler. Several of these nodes in a row act as one.",
+            inputs=[
+                io.Model.Input("model", tooltip="It is not changed."),
+                io.Combo.Input(
+                    "eraser_name",
+                    options=[_NONE, *services.library().names()],
+                    tooltip="A file in models/erasers, or a folder there for all its concepts.",
+                ),
+                io.Float.Input(
+                    "strength",
+                    default=1.0,
+                    min=0.0,
+                    max=3.0,
+                    step=0.05,
+                    tooltip="1 is what the fit chose, and 0 is off.",
+                ),
+                EraserSocket.Input(
+                    "eraser",
+                    optional=True,
+                    tooltip="From Fit Concept Eraser. With a name too, both apply.",
+                ),
+            ],
+            outputs=[io.Model.Output(tooltip="For a sampler, or for Gate Heatmap.")],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def validate_inputs(cls, eraser_name: str | None) -> bool | str:
+        """Replaces ComfyUI's check against the list, which would not say what to do."""
+        if eraser_name not in (None, _NONE):
+            try:
+                services.library().resolve(str(eraser_name))
+            except EraserError as error:
+                return str(error)
+        return True
+
+    @classmethod
+    def fingerprint_inputs(cls, eraser_name: str | None = None, **_: Any) -> str:
+        if eraser_name == _NONE:
+            return ""
+        # A name that comes over a link is not known yet, so any file may matter.
+        return str(services.library().stamp(eraser_name))
+
+    @classmethod
+    def execute(
+        cls, model: Any, eraser_name: str, strength: float, eraser: tuple[Eraser, ...] | None = None
+    ) -> io.NodeOutput:
+        erasers = list(eraser or ())
+        if eraser_name != _NONE:
+            erasers += services.library().select(eraser_name, Layers.of(model).architecture)
+        if not erasers:
+            raise EraserError(
+                "No eraser was given. Pick a file in eraser_name, or connect Fit Concept Eraser to "
+                "the eraser socket."
+            )
+        patched = apply_erasers(model, erasers, strength)
+        notices = cautions(erasers, checkpoint_digest(model))
+        services.tell(cls.hidden.unique_id, "\n".join(notices))
+        return io.NodeOutput(patched, ui={"text": notices})

@@ -1,0 +1,64 @@
+"""Gate Heatmap."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import comfy.samplers
+from comfy_api.latest import io, ui
+
+from ..concept_eraser.heatmap.drawing import draw_heatmap
+from ..concept_eraser.hosts.comfyui.heatmap import pictures_of, sample_recording
+from .sockets import CATEGORY
+
+
+class GateHeatmap(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        sampler, as_ksampler = comfy.samplers.KSampler, "As in KSampler."
+        return io.Schema(
+            node_id="ConceptEraserHeatmap",
+            display_name="Gate Heatmap",
+            category=CATEGORY,
+            description="Samples as KSampler does, and shows where and when the erasers acted.",
+            is_output_node=True,
+            inputs=[
+                io.Model.Input("model", tooltip="From Apply Gated Eraser."),
+                io.Conditioning.Input("positive", tooltip=as_ksampler),
+                io.Conditioning.Input("negative", tooltip=as_ksampler),
+                io.Latent.Input("latent_image", tooltip=as_ksampler),
+                io.Int.Input(
+                    "seed",
+                    default=0,
+                    min=0,
+                    max=2**64 - 1,
+                    control_after_generate=True,
+                    tooltip="The same seed gives the same picture as KSampler.",
+                ),
+                io.Int.Input("steps", default=20, min=1, max=1000, tooltip=as_ksampler),
+                io.Float.Input("cfg", default=8.0, min=0, max=100, step=0.1, tooltip=as_ksampler),
+                io.Combo.Input("sampler_name", options=sampler.SAMPLERS, tooltip=as_ksampler),
+                io.Combo.Input("scheduler", options=sampler.SCHEDULERS, tooltip=as_ksampler),
+                io.Vae.Input(
+                    "vae", optional=True, tooltip="Without it, the overlay is on a rough preview."
+                ),
+            ],
+            outputs=[
+                io.Latent.Output(tooltip="The sampled picture."),
+                io.Image.Output(
+                    "overlay", "overlay", "The picture in grey, with a colour for each concept."
+                ),
+                io.Image.Output("grid", "grid", "Gates by layer and step, with the colour scale."),
+                io.Mask.Output(tooltip="1 where a gate was open at every layer and step."),
+            ],
+        )
+
+    @classmethod
+    def execute(
+        cls, model: Any, latent_image: dict[str, Any], vae: Any = None, **sampling: Any
+    ) -> io.NodeOutput:
+        latent, recording = sample_recording(model, latent=latent_image, **sampling)
+        samples = latent["samples"]
+        heatmap = draw_heatmap(recording, pictures_of(model, samples, vae), samples.shape[-2:])
+        previews = [ui.PreviewImage(pictures, cls=cls).values for pictures in heatmap[:2]]
+        return io.NodeOutput(latent, *heatmap, ui={"images": previews[0] + previews[1]})

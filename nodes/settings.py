@@ -1,0 +1,84 @@
+"""Eraser Fit Settings."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..concept_eraser.concepts.settings import LIMITS, Settings
+from .sockets import CATEGORY, SettingsSocket
+
+
+def _text(name: str, tooltip: str, multiline: bool = True) -> io.Input:
+    placeholder = f"{name}: {tooltip}" if multiline else None
+    return io.String.Input(
+        name, default="", multiline=multiline, placeholder=placeholder, tooltip=tooltip
+    )
+
+
+def _whole(name: str, tooltip: str, optional: bool = False) -> io.Input:
+    return io.Int.Input(
+        name, default=0, min=0, max=LIMITS[name], tooltip=tooltip, optional=optional
+    )
+
+
+def _number(name: str, tooltip: str, optional: bool = False) -> io.Input:
+    return io.Float.Input(
+        name, default=0.0, min=0, max=LIMITS[name], step=0.05, tooltip=tooltip, optional=optional
+    )
+
+
+class EraserFitSettings(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ConceptEraserSettings",
+            display_name="Eraser Fit Settings",
+            category=CATEGORY,
+            description="Optional choices for a fit. Blank or 0 keeps the preset's value.",
+            inputs=[
+                _text("templates", "Prompts to fit on, one a line, with {} for the concept."),
+                _text("pool", "Names from which the concept's look-alikes are chosen."),
+                _text("keep", "Concepts that must survive."),
+                _text("replace_with", "What to draw in the concept's place.", multiline=False),
+                _text(
+                    "surrogate",
+                    "A general term for such concepts, like 'famous artist'.",
+                    multiline=False,
+                ),
+                _text("example_prompts", "Your own prompts, one a line. No {} is needed."),
+                _whole("steps", "Sampling steps for each picture. 0 means 50."),
+                _number("cfg", "Guidance while fitting. 0 means the model family's usual value."),
+                _whole("fit_seed", "Another number fits on other pictures."),
+                _number(
+                    "tau1",
+                    "How far beyond the look-alikes a gate opens. Lower erases more and spares "
+                    "less. 0 means 2.5, or 1.5 for explicit.",
+                    optional=True,
+                ),
+                _number(
+                    "eta",
+                    "How strongly the replacement is drawn. 0 means 1, or 5 for explicit.",
+                    optional=True,
+                ),
+                _whole(
+                    "pictures",
+                    "Pictures of each look-alike; the concept gets twice as many. 0 means 3 (8 for "
+                    "explicit), or one for each prompt above if that is more.",
+                    optional=True,
+                ),
+                io.Boolean.Input(
+                    "edit_negative",
+                    default=False,
+                    optional=True,
+                    tooltip="Also edit the negative prompt's pass, as the GLoCE paper does. It "
+                    "cancels a negative prompt that names the concept.",
+                ),
+            ],
+            outputs=[SettingsSocket.Output(display_name="settings", tooltip="For a Fit node.")],
+        )
+
+    @classmethod
+    def execute(cls, **choices: Any) -> io.NodeOutput:
+        return io.NodeOutput(Settings(**choices))
