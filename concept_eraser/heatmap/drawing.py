@@ -43,7 +43,7 @@ def draw_heatmap(recording: Recording, pictures: Tensor, latent_size: tuple[int,
     mask = mean.sum(1).clamp(0, 1)
 
     # A gate is rarely open at every layer and step, so the root keeps weak regions visible.
-    opacity = 0.9 * mask.sqrt()[..., None]
+    opacity = 0.7 * mask.sqrt()[..., None]
     # Dim and grey, the picture cannot be mistaken for a concept's colour.
     backdrop = 0.6 * pictures.mean(3, keepdim=True).expand_as(pictures)
     overlay = backdrop.lerp(_COLOURS[mean.argmax(1)], opacity)
@@ -77,7 +77,7 @@ def _grid(heat: Heat, picture: int, height: int, width: int) -> Tensor:
             if cell := heat.cells.get((layer, step)):
                 value, channel = (t[picture] for t in cell)
                 colours = _COLOURS[channel.long()] * value[..., None]
-                page.paste(_image(colours), (left + across * column, top + down * row))
+                page.paste(to_image(colours), (left + across * column, top + down * row))
     return torch.from_numpy(np.array(page)) / 255
 
 
@@ -90,7 +90,7 @@ def _legend(page: Image.Image, heat: Heat, picture: int) -> None:
         y = _MARGIN + _LINE * (channel + 1)
         share = float(heat.mean[picture, channel].mean())
         _write(page, left - 48, y, "shut 0")
-        page.paste(_image(ramp * _COLOURS[channel]), (left, y + 2))
+        page.paste(to_image(ramp * _COLOURS[channel]), (left, y + 2))
         _write(page, left + _SCALE + 6, y, f"1 open    {label[:32]}: {share:.0%}")
 
 
@@ -103,7 +103,7 @@ def _short(layer: str) -> str:
     )
 
 
-def _image(colours: Tensor) -> Image.Image:
+def to_image(colours: Tensor) -> Image.Image:
     return Image.fromarray((colours.nan_to_num() * 255).round().byte().numpy())
 
 

@@ -1,0 +1,1 @@
+"""The demo and benchmarks, and the real ComfyUI server that they and the tests drive."""

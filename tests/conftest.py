@@ -1,0 +1,47 @@
+"""Puts the core and the real ComfyUI on the path. Nodes are tested through a server."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+# Last, so that our nodes/ cannot hide ComfyUI's nodes.py.
+sys.path.append(str(Path(__file__).parents[1]))
+
+from bench.server import Server, comfyui_path
+from concept_eraser.files.library import Library
+from concept_eraser.hosts.comfyui.boot import boot
+
+boot(comfyui_path())
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def library(tmp_path):
+    return Library(tmp_path / "erasers")
+
+
+@pytest.fixture(scope="session")
+def demo():
+    """The demo model's MODEL, CLIP and VAE."""
+    from concept_eraser.demo import model
+
+    return model.load()
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("comfyui"))
+    support = Path(__file__).parent / "support"
+    test_nodes = server.base / "custom_nodes" / "test_nodes"
+    test_nodes.mkdir()
+    shutil.copy(support / "server_nodes.py", test_nodes / "__init__.py")
+    shutil.copy(support / "models.py", test_nodes)
+    with server:
+        yield server

@@ -1,0 +1,50 @@
+"""Erasers with made-up numbers."""
+
+import math
+
+import torch
+
+from concept_eraser.concepts.lists import Concept
+from concept_eraser.gated.eraser import Eraser, LayerEdit
+from concept_eraser.hosts.families import Architecture
+from concept_eraser.hosts.protocol import Chunk, Site
+
+SMALL = Architecture("sd15", 64, {"first": 12, "second": 20})
+
+
+def orthonormal(rank, width):
+    return torch.linalg.qr(torch.randn(width, rank)).Q.T.contiguous()
+
+
+def random_edit(width, gate_rank=1, edit_rank=2, threshold=0.1, slope=50.0):
+    return LayerEdit(
+        basis=orthonormal(gate_rank, width),
+        origin=torch.randn(width) * 0.1,
+        threshold=torch.tensor(float(threshold)),
+        slope=torch.tensor(float(slope)),
+        down=torch.randn(edit_rank, width) / math.sqrt(width),
+        up=orthonormal(edit_rank, width),
+        bias=torch.randn(width),
+    )
+
+
+def random_eraser(name="thing", architecture=SMALL, edit=None, **fields):
+    layers = {layer: random_edit(w, **edit or {}) for layer, w in architecture.layers.items()}
+    return Eraser(Concept((name,)), "style", "gloce", architecture, layers, **fields)
+
+
+def open_eraser(architecture, name="thing", **fields):
+    """Its gate is open on every token."""
+    return random_eraser(name, architecture, {"threshold": -1}, **fields)
+
+
+def site(layer="first", level=1.0, conditional=(True,), grid=(1, 1)):
+    return Site(layer, grid, level, tuple(map(Chunk, conditional)))
+
+
+def same(a, b):
+    """Whether two erasers are equal in every field and number."""
+    fields = [{**vars(eraser), "layers": list(eraser.layers)} for eraser in (a, b)]
+    return fields[0] == fields[1] and all(
+        all(map(torch.equal, edit, b.layers[name])) for name, edit in a.layers.items()
+    )
