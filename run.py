@@ -48,7 +48,8 @@ LEFT_OUT = {
     "pyopengl",
     "comfy-angle",
 }
-SOURCE = ["__init__.py", "install.py", "run.py", "nodes", "concept_eraser", "bench"]
+PACK = ["__init__.py", "nodes", "concept_eraser"]
+SCRIPTS = ["install.py", "run.py", "bench", "concept_eraser"]
 
 
 def python(*arguments: str | Path, cwd: Path = ROOT) -> None:
@@ -105,14 +106,15 @@ def unpack_comfyui(folder: Path) -> None:
 def lint() -> None:
     python("-m", "ruff", "check", ".")
     python("-m", "ruff", "format", "--check", ".")
-    # The repository is itself a package, and mypy needs its folder to have a valid name.
-    pack = RUNTIME / "typecheck" / "pack"
-    shutil.rmtree(pack, ignore_errors=True)
-    pack.mkdir(parents=True)
-    for name in SOURCE:
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, pack / name)
-    os.environ["MYPYPATH"] = str(ROOT)
-    python("-m", "mypy", "--config-file", ROOT / "pyproject.toml", "pack", cwd=pack.parent)
+    # ComfyUI imports the repository as a package, so mypy gets it in a folder with a valid name.
+    copy = RUNTIME / "typecheck"
+    shutil.rmtree(copy, ignore_errors=True)
+    for folder, names in [(copy / "pack", PACK), (copy, SCRIPTS)]:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
+    options = ["--config-file", str(ROOT / "pyproject.toml"), "--cache-dir", str(RUNTIME / "mypy")]
+    python("-m", "mypy", *options, ".", cwd=copy)
 
 
 def main() -> None:

@@ -31,8 +31,9 @@ def write_report(fit: Fit) -> str:
             *map(_paragraph, fit.outcomes.values()),
             *fit.warnings,
             f"{len(fitted)} fitted and {count - len(fitted)} reused, by gloce: {rows:,} denoiser "
-            f"rows in {seconds:.0f} s.\nUnchecked: no picture was judged. Sample with and without "
-            "the eraser to see what it does.",
+            f"rows in {seconds:.0f} s.",
+            "Unchecked: no picture was judged. Sample with and without the eraser to see what it "
+            "does.",
         ]
     )
 
@@ -91,7 +92,7 @@ def _paragraph(outcome: Outcome) -> str:
             "or draws it like the names above. Check the spelling; or, in Eraser Fit Settings, "
             "give a pool of look-alikes that the model knows, or a lower tau1."
         )
-    return "\n  ".join(lines)
+    return "\n- ".join(lines)  # A list as plain text and as Markdown, which the editor may show.
 
 
 def _barely_opens(eraser: Eraser) -> bool:

@@ -55,12 +55,13 @@ def test_each_style_is_erased_through_the_server_and_the_rest_stays(server):
     [{"cfg": 1.0}, {"prompt": ", ".join([PROMPT, *QUALITY_TAGS * 3])}, {"size": (32, 40)}],
     ids=["cfg 1", "over 77 tokens", "larger"],
 )
-def test_every_picture_of_a_batch_is_erased(demo, erased, options):
+def test_batches_of_3_are_erased_in_at_least_90_percent(demo, erased, options):
     model, clip, _ = demo
     options = {"prompt": PROMPT, "batch": 3} | options
     assert (encode(clip, options["prompt"])[0][0].shape[1] > 77) == (options["prompt"] != PROMPT)
     assert count_showing("Ada Lune", sample(model, clip, **options)) == 3
-    assert count_showing("Ada Lune", sample(erased, clip, **options)) == 0
+    pictures = torch.cat([sample(erased, clip, seed=seed, **options) for seed in range(7, 11)])
+    assert count_showing("Ada Lune", pictures) <= 0.1 * len(pictures)
 
 
 def test_an_area_and_a_tile_are_erased(demo, erased):

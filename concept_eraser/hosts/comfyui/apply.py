@@ -135,7 +135,7 @@ def _running_call(options: Options) -> tuple[float, tuple[Chunk, ...]]:
         return options[_CALL]
     # Some caching nodes call the UNet themselves, past the wrappers. Its sigma is a noise level.
     level = float(options["sigmas"].max()) if "sigmas" in options else 0.0
-    return level, _chunks(options, options.get("original_shape", options["activations_shape"]))
+    return level, _chunks(options, options["original_shape"])
 
 
 def _chunks(options: Options, shape: Sequence[int]) -> tuple[Chunk, ...]:
