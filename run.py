@@ -18,7 +18,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import venv
 import zipfile
 from pathlib import Path
 
@@ -70,7 +69,11 @@ def set_up() -> Path:
             "takes up to 7 GB of disk. Ctrl+C stops it.",
             flush=True,
         )
-        venv.create(RUNTIME / "venv", with_pip=True)
+        if subprocess.run([sys.executable, "-m", "venv", RUNTIME / "venv"]).returncode:
+            sys.exit(
+                "This Python cannot make a virtual environment. Use one from python.org rather "
+                "than ComfyUI portable's, or on Debian and Ubuntu install python3-venv."
+            )
     if not comfyui.exists():
         unpack_comfyui(comfyui)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .concepts.lists import Concept, merge_repeats, parse_concepts, spellings
 from .concepts.neighbours import Erased, candidates, choose_neighbours, refuse_conflicts
-from .concepts.presets import preset_for
+from .concepts.presets import preset_for, shipped_pool
 from .concepts.settings import Recipe, Settings, make_recipe
 from .errors import EraserError
 from .files.cache import FitCache
@@ -78,9 +78,11 @@ def fit_erasers(
     keys = {concept: digest([shared, _tokens(host, concept)]) for concept in listed}
 
     cache, outcomes = FitCache(library), {}
+    # A file is stale once a name that its fit took from a pool has joined the list.
+    gone = erased.among([*recipe.pool, *shipped_pool(recipe.preset.pool)]) - {*recipe.mappings}
     for concept in listed:
         for file, eraser in cache.find(keys[concept]):
-            if not _stale(eraser, recipe, erased):
+            if gone.isdisjoint([*eraser.provenance.anchors, *eraser.provenance.mappings]):
                 outcomes[concept] = Outcome(eraser, file, None)
                 break
 
@@ -113,12 +115,6 @@ def _listed(text: str, kind: str) -> tuple[Concept, ...]:
             "concepts."
         )
     return listed
-
-
-def _stale(eraser: Eraser, recipe: Recipe, erased: Erased) -> bool:
-    """Whether a name that the fit took from the pool has since joined the list."""
-    used = {*eraser.provenance.anchors, *eraser.provenance.mappings}
-    return any(map(erased.covers, used.difference(recipe.surrogates, recipe.mappings)))
 
 
 def _tokens(host: Host, concept: Concept) -> list[str]:

@@ -103,6 +103,12 @@ def test_the_window_follows_the_noise_level_every_time(model, draw, sampler):
         assert bool(inside) == ("last_step" not in run)
 
 
+def test_a_finished_picture_that_never_reached_the_window_is_refused(model, draw):
+    late = open_eraser(Layers.of(model).architecture, start=5.1)
+    with pytest.raises(EraserError, match=r"'thing' was not erased.*5.1.*14.6.*steps set to 1"):
+        draw(apply_erasers(model, [late]), steps=1)
+
+
 def test_noise_levels_mean_the_same_under_a_flow_schedule():
     from comfy.model_sampling import CONST, ModelSamplingDiscreteFlow
 

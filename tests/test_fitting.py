@@ -8,6 +8,7 @@ from collections import Counter
 import comfy.supported_models
 import pytest
 import torch
+from comfy_extras.nodes_freelunch import FreeU_V2
 from comfy_extras.nodes_model_advanced import ModelSamplingDiscrete
 from safetensors.torch import save_file
 
@@ -116,7 +117,9 @@ def test_anchors_are_the_most_similar_names_and_mappings_the_least(model, clip, 
     assert set(made.mappings) == set(pool[3:])
 
 
-@pytest.mark.parametrize("typed", ["van gogh", "VanGogh", "Van Gogh style", "cezanne, Gogh"])
+@pytest.mark.parametrize(
+    "typed", ["van gogh", "VanGogh", "Van Gogh's art", "Goghs", "cezanne, Gogh"]
+)
 def test_a_fuller_name_of_an_erased_concept_is_never_a_neighbour(model, clip, library, typed):
     pool = "Vincent van Gogh, Jan van Eyck, Paul Cézanne"
     made = quick_fit(model, clip, library, typed, "person", {"pool": pool}).erasers[-1].provenance
@@ -217,6 +220,8 @@ def test_a_repeat_is_reused_whatever_its_spelling_file_name_or_loaded_clone(
 def test_any_change_fits_again(model, clip, library):
     skipping, taught = clip.clone(), clip.clone()
     skipping.clip_layer(-2)
+    wrapped = model.clone()
+    wrapped.set_model_unet_function_wrapper(lambda f, c: f(c["input"], c["timestep"], **c["c"]) / 2)
     taught.patcher = with_lora(clip.patcher, "v_proj.weight")
     changes = [
         {},
@@ -224,6 +229,8 @@ def test_any_change_fits_again(model, clip, library):
         {"model": with_lora(model)},
         {"model": with_lora(model, strength=0.5)},
         {"model": ModelSamplingDiscrete().patch(model, "v_prediction", False)[0]},
+        *({"model": FreeU_V2().patch(model, b1, 1, 1, 1)[0]} for b1 in (1.0, 1.5)),
+        {"model": wrapped},
         {"clip": skipping},
         {"clip": taught},
         {"size": (8, 10)},
@@ -250,6 +257,22 @@ def test_a_file_is_stale_once_its_neighbour_joins_the_list(model, clip, library)
     fit = quick_fit(model, clip, library, f"Ada Lune, {anchor}")
     assert len(fit.fresh) == 2
     assert anchor not in fit.erasers[0].provenance.anchors
+
+
+def test_a_file_is_stale_when_its_neighbour_joins_under_another_name(model, clip, library):
+    for concepts in ("Ada", "Ada, boreal"):
+        fit = quick_fit(model, clip, library, concepts, settings={"pool": "north | boreal, south"})
+    assert fit.erasers[0].provenance.anchors == ("south",)
+
+
+def test_a_patched_models_fit_is_reused_after_sampling_and_when_built_again(clip, library):
+    def patched():
+        return FreeU_V2().patch(with_lora(tiny_model("sd15")), 1.2, 1, 1, 1)[0]
+
+    model = patched()
+    quick_fit(model, clip, library)
+    sample(model, clip, size=(8, 8), steps=1)
+    assert not any(quick_fit(again, clip, library).fresh for again in (model, patched()))
 
 
 def test_a_pool_that_is_all_being_erased_gives_way_to_the_shipped_one(model, clip, library):
@@ -293,6 +316,9 @@ def test_an_embedding_is_fitted_by_its_content(model, library, tmp_path):
     clip = tiny_clip("sd15")
     clip.tokenizer.clip_l.embedding_directory = [str(tmp_path)]
     with pytest.raises(EraserError, match="'embedding:my_style' was not found"):
+        quick_fit(model, clip, library, "embedding:my_style")
+    save_file({"emb_params": torch.randn(2, 48)}, tmp_path / "my_style.safetensors")
+    with pytest.raises(EraserError, match="made for another family"):
         quick_fit(model, clip, library, "embedding:my_style")
     erasers = []
     for _ in range(2):

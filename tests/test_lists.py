@@ -38,6 +38,10 @@ def names(text):
         ("(a, b:1.2), c", ["a", "b", "c"]),
         ("name (circle), Re:Zero, 16:9", ["name (circle)", "Re:Zero", "16:9"]),
         ("(x), y (v:2)", ["(x)", "y (v:2)"]),
+        ("((a:1.2)), (b:1.2) (c:0.8)(d:1)", ["a", "b", "c", "d"]),
+        (r"a (Dutch, 1853), b \(c, d\), e (, f", ["a (Dutch, 1853)", "b (c, d)", "e (", "f"]),
+        ("1、梵高\n\uf0b7\ta\n2\tb\n■ c\n➢ d\n-e\n3.f", ["梵高", *"abcdef"]),
+        ("- **Van Gogh**\n• a • b\n2.5D, 1984", ["Van Gogh", "a", "b", "2.5D", "1984"]),
         ("ada_lune, Ada Lune", ["ada_lune"]),
         ("embedding:my_style, (embedding:b:1.1)", ["embedding:my_style", "embedding:b"]),
         (" \n , ; | \n# nothing", []),
@@ -50,6 +54,7 @@ def test_lists_as_people_type_them(text, expected):
 def test_both_spellings_of_a_tag():
     assert spellings("ada_lune") == spellings("ada lune") == ("ada lune", "ada_lune")
     assert spellings("embedding:my_style") == ("embedding:my_style",)
+    assert spellings("tom_&_jerry") == ("tom & jerry", "tom_&_jerry")
     assert spellings("^_^") == ("^_^",)
 
 

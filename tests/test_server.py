@@ -201,7 +201,7 @@ def test_another_checkpoint_applies_with_a_notice_and_another_family_is_refused(
 
 def test_a_gate_that_never_opens_is_not_passed_off_as_an_erasure(server):
     graph = Studio()
-    fit = graph.fit("Dara Quill", settings=QUICK | {"pool": "Desert Seeds"})  # Her own painting.
+    fit = graph.fit("Dara Quill", settings=QUICK | {"pool": "Desert Seeds", "tau1": 20})
     apply = graph.apply(eraser=fit)
     graph.add("PreviewAny", source=apply)
     outputs = server.run(graph)

@@ -17,23 +17,30 @@ MAX_NAME_LENGTH = 200
 MAX_LIST_LENGTH = 4_000_000
 EMBEDDING_PREFIX = "embedding:"
 
-# Quotes and full-width punctuation become their plain forms; invisible characters go.
+# Quotes and other scripts' separators become their plain forms.
 _PLAIN = str.maketrans(
     dict.fromkeys("\u201c\u201d\u201e\u201f\u00ab\u00bb\uff02", '"')
     | dict.fromkeys("\u2018\u2019\u201a\u201b", "'")
-    | dict.fromkeys("\uff0c\u3001\u060c", ",")
+    | dict.fromkeys("\uff0c\u3001\u060c\u2022", ",")
     | dict.fromkeys("\uff1b\u061b", ";")
     | {"\uff5c": "|"}
-    | dict.fromkeys("\ufeff\u200b\u2060\u00ad\u200e\u200f", "")
 )
-_BULLET = re.compile(r"[\u2022\u25e6\u25aa\u2023\u00b7\u25cf]|(?:[-*+\u2013\u2014]|\d{1,5}[.)])\s")
+_INVISIBLE = re.compile("[\ufeff\u200b\u2060\u00ad\u200e\u200f]")
+_BULLET = re.compile(
+    r"""^(?:
+          [\u00b7\u2022\u2023\u25a0-\u25ff\u2794-\u27bf\uf0a7\uf0b7]  # Shapes, arrows, and Word's.
+        | (?:[-*+\u2013\u2014]|\d{1,5}[.)])(?:\s|(?=[^\W\d_]))
+        | \d{1,5}[\t\u3001]
+    )""",
+    re.VERBOSE,
+)
 _FIELD = re.compile(
     r"""[ ]*(?:
           "(?P<double>(?:[^"]|"")*)"[ ]*
         | '(?P<single>(?:[^']|(?<=\w)'(?=\w))*)'[ ]*
-        | \((?P<weighted>(?:\\.|[^\\()]|\([^()]*\))*):[ ]*-?(?:\d+\.?\d*|\.\d+)[ ]*\)[ ]*
-        | (?P<bare>[^,;|\t]*)
-    )(?P<end>[,;|\t]|$)""",
+        | \({1,9}?(?P<weighted>(?:\\.|[^\\()]|\([^()]*\))*):[ ]*-?(?:\d+\.?\d*|\.\d+)[ ]*\)+[ ]*
+        | (?P<bare>(?:\([^()\t]*\)|[^,;|\t])*)
+    )(?P<end>[,;|\t]|$|(?<=[) ])(?=\())""",
     re.VERBOSE,
 )
 _BYTE_ORDER_MARKS = (
@@ -75,9 +82,9 @@ def spellings(name: str) -> tuple[str, ...]:
     """A name as a sentence spells it, then as a tag does if that differs."""
     if name.startswith(EMBEDDING_PREFIX):
         return (name,)
-    words = name.replace("_", " ").split()
-    if not all(any(map(str.isalnum, word)) for word in words) and "_" in name:
+    if not any(map(str.isalnum, name)):
         return (name,)  # An emoticon tag, such as ^_^.
+    words = name.replace("_", " ").split()
     return tuple(dict.fromkeys([" ".join(words), "_".join(words)]))
 
 
@@ -138,13 +145,12 @@ def merge_repeats(entries: Iterable[Iterable[str]]) -> tuple[Concept, ...]:
 
 
 def _parse_line(line: str) -> list[list[str]]:
-    line = re.sub(r"[^\S\t]", " ", unicodedata.normalize("NFC", line).translate(_PLAIN)).strip()
+    line = re.sub(r"[^\S\t]", " ", unicodedata.normalize("NFC", _INVISIBLE.sub("", line))).strip()
     if line.startswith("#"):
         return []
     if re.search(r"[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff]", line):
         raise EraserError("holds characters that are not text. Save or paste it as UTF-8.")
-    if bullet := _BULLET.match(line):
-        line = line[bullet.end() :]
+    line = re.sub(r"\*\*(\w[^*]*)\*\*", r"\1", _BULLET.sub("", line)).translate(_PLAIN)
     entries: list[list[str]] = [[]]
     for name, end in _fields(line):
         name = " ".join(re.sub(r"\\([()])", r"\1", name).split())
@@ -175,5 +181,5 @@ def _fields(text: str) -> Iterator[tuple[str, str]]:
             raise EraserError(f"opens a quote that does not close around a name: {field['bare']}")
         else:
             yield field["bare"], field["end"]
-        if not field["end"]:
+        if field.end() == len(text) and not field["end"]:
             return

@@ -33,12 +33,16 @@ class Erased:
     def __init__(self, concepts: Sequence[Concept]) -> None:
         names = [name for concept in concepts for name in concept.names]
         self.identities = set(map(identity, names))
-        self._run_together = {"".join(_words(name)) for name in names}
+        self._run_together = {_stem("".join(_words(name))) for name in names}
 
     def covers(self, name: str) -> bool:
         words = _words(name)
         runs = ("".join(words[a:b]) for a, b in combinations(range(len(words) + 1), 2))
-        return not self._run_together.isdisjoint(runs)
+        return not self._run_together.isdisjoint(map(_stem, runs))
+
+    def among(self, pool: Sequence[Concept]) -> set[str]:
+        """The pool's concepts that are being erased under any of their names."""
+        return {concept.name for concept in pool if any(map(self.covers, concept.names))}
 
 
 def refuse_conflicts(recipe: Recipe, erased: Erased) -> None:
@@ -56,7 +60,8 @@ def refuse_conflicts(recipe: Recipe, erased: Erased) -> None:
 def candidates(recipe: Recipe, erased: Erased) -> list[str]:
     """The names to choose from. One that is being erased is never a neighbour."""
     for pool in (recipe.pool, shipped_pool(recipe.preset.pool)):
-        if names := [c.name for c in pool if not any(map(erased.covers, c.names))]:
+        gone = erased.among(pool)
+        if names := [concept.name for concept in pool if concept.name not in gone]:
             return names
     return list(recipe.surrogates)
 
@@ -80,10 +85,15 @@ def _first_others(concept: Concept, ranked: Sequence[str]) -> tuple[str, ...]:
 
     With "Vincent van Gogh" as an anchor, the gate of "Van Gogh style" would never open.
     """
-    own = {word for name in concept.names for word in _words(name)}
-    others = (name for name in ranked if _words(name)[-1] not in own)
+    own = {_stem(word) for name in concept.names for word in _words(name)}
+    others = (name for name in ranked if _stem(_words(name)[-1]) not in own)
     return tuple(islice(others, _COUNT)) or tuple(ranked[:_COUNT])
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"\w+", unaccented(identity(name))) or [name]
+    return re.findall(r"\w+", unaccented(re.sub(r"'s\b", "", identity(name)))) or [name]
+
+
+def _stem(word: str) -> str:
+    """Rough, but equal for cherry and cherries, or cubism and cubist."""
+    return re.sub(r"(?<=\w{3})(?:is[mt]s?|[eisy]+)$", "", word)

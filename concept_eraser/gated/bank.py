@@ -50,6 +50,10 @@ class Bank:
         self._positive = _Group(self.members)
         self._negative = _Group([m for m in self.members if m.eraser.edit_negative])
 
+    def waiting(self, noise_level: float) -> Sequence[Applied]:
+        """The members whose window has not begun at this noise level."""
+        return self.members[self._positive.active(noise_level) :]
+
     def __call__(self, tokens: Tensor, site: Site, observer: Observer | None = None) -> Tensor:
         parts, changed = list(tokens.chunk(len(site.chunks))), False
         for index, (part, chunk) in enumerate(zip(parts, site.chunks, strict=True)):
@@ -144,8 +148,11 @@ class _Group:
         self._negated_starts = [-m.eraser.start * _ROUNDING for m in members]
         self._stacks: dict[tuple[str, torch.device, torch.dtype, int], _Stack] = {}
 
+    def active(self, noise_level: float) -> int:
+        return bisect_right(self._negated_starts, -noise_level)
+
     def edit(self, tokens: Tensor, site: Site) -> tuple[Tensor, Gates] | None:
-        active = bisect_right(self._negated_starts, -site.noise_level)
+        active = self.active(site.noise_level)
         if not active:
             return None
         with full_precision(tokens) as x:

@@ -116,4 +116,6 @@ def font(size: int) -> Any:
     for name in _FONTS:
         with suppress(OSError):
             return ImageFont.truetype(name, size)
-    return ImageFont.load_default(size)
+    with suppress(TypeError):  # It takes a size from Pillow 10.1.
+        return ImageFont.load_default(size)
+    return ImageFont.load_default()

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
 _SAMPLE = 256
+_DEEPEST = 16
 
 
 def weights_digest(weights: Mapping[str, Tensor]) -> str:
@@ -17,29 +21,51 @@ def weights_digest(weights: Mapping[str, Tensor]) -> str:
     return digest({name: _sample(w).half().bfloat16() for name, w in weights.items()})
 
 
-def digest(value: Any) -> str:
-    """A hash of nested containers, numbers, text and tensors that a restart does not change."""
+def digest(value: Any, opaque: tuple[type, ...] = ()) -> str:
+    """A hash of nested data that a restart does not change.
+
+    Functions and objects count by their name and by what they hold, since that is where a host's
+    patches keep their settings. Networks, and instances of `opaque`, count by name alone.
+    """
     state = hashlib.sha256()
-    _feed(state, value)
+    entered: set[int] = set()
+
+    def feed(value: Any) -> None:
+        state.update(b"(")
+        if isinstance(value, Tensor):
+            state.update(_sample(value).numpy().tobytes())
+        elif value is None or isinstance(value, (str, int, float)):
+            state.update(ascii(value).encode())
+        elif id(value) not in entered and len(entered) < _DEEPEST:
+            entered.add(id(value))
+            for part in _parts(value, (torch.nn.Module, ModuleType, type, *opaque)):
+                feed(part)
+            entered.remove(id(value))
+        state.update(b")")
+
+    feed(value)
     return state.hexdigest()[:32]
 
 
-def _feed(state: Any, value: Any) -> None:
-    state.update(b"(")
-    if isinstance(value, Tensor):
-        state.update(_sample(value).numpy().tobytes())
-    elif isinstance(value, Mapping):
-        for key in sorted(value, key=str):
-            _feed(state, (key, value[key]))
-    elif isinstance(value, (list, tuple)):
-        for item in value:
-            _feed(state, item)
-    elif value is None or isinstance(value, (str, int, float)):
-        state.update(ascii(value).encode())
-    else:  # A function, or an object such as a host's LoRA adapter, whose repr holds an address.
-        state.update(getattr(value, "__qualname__", type(value).__qualname__).encode())
-        _feed(state, getattr(value, "weights", None))
-    state.update(b")")
+def _parts(value: Any, opaque: tuple[type, ...]) -> Sequence[Any]:
+    if isinstance(value, Mapping):
+        return [(key, value[key]) for key in sorted(value, key=str)]
+    if isinstance(value, (list, tuple)):
+        return value
+    name = getattr(value, "__qualname__", type(value).__qualname__)
+    if isinstance(value, opaque):
+        return [name]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, FunctionType):
+        held = [name, value.__defaults__]
+        for cell in value.__closure__ or ():
+            with suppress(ValueError):  # A variable that was never assigned.
+                held.append(cell.cell_contents)
+        return held
+    if isinstance(value, MethodType):
+        return [name, value.__self__]
+    return [name, getattr(value, "__dict__", None)]
 
 
 def _sample(tensor: Tensor) -> Tensor:

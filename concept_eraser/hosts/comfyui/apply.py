@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -59,11 +60,12 @@ def with_bank(model: Any, bank: Bank, observer: Observer | None = None) -> Any:
     def patch(tokens: Tensor, options: Options) -> Tensor:
         if run := options.get(_RUN):
             run.reached.add((*options["block"], options["block_index"]))
+            run.lowest_level = min(run.lowest_level, _running_call(options)[0])
         return edit(tokens, options)
 
     setattr(patch, _KEY, True)
     clone.set_model_attn2_output_patch(patch)
-    clone.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, _KEY, partial(_guard_run, layers))
+    clone.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, _KEY, partial(_guard_run, layers, bank))
     clone.add_wrapper_with_key(WrappersMP.APPLY_MODEL, _KEY, _describe_call)
     return clone
 
@@ -78,6 +80,7 @@ class _Run:
     negative_first: bool
     """DualCFGGuider numbers its prompts from the negative one."""
     reached: set[tuple[str, int, int]]
+    lowest_level: float = math.inf
 
     def chunk(self, number: int, uuid: Any, size: Sequence[int]) -> Chunk:
         positive = self.positive.get(uuid)
@@ -93,6 +96,7 @@ class _Run:
 
 def _guard_run(
     layers: Layers,
+    bank: Bank,
     executor: Any,
     guider: Any,
     sigmas: Tensor,
@@ -115,6 +119,14 @@ def _guard_run(
             f"such as {missed[0]}, so the picture may not be erased. Another node replaces the "
             "model's attention blocks or drops its patches: bypass it, or put Apply Gated Eraser "
             "after it."
+        )
+    # A sampler that stops above sigma 0 is a first pass, and the window may begin in the next.
+    if run.reached and sigmas[-1] == 0 and (waiting := bank.waiting(run.lowest_level)):
+        eraser = waiting[0].eraser
+        raise EraserError(
+            f"'{eraser.concept.name}' was not erased: its eraser starts at noise level "
+            f"{eraser.start:.3g}, and no step came below {run.lowest_level:.3g}. Sample with more "
+            f"steps, or fit it with steps set to {len(sigmas) - 1} in Eraser Fit Settings."
         )
     return samples
 

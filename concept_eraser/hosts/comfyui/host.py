@@ -25,6 +25,7 @@ from . import identity
 from .apply import without_erasers
 from .layers import PATCH_POINT, Layers, noise_level
 
+_CLIP_END = 49407
 _SD2_V_LATENT_SIZE = 96
 _MEMORY_MARGIN = 1.5
 """ComfyUI's own allowance over its estimate of what a batch needs."""
@@ -64,28 +65,42 @@ class ComfyHost:
 
     def identify(self, prompt: str) -> str:
         tokens = self._clip.tokenize(prompt)
-        learned = (isinstance(t[0], Tensor) for rows in tokens.values() for r in rows for t in r)
-        if prompt.strip().startswith(EMBEDDING_PREFIX) and not any(learned):
-            raise EraserError(
-                f"'{prompt.strip()}' was not found. Put its file in models/embeddings, or check "
-                "the spelling."
-            )
+        if prompt.strip().startswith(EMBEDDING_PREFIX):
+            self._require_embedding(prompt.strip(), tokens)
         return digest(tokens)
 
+    def _require_embedding(self, name: str, tokens: dict[str, Any]) -> None:
+        """ComfyUI leaves out an embedding that is missing or of another width, and carries on."""
+        ids = (token for chunks in tokens.values() for chunk in chunks for token, _ in chunk)
+        widths = {token.shape[-1] for token in ids if isinstance(token, Tensor)}
+        if not widths:
+            raise EraserError(
+                f"'{name}' was not found. Put its file in models/embeddings, or check the spelling."
+            )
+        modules = self._clip.cond_stage_model.modules()
+        if widths.isdisjoint(m.embedding_dim for m in modules if isinstance(m, torch.nn.Embedding)):
+            raise EraserError(f"'{name}' was made for another family than {self.architecture}.")
+
     def encode(self, prompt: str) -> Conditioning:
+        return self._encode(self._clip.tokenize(prompt))
+
+    def embed(self, prompt: str) -> Tensor:
+        """The end token, which CLIP pools at. The pooled output may come from unused weights."""
         tokens = self._clip.tokenize(prompt)
+        first_chunk = next(iter(tokens.values()))[0]
+        ends = (i for i, (t, _) in enumerate(first_chunk) if isinstance(t, int) and t == _CLIP_END)
+        return self._encode(tokens)["cond"][0, next(ends, -1)].float().cpu()
+
+    def _encode(self, tokens: dict[str, Any]) -> dict[str, Tensor]:
         encoded = self._clip.encode_from_tokens(tokens, return_pooled=True, return_dict=True)
         if (width := encoded["cond"].shape[-1]) != self.architecture.context_width:
             raise EraserError(
                 f"The CLIP gives text of width {width}, but the model is {self.architecture}. "
                 "Connect the CLIP that belongs to this model."
             )
+        if not encoded["cond"].isfinite().all():
+            raise EraserError("The CLIP gives NaN values. Try another, or another clip skip.")
         return {name: value for name, value in encoded.items() if isinstance(value, Tensor)}
-
-    def embed(self, prompt: str) -> Tensor:
-        tokens = self._clip.tokenize(prompt)
-        _, pooled = self._clip.encode_from_tokens(tokens, return_pooled="unprojected")
-        return pooled[0].float().cpu()
 
     def sigmas(self, steps: int) -> list[float]:
         return comfy.samplers.calculate_sigmas(self._sampling, "simple", steps).tolist()

@@ -2,44 +2,65 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
+from comfy.model_patcher import ModelPatcher
+from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ..fingerprint import digest, weights_digest
 from ..protocol import Fingerprint
 
 _DENOISER = "diffusion_model."
-_OFTEN_ABSENT = ("text_projection", "logit_scale")
-"""SD1 checkpoints lack these, and ComfyUI then leaves them as uninitialised memory."""
+_OFTEN_ABSENT = (
+    "text_projection",
+    "logit_scale",
+    "clip_h.transformer.text_model.encoder.layers.23.",
+)
+"""SD1 and SD2 checkpoints need none of these, and ComfyUI leaves missing weights uninitialised."""
+_WRAPPERS = (WrappersMP.CALC_COND_BATCH, WrappersMP.APPLY_MODEL, WrappersMP.DIFFUSION_MODEL)
 
 
 def checkpoint_digest(model: Any) -> str:
-    weights = _own_weights(model, _DENOISER)
-    return weights_digest({name.removeprefix(_DENOISER): w for name, w in weights.items()})
+    weights = _own_weights(model).items()
+    return weights_digest({n[len(_DENOISER) :]: w for n, w in weights if n.startswith(_DENOISER)})
 
 
 def fingerprint(model: Any, clip: Any) -> Fingerprint:
-    text_weights = {
-        name: weight
-        for name, weight in _own_weights(clip.patcher).items()
-        if not any(part in name for part in _OFTEN_ABSENT)
-    }
     sampling = model.get_model_object("model_sampling")
-    options = model.model_options["transformer_options"]
-    attention_patches = [
-        {point: patches for point, patches in options.get(kind, {}).items() if patches}
-        for kind in ("patches", "patches_replace")
-    ]
+    text_weights = weights_digest(_present(_own_weights(clip.patcher)))
     return Fingerprint(
         checkpoint=checkpoint_digest(model),
-        text_encoder=digest([weights_digest(text_weights), clip.layer_idx]),
+        text_encoder=digest([text_weights, clip.layer_idx]),
         sampling=digest([type(sampling).__mro__, sampling.sigmas]),
-        patches=digest([model.patches, clip.patcher.patches, attention_patches]),
+        patches=digest([_patches(model), _patches(clip.patcher)], opaque=(ModelPatcher,)),
     )
 
 
-def _own_weights(patcher: Any, prefix: str = "") -> dict[str, Tensor]:
+def _patches(patcher: Any) -> list[Any]:
+    """Whatever can change what one pass through the network gives."""
+    options = patcher.model_options["transformer_options"]
+    return [
+        _present(patcher.patches),
+        *(
+            {point: patches for point, patches in options.get(kind, {}).items() if patches}
+            for kind in ("patches", "patches_replace")
+        ),
+        patcher.model_options.get("model_function_wrapper"),
+        [patcher.get_all_wrappers(kind) for kind in _WRAPPERS],
+        patcher.injections,
+        patcher.object_patches,
+    ]
+
+
+def _present(by_weight: Mapping[str, Any]) -> dict[str, Any]:
+    return {n: v for n, v in by_weight.items() if not any(part in n for part in _OFTEN_ABSENT)}
+
+
+def _own_weights(patcher: Any) -> dict[str, Tensor]:
     """Without patches, even while another clone's LoRAs are loaded into the shared modules."""
-    weights = {name: entry[0][0] for name, entry in patcher.get_key_patches().items()}
-    return {n: w for n, w in weights.items() if n.startswith(prefix) and isinstance(w, Tensor)}
+    weights = dict(patcher.model.named_parameters())
+    originals = {name: backup.weight for name, backup in patcher.backup.items()}
+    hooked = {name: backup[0] for name, backup in patcher.hook_backup.items()}
+    return {name: originals.get(name, hooked.get(name, w)) for name, w in weights.items()}

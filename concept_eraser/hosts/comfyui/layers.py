@@ -42,7 +42,7 @@ class Layers:
     def of(cls, model: Any) -> Layers:
         config = getattr(model.model, "model_config", None)
         known = (name for kind, name in _FAMILIES if isinstance(config, kind))
-        family = getattr(config, "concept_eraser_family", None) or next(known, None)
+        family = getattr(type(config), "concept_eraser_family", None) or next(known, None)
         if family is None:
             raise EraserError(
                 f"{type(config or model.model).__name__} models are not supported. Erasers work on "
