@@ -16,6 +16,9 @@ from concept_eraser.hosts.comfyui.boot import boot
 
 boot(comfyui_path())
 
+from concept_eraser.demo.model import load as load_demo  # noqa: E402
+from support.models import tiny_clip, tiny_model  # noqa: E402
+
 
 @pytest.fixture(autouse=True)
 def _seeded():
@@ -28,11 +31,19 @@ def library(tmp_path):
 
 
 @pytest.fixture(scope="session")
+def clip():
+    return tiny_clip("sd15")
+
+
+@pytest.fixture
+def model():
+    return tiny_model("sd15")
+
+
+@pytest.fixture(scope="session")
 def demo():
     """The demo model's MODEL, CLIP and VAE."""
-    from concept_eraser.demo import model
-
-    return model.load()
+    return load_demo()
 
 
 @pytest.fixture(scope="session")

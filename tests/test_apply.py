@@ -4,9 +4,12 @@ import comfy.sample
 import comfy.samplers
 import pytest
 import torch
+from comfy.model_sampling import CONST, ModelSamplingDiscreteFlow
 from comfy.patcher_extension import WrappersMP
+from comfy_api.torch_helpers import set_torch_compile_wrapper
 from comfy_extras.nodes_custom_sampler import Guider_DualCFG
 
+from concept_eraser.demo.model import load
 from concept_eraser.errors import EraserError
 from concept_eraser.gated.bank import Applied, Bank
 from concept_eraser.hosts.comfyui.apply import apply_erasers, with_bank
@@ -15,16 +18,6 @@ from concept_eraser.hosts.comfyui.layers import Layers, noise_level
 from support.erasers import open_eraser, random_eraser
 from support.models import tiny_clip, tiny_model
 from support.sampling import empty, encode, sample, with_lora
-
-
-@pytest.fixture(scope="module")
-def clip():
-    return tiny_clip("sd15")
-
-
-@pytest.fixture
-def model():
-    return tiny_model("sd15")
 
 
 @pytest.fixture
@@ -110,8 +103,6 @@ def test_a_finished_picture_that_never_reached_the_window_is_refused(model, draw
 
 
 def test_noise_levels_mean_the_same_under_a_flow_schedule():
-    from comfy.model_sampling import CONST, ModelSamplingDiscreteFlow
-
     flow = type("Flow", (ModelSamplingDiscreteFlow, CONST), {})()
     levels = [noise_level(flow, sigma) for sigma in (0.5, 0.8, 1.0)]
     assert levels == pytest.approx([1, 4, float("inf")])
@@ -209,8 +200,6 @@ def test_the_eraser_acts_for_a_node_that_goes_past_the_wrappers(model, draw):
 
 
 def test_a_model_that_was_compiled_earlier_is_still_edited(clip):
-    from comfy_api.torch_helpers import set_torch_compile_wrapper
-
     model = tiny_model("sd15", transformer_depth=[0, 0], transformer_depth_output=[0] * 4)
     eraser = open_eraser(Layers.of(model).architecture)
     options = {"size": (8, 8), "steps": 1}
@@ -227,8 +216,6 @@ def _ignoring_options(guards):
 
 
 def test_a_half_precision_checkpoint_is_recognised_in_any_dtype():
-    from concept_eraser.demo.model import load
-
     digests = {
         checkpoint_digest(load(t)[0]) for t in (torch.float32, torch.float16, torch.bfloat16)
     }

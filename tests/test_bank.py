@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_flatten
 
 from concept_eraser.errors import EraserError
 from concept_eraser.gated import bank as bank_module
@@ -181,7 +181,7 @@ class Operations(TorchDispatchMode):
         result = operation(*args, **kwargs or {})
         if not operation.is_view:
             self.names.append(str(operation))
-            self.largest = max(self.largest, *(t.numel() for t in tree_leaves(result)))
+            self.largest = max(self.largest, *(t.numel() for t in tree_flatten(result)[0]))
         return result
 
 

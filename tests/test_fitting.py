@@ -26,16 +26,6 @@ from support.models import tiny_clip, tiny_model
 from support.sampling import quick_fit, sample, with_lora
 
 
-@pytest.fixture(scope="module")
-def clip():
-    return tiny_clip("sd15")
-
-
-@pytest.fixture
-def model():
-    return tiny_model("sd15")
-
-
 @pytest.fixture
 def sampled(monkeypatch):
     """The prompt of every picture that fits sample."""

@@ -4,9 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+from bench.server import ROOT, comfyui_path
 
 
 def run(*arguments, **environment):
@@ -44,3 +43,31 @@ def test_the_core_imports_without_a_host():
         f"import sys; sys.path.append(sys.argv[1]); import {modules}; print('comfy' in sys.modules)"
     )
     assert run("-I", "-c", code, ROOT).stdout.strip() == "False"
+
+
+LOAD_THE_PACK = """
+import asyncio, sys
+from pathlib import Path
+pack, comfyui, base = sys.argv[1:]
+sys.argv[1:] = ["--cpu", "--base-directory", base]
+sys.path.insert(0, comfyui)
+import comfy.options
+comfy.options.enable_args_parsing()
+import utils.install_util, nodes, torch
+
+def functions():
+    owners = [m for name, m in sys.modules.items() if name.startswith(("comfy.", "torch.nn."))]
+    owners += [c for m in owners for c in vars(m).values() if isinstance(c, type)]
+    return {(id(o), name): v for o in owners for name, v in vars(o).items() if callable(v)}
+
+before = functions()
+assert asyncio.run(nodes.load_custom_node(pack)) and "ConceptEraserFit" in nodes.NODE_CLASS_MAPPINGS
+after, hooks = functions(), torch.nn.modules.module
+assert len(before) > 1000 and all(after[key] is value for key, value in before.items())
+assert not hooks._global_forward_hooks and not hooks._global_forward_pre_hooks
+"""
+
+
+def test_an_installed_but_unused_pack_replaces_nothing_in_the_host(tmp_path):
+    result = run("-I", "-c", LOAD_THE_PACK, ROOT, comfyui_path(), tmp_path)
+    assert result.returncode == 0, result.stderr

@@ -42,6 +42,7 @@ def names(text):
         (r"a (Dutch, 1853), b \(c, d\), e (, f", ["a (Dutch, 1853)", "b (c, d)", "e (", "f"]),
         ("1、梵高\n\uf0b7\ta\n2\tb\n■ c\n➢ d\n-e\n3.f", ["梵高", *"abcdef"]),
         ("- **Van Gogh**\n• a • b\n2.5D, 1984", ["Van Gogh", "a", "b", "2.5D", "1984"]),
+        ("```text\na\n```", ["a"]),
         ("ada_lune, Ada Lune", ["ada_lune"]),
         ("embedding:my_style, (embedding:b:1.1)", ["embedding:my_style", "embedding:b"]),
         (" \n , ; | \n# nothing", []),

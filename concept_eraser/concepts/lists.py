@@ -146,7 +146,7 @@ def merge_repeats(entries: Iterable[Iterable[str]]) -> tuple[Concept, ...]:
 
 def _parse_line(line: str) -> list[list[str]]:
     line = re.sub(r"[^\S\t]", " ", unicodedata.normalize("NFC", _INVISIBLE.sub("", line))).strip()
-    if line.startswith("#"):
+    if line.startswith(("#", "```")):
         return []
     if re.search(r"[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff]", line):
         raise EraserError("holds characters that are not text. Save or paste it as UTF-8.")

@@ -2,6 +2,7 @@
 
 import nodes
 import torch
+from comfy.weight_adapter import LoRAAdapter
 
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.demo import judge
@@ -47,8 +48,6 @@ def quick_fit(model, clip, library, concepts="Ada Lune", kind="style", settings=
 
 def with_lora(patcher, part="attn2.to_v.weight", strength=1.0):
     """A clone with a random low-rank patch on every weight whose name ends so."""
-    from comfy.weight_adapter import LoRAAdapter
-
     generator, patches = torch.Generator().manual_seed(1), {}
     for name, weight in patcher.model.state_dict().items():
         if name.endswith(part):

@@ -1,0 +1,27 @@
+"""The demo's judge and assets, on which every claim about erasure rests."""
+
+import random
+
+import numpy as np
+import torch
+
+from concept_eraser.demo import judge, model, world
+
+
+def test_the_judge_reads_fresh_pictures_of_the_world():
+    rng = random.Random(99)
+    scenes = [world.random_scene(rng) for _ in range(500)]
+    pictures = torch.from_numpy(np.stack([world.render(s, rng) for s in scenes])).movedim(3, 1)
+    right = [
+        [label in seen for label in judge.LABELS] == judge.labels(scene)
+        for scene, seen in zip(scenes, judge.recognise(pictures), strict=True)
+    ]
+    assert sum(right) >= 495
+
+
+def test_the_judge_sees_nothing_in_noise():
+    assert not any(judge.recognise(torch.rand(20, 3, world.SIZE, world.SIZE)))
+
+
+def test_the_assets_are_under_10_mb():
+    assert model.WEIGHTS.stat().st_size + judge.WEIGHTS.stat().st_size < 10_000_000
