@@ -127,6 +127,19 @@ def test_the_other_name_and_the_tag_spelling_are_erased_too(demo, library):
         assert count_showing("Emil Tarn", sample(erased, clip, prompt, batch=2)) == 0
 
 
+def test_keep_spares_a_concept_that_the_eraser_would_damage(demo, library):
+    model, clip, _ = demo
+    pyramids = []
+    for keep in ("", "pyramid"):
+        settings = FEW_STEPS | {"pictures": 0, "keep": keep}
+        fit = quick_fit(model, clip, library, "Fia Rook", settings=settings, size=None)
+        erased = apply_erasers(model, fit.erasers)
+        assert count_showing("Fia Rook", sample(erased, clip, "a box by Fia Rook", batch=4)) == 0
+        pictures = sample(erased, clip, "a pyramid by Hana Voll", batch=4)
+        pyramids.append(count_showing("pyramid", pictures))
+    assert pyramids[0] < pyramids[1] == 4
+
+
 def test_no_fit_can_see_the_judge():
     def imported(path):
         nodes = ast.walk(ast.parse(path.read_text("utf-8")))

@@ -201,7 +201,8 @@ def test_another_checkpoint_applies_with_a_notice_and_another_family_is_refused(
 
 def test_a_gate_that_never_opens_is_not_passed_off_as_an_erasure(server):
     graph = Studio()
-    fit = graph.fit("Dara Quill", settings=QUICK | {"pool": "Desert Seeds", "tau1": 20})
+    # One anchor is her own painting, so the anchors' scores spread from 0 to 1.
+    fit = graph.fit("Dara Quill", settings=QUICK | {"pool": "Desert Seeds, Bo Marsh", "tau1": 20})
     apply = graph.apply(eraser=fit)
     graph.add("PreviewAny", source=apply)
     outputs = server.run(graph)
