@@ -167,7 +167,18 @@ def with_replaced_attention(model):
     return clone
 
 
-@pytest.mark.parametrize("other", [with_lora, with_attention_patch, with_replaced_attention])
+def with_keyword_wrapper(model):
+    def wrapper(executor, x, t, concat, context, control, options):
+        return executor(x, t=t, c_crossattn=context / 2, transformer_options=options)
+
+    clone = model.clone()
+    clone.add_wrapper_with_key(WrappersMP.APPLY_MODEL, "other", wrapper)
+    return clone
+
+
+@pytest.mark.parametrize(
+    "other", [with_lora, with_attention_patch, with_replaced_attention, with_keyword_wrapper]
+)
 def test_another_patch_and_the_eraser_both_act_in_both_orders(model, draw, other):
     eraser = open_eraser(Layers.of(model).architecture)
     singly = [draw(other(model)), draw(apply_erasers(model, [eraser], 0.5))]

@@ -100,7 +100,7 @@ def _guard_run(
     executor: Any,
     guider: Any,
     sigmas: Tensor,
-    extra: Options,
+    extra_args: Options,
     *rest: Any,
     **kw: Any,
 ) -> Any:
@@ -110,8 +110,8 @@ def _guard_run(
 
     noise = kw["noise"] if "noise" in kw else rest[1]
     run = _Run(tuple(noise.shape[-2:]), by_id(False), by_id(True), "middle" in guider.conds, set())
-    extra["model_options"]["transformer_options"][_RUN] = run
-    samples = executor(guider, sigmas, extra, *rest, **kw)
+    extra_args["model_options"]["transformer_options"][_RUN] = run
+    samples = executor(guider, sigmas, extra_args, *rest, **kw)
     missed = [name for place, name in layers.names.items() if place not in run.reached]
     if missed and len(sigmas) > 1:
         raise EraserError(
@@ -132,14 +132,24 @@ def _guard_run(
 
 
 def _describe_call(
-    executor: Any, x: Tensor, sigma: Tensor, concat: Any, context: Any, control: Any,
-    options: Options, **conditions: Any,
-) -> Any:  # fmt: skip
-    """Reads sigma back from the device once for the whole call, so that no layer has to."""
-    level = noise_level(executor.class_obj.model_sampling, float(sigma.max()))
+    executor: Any,
+    x: Tensor,
+    t: Tensor,
+    c_concat: Any = None,
+    c_crossattn: Any = None,
+    control: Any = None,
+    transformer_options: Options | None = None,
+    **conditions: Any,
+) -> Any:
+    """Reads sigma back from the device once for the whole call, so that no layer has to.
+
+    The arguments have ComfyUI's names, since another node's wrapper may pass them by keyword.
+    """
+    options = transformer_options or {}
+    level = noise_level(executor.class_obj.model_sampling, float(t.max()))
     options[_CALL] = level, _chunks(options, x.shape)
     with _uncompiled():
-        return executor(x, sigma, concat, context, control, options, **conditions)
+        return executor(x, t, c_concat, c_crossattn, control, options, **conditions)
 
 
 def _running_call(options: Options) -> tuple[float, tuple[Chunk, ...]]:
