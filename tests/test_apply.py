@@ -17,7 +17,7 @@ from concept_eraser.hosts.comfyui.identity import checkpoint_digest
 from concept_eraser.hosts.comfyui.layers import Layers, noise_level
 from support.erasers import open_eraser, random_eraser
 from support.models import tiny_clip, tiny_model
-from support.sampling import empty, encode, sample, with_lora
+from support.sampling import empty, encode, in_two_tiles, sample, with_lora
 
 
 @pytest.fixture
@@ -125,11 +125,6 @@ def test_each_area_of_the_positive_prompt_is_edited_and_none_of_the_negative(
         (1, 4, 5, 3),
         (3, 0, 5, 3),
     ]
-
-
-def in_two_tiles(apply_model, call):
-    halves = call["input"].chunk(2, dim=3)
-    return torch.cat([apply_model(x, call["timestep"], **call["c"]) for x in halves], dim=3)
 
 
 def test_each_tile_is_edited(model, eraser, draw):

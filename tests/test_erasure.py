@@ -15,7 +15,7 @@ from concept_eraser.demo.captions import QUALITY_TAGS
 from concept_eraser.demo.world import STYLES
 from concept_eraser.files.format import load
 from concept_eraser.hosts.comfyui.apply import apply_erasers
-from support.sampling import count_showing, encode, quick_fit, sample
+from support.sampling import count_showing, encode, in_two_tiles, quick_fit, sample
 
 ROOT = Path(__file__).parents[1]
 FEW_STEPS = SETTINGS["style"] | {"steps": 12}
@@ -65,16 +65,12 @@ def test_batches_of_3_are_erased_in_at_least_90_percent(demo, erased, options):
 
 
 def test_an_area_and_a_tile_are_erased(demo, erased):
-    def in_tiles(apply, call):
-        tiles = call["input"].chunk(2, dim=3)
-        return torch.cat([apply(x, call["timestep"], **call["c"]) for x in tiles], dim=3)
-
     model, clip, _ = demo
     ((text, extras),) = encode(clip, PROMPT)
     areas = [[text, extras | {"area": (24, 24, 0, left)}] for left in (0, 24)]
     for patcher, expected in [(model, 2), (erased, 0)]:
         tiled = patcher.clone()
-        tiled.set_model_unet_function_wrapper(in_tiles)
+        tiled.set_model_unet_function_wrapper(in_two_tiles)
         for wide in (
             sample(patcher, clip, areas, size=(24, 48)),
             sample(tiled, clip, PROMPT, size=(24, 48)),

@@ -83,7 +83,7 @@ class _Fitter:
             host, recipe.size, sigmas[: last + 2], recipe.cfg, recipe.seed, meter.advance
         )
         self.mapping_moments = lru_cache(_MAPPINGS_KEPT)(lambda name: self.moments([name]))
-        self.mappings: dict[tuple[str, ...], dict[str, Subspace]] = {}
+        self.mapping = lru_cache(_LARGEST_GROUP)(self.mapping_subspaces)
         self.surrogate: ByLayer = {}
         self.rows_reported = 0
 
@@ -103,8 +103,6 @@ class _Fitter:
                 if name not in draft.peaks:
                     self.score(name, [other for other in group if name in self.spared(other)])
             yield self.finish(draft)
-        if not self.recipe.mappings:
-            self.mappings.clear()  # Chosen per concept: a long list would pile them up.
 
     def spared(self, draft: _Draft) -> tuple[str, ...]:
         return (*draft.neighbours.anchors, *self.recipe.keep)
@@ -125,17 +123,15 @@ class _Fitter:
             draft.gates[layer] = closed_form.gate_subspace(moments, origin, gate_rank)
             self.meter.advance(0)
 
-    def mapping(self, names: tuple[str, ...]) -> dict[str, Subspace]:
-        if names not in self.mappings:
-            merged: ByLayer = {}
-            for name in names:
-                for layer, moments in self.mapping_moments(name).items():
-                    accumulate(merged, layer, moments)
-            self.mappings[names] = {
-                layer: closed_form.principal_subspace(moments, self.preset.mapping_rank)
-                for layer, moments in merged.items()
-            }
-        return self.mappings[names]
+    def mapping_subspaces(self, names: tuple[str, ...]) -> dict[str, Subspace]:
+        merged: ByLayer = {}
+        for name in names:
+            for layer, moments in self.mapping_moments(name).items():
+                accumulate(merged, layer, moments)
+        return {
+            layer: closed_form.principal_subspace(moments, self.preset.mapping_rank)
+            for layer, moments in merged.items()
+        }
 
     def score(self, name: str, drafts: Sequence[_Draft]) -> None:
         def record(tokens: Tensor, site: Site) -> None:

@@ -62,8 +62,8 @@ class Recording:
             value, winner = _laid_out(parts, pictures, size)
             channel = channel_of[winner]
             total.scatter_add_(1, channel[:, None], value[:, None])
-            small = (_resized(t, cell_size) for t in (value, channel.float()))
-            cells[place] = (next(small).half(), next(small).byte())
+            small_channel = _resized(channel.float(), cell_size)
+            cells[place] = _resized(value, cell_size).half(), small_channel.byte()
         return Heat(labels, self.layers, self.levels, cells, total / max(1, len(cells)))
 
     def _channels(self) -> tuple[list[str], Tensor]:

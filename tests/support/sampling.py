@@ -46,6 +46,11 @@ def quick_fit(model, clip, library, concepts="Ada Lune", kind="style", settings=
     return fit_erasers(ComfyHost(model, clip), library, concepts, kind, **options)
 
 
+def in_two_tiles(apply_model, call):
+    halves = call["input"].chunk(2, dim=3)
+    return torch.cat([apply_model(x, call["timestep"], **call["c"]) for x in halves], dim=3)
+
+
 def with_lora(patcher, part="attn2.to_v.weight", strength=1.0):
     """A clone with a random low-rank patch on every weight whose name ends so."""
     generator, patches = torch.Generator().manual_seed(1), {}

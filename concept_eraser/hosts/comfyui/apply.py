@@ -55,13 +55,14 @@ def with_bank(model: Any, bank: Bank, observer: Observer | None = None) -> Any:
     if not bank.members:
         return clone
     layers = Layers.of(model)
-    edit = layers.patch(partial(bank, observer=observer), _running_call)
 
+    # A closure, because ComfyUI copies patch objects and moves them between devices.
     def patch(tokens: Tensor, options: Options) -> Tensor:
+        site = layers.site(options, *_running_call(options))
         if run := options.get(_RUN):
-            run.reached.add((*options["block"], options["block_index"]))
-            run.lowest_level = min(run.lowest_level, _running_call(options)[0])
-        return edit(tokens, options)
+            run.reached.add(site.layer)
+            run.lowest_level = min(run.lowest_level, site.noise_level)
+        return bank(tokens, site, observer)
 
     setattr(patch, _KEY, True)
     clone.set_model_attn2_output_patch(patch)
@@ -79,7 +80,7 @@ class _Run:
     negative: dict[Any, Options]
     negative_first: bool
     """DualCFGGuider numbers its prompts from the negative one."""
-    reached: set[tuple[str, int, int]]
+    reached: set[str]
     lowest_level: float = math.inf
 
     def chunk(self, number: int, uuid: Any, size: Sequence[int]) -> Chunk:
@@ -112,7 +113,7 @@ def _guard_run(
     run = _Run(tuple(noise.shape[-2:]), by_id(False), by_id(True), "middle" in guider.conds, set())
     extra_args["model_options"]["transformer_options"][_RUN] = run
     samples = executor(guider, sigmas, extra_args, *rest, **kw)
-    missed = [name for place, name in layers.names.items() if place not in run.reached]
+    missed = [name for name in layers.architecture.layers if name not in run.reached]
     if missed and len(sigmas) > 1:
         raise EraserError(
             f"The eraser never ran at {len(missed)} of the model's {len(layers.names)} layers, "
@@ -162,9 +163,8 @@ def _running_call(options: Options) -> tuple[float, tuple[Chunk, ...]]:
 
 def _chunks(options: Options, shape: Sequence[int]) -> tuple[Chunk, ...]:
     numbers = options.get("cond_or_uncond") or [0]
-    if shape[0] % len(
-        numbers
-    ):  # Another node has rearranged the rows: editing all is the safe side.
+    if shape[0] % len(numbers):
+        # Another node has rearranged the rows: editing all is the safe side.
         return (Chunk(conditional=True),)
     run, uuids = options.get(_RUN), options.get("uuids", ())
     if run is None or len(uuids) != len(numbers):

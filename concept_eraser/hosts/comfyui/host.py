@@ -23,8 +23,9 @@ from ..fingerprint import digest
 from ..protocol import Chunk, Conditioning, Denoiser, Fingerprint, Hook
 from . import identity
 from .apply import without_erasers
-from .layers import PATCH_POINT, Layers, noise_level
+from .layers import PATCH_POINT, Layers, Options, noise_level
 
+_CALL = "concept_eraser_fit"
 _CLIP_END = 49407
 _SD2_V_LATENT_SIZE = 96
 _MEMORY_MARGIN = 1.5
@@ -125,14 +126,17 @@ class ComfyHost:
         layer_options = options["transformer_options"]
         layer_options["sample_sigmas"] = self._sampling.sigmas.flip(0).to(model.load_device)
         if hook:
+
+            def patch(tokens: Tensor, seen: Options) -> Tensor:
+                return hook(tokens, self._layers.site(seen, *seen[_CALL]))
+
             patches = layer_options.setdefault("patches", {})
-            patch = self._layers.patch(hook, lambda seen: seen["concept_eraser_fit"])
             patches[PATCH_POINT] = [*patches.get(PATCH_POINT, []), patch]
 
         def denoise(
             x: Tensor, sigma: float, prompts: Sequence[Conditioning], conditional: bool
         ) -> Tensor:
-            layer_options["concept_eraser_fit"] = self.noise_level(sigma), (Chunk(conditional),)
+            layer_options[_CALL] = self.noise_level(sigma), (Chunk(conditional),)
             limit = max(1, int(memory.get_free_memory(model.load_device) / row_bytes))
             return torch.cat(
                 [

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import comfy.supported_models as supported
 import torch
-from torch import Tensor
 
 from ...errors import EraserError
 from ..families import Architecture
-from ..protocol import Chunk, Hook, Site
+from ..protocol import Chunk, Site
 
 PATCH_POINT = "attn2_output_patch"
 
 Options = dict[str, Any]
-Patch = Callable[[Tensor, Options], Tensor]
 
 _CROSS_ATTENTION = re.compile(
     r"(?:(input|output)_blocks\.(\d+)|middle_block)\.\d+\.transformer_blocks\.(\d+)\.attn2$"
@@ -61,21 +59,12 @@ class Layers:
             )
         return cls(Architecture(family, context_width, widths), names)
 
-    def patch(
-        self, hook: Hook, call: Callable[[Options], tuple[float, tuple[Chunk, ...]]]
-    ) -> Patch:
-        """A hook as a ComfyUI patch. `call` gives the noise level and chunks of the running call.
-
-        It is a closure because ComfyUI copies patch objects, and moves them between devices.
-        """
-
-        def patch(tokens: Tensor, options: Options) -> Tensor:
-            kind, number = options["block"]
-            name = self.names[kind, number, options["block_index"]]
-            height, width = options["activations_shape"][-2:]
-            return hook(tokens, Site(name, (height, width), *call(options)))
-
-        return patch
+    def site(self, options: Options, level: float, chunks: tuple[Chunk, ...]) -> Site:
+        """Where a patch is running, from the options that ComfyUI gives it."""
+        kind, number = options["block"]
+        height, width = options["activations_shape"][-2:]
+        name = self.names[kind, number, options["block_index"]]
+        return Site(name, (height, width), level, chunks)
 
 
 def noise_level(sampling: Any, sigma: float) -> float:
