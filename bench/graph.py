@@ -50,7 +50,7 @@ class Studio(Graph):
         settings: dict[str, Any] | None = None,
         **more: Any,
     ) -> Node:
-        inputs = {"model": self.model, "clip": self.clip, "method": "auto"} | more
+        inputs = {"model": self.model, "clip": self.clip, "method": "gloce"} | more
         if settings:
             inputs["settings"] = self.add("ConceptEraserSettings", **BLANK_SETTINGS | settings)
         return self.add("ConceptEraserFit", concepts=concepts, kind=kind, **inputs)

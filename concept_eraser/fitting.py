@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
-from torch import Tensor
-
-from .concepts.lists import Concept, merge_repeats, parse_concepts, spellings
-from .concepts.neighbours import Erased, candidates, choose_neighbours, refuse_conflicts
+from .auto import AutoFitter
+from .check.verdict import ERASED
+from .concepts.lists import Concept, merge_repeats, parse_concepts
 from .concepts.presets import preset_for, shipped_pool
-from .concepts.settings import Recipe, Settings, make_recipe
+from .concepts.settings import Recipe, Settings
 from .errors import EraserError
 from .files.cache import FitCache
 from .files.library import Library
 from .gated import gloce
 from .gated.eraser import Eraser
-from .hosts.families import FAMILIES
-from .hosts.fingerprint import digest
+from .gated.paired import PairedFitter
 from .hosts.protocol import Host
-from .progress import Meter, Progress, no_progress
+from .keys import Keys
+from .progress import Agenda, Progress, Status, no_progress, no_status
+from .survey import Survey
 
-METHODS = ("auto", "gloce")
+METHODS = ("auto", "paired", "gloce")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Outcome:
     """Its name in the library."""
     seconds: float | None
     """None if it was reused."""
+    other_loras: bool = False
+    """Whether it was reused although it was fitted with other LoRAs."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Fit:
     outcomes: Mapping[Concept, Outcome]
     """In the order of the list, and by the names as it spells them."""
     warnings: tuple[str, ...]
+    method: str = "gloce"
+    shared_rows: int = 0
+    """Denoiser rows that are in no eraser's cost, because later fits reuse their results."""
+    replay_seconds: float = 0.0
 
     @property
     def erasers(self) -> tuple[Eraser, ...]:
@@ -60,50 +66,66 @@ def fit_erasers(
     settings: Settings | None = None,
     size: tuple[int, int] | None = None,
     progress: Progress = no_progress,
+    status: Status = no_status,
 ) -> Fit:
     """Give every concept of a list an eraser. `size` is the latent's height and width."""
     if method not in METHODS:
         raise EraserError(f"'{method}' is not a fit method. Choose from: {', '.join(METHODS)}.")
-    listed = _listed(concepts, kind)
-    erased = Erased(listed)
-    settings = settings or Settings()
-    default_cfg = FAMILIES[host.architecture.family].cfg
-    recipe = make_recipe(kind, settings, size or host.native_size, default_cfg)
-    refuse_conflicts(recipe, erased)
+    listed, settings, agenda = (
+        _listed(concepts, kind),
+        settings or Settings(),
+        Agenda(progress, status),
+    )
+    survey = Survey.of(host, library, listed, kind, settings, size, agenda.advance)
+    keys, cache = Keys(host, survey.recipe, settings, method), FitCache(library)
+    outcomes = dict(_reused(survey, listed, keys, cache))
 
-    fingerprint = host.fingerprint()
-    named = [*recipe.keep, *recipe.mappings, *recipe.surrogates]
-    tokens = [host.identify(text) for text in [*recipe.templates, *map(host.quote, named)]]
-    shared = digest([asdict(fingerprint), asdict(recipe), tokens, "gloce", gloce.VERSION])
-    keys = {concept: digest([shared, _tokens(host, concept)]) for concept in listed}
+    def save(concept: Concept, eraser: Eraser, started: float) -> None:
+        key, base_key = keys.of(concept)
+        provenance = replace(
+            eraser.provenance,
+            key=key,
+            base_key=base_key,
+            checkpoint=keys.fingerprint.checkpoint,
+            created=datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
+            settings=survey.settings.chosen(),
+            size=survey.recipe.size,
+        )
+        eraser, earlier = replace(eraser, provenance=provenance), outcomes.get(concept)
+        file = cache.store(eraser, earlier and earlier.file)
+        seconds = time.monotonic() - started + ((earlier and earlier.seconds) or 0)
+        outcomes[concept] = Outcome(eraser, file, seconds)
 
-    cache, outcomes = FitCache(library), {}
-    # A file is stale once a name that its fit took from a pool has joined the list.
-    gone = erased.among([*recipe.pool, *shipped_pool(recipe.preset.pool)]) - {*recipe.mappings}
-    for concept in listed:
-        for file, eraser in cache.find(keys[concept]):
-            if gone.isdisjoint([*eraser.provenance.anchors, *eraser.provenance.mappings]):
-                outcomes[concept] = Outcome(eraser, file, None)
-                break
+    def unfinished() -> list[Concept]:
+        return [c for c in listed if c not in outcomes or not outcomes[c].eraser.provenance.final]
 
-    if missing := [concept for concept in listed if concept not in outcomes]:
+    paired, started = PairedFitter(survey), time.monotonic()
+    if waiting := unfinished():
         library.require_writable()
-        started = time.monotonic()
-        for eraser in _fit(host, recipe, missing, erased, progress):
-            provenance = replace(
-                eraser.provenance,
-                key=keys[eraser.concept],
-                checkpoint=fingerprint.checkpoint,
-                created=datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
-                settings=settings.chosen(),
-                size=recipe.size,
+        neighbours = dict(zip(waiting, survey.neighbours(waiting, method != "gloce"), strict=True))
+        missing = [concept for concept in waiting if concept not in outcomes]
+        if method == "gloce":
+            agenda.begin("Fitting")
+            work = list(neighbours.items())
+            fits = gloce.fit_gloce(host, survey.recipe, work, agenda, survey.shared)
+        elif method == "paired":
+            fits = (
+                paired.fit(c, neighbours[c]) for c in agenda.each("Fitting", missing, paired.rows)
             )
-            eraser = replace(eraser, provenance=provenance)
-            outcomes[eraser.concept] = Outcome(
-                eraser, cache.store(eraser), time.monotonic() - started
-            )
+        else:
+            auto = AutoFitter(survey, paired)
+            listing = agenda.each("Fitting and checking", missing, auto.first_rows)
+            fits = (auto.first_try(concept, neighbours[concept]) for concept in listing)
+        for eraser in fits:
+            save(eraser.concept, eraser, started)
             started = time.monotonic()
-    return Fit(recipe, {concept: outcomes[concept] for concept in listed}, tuple(cache.warnings))
+        if method == "auto":
+            for concept in agenda.each("Retrying", unfinished(), auto.budget - auto.first_rows):
+                started = time.monotonic()
+                save(concept, auto.retry(outcomes[concept].eraser, neighbours[concept]), started)
+    in_order = {concept: outcomes[concept] for concept in listed}
+    costs = survey.shared_rows, paired.replay_seconds
+    return Fit(survey.recipe, in_order, tuple(cache.warnings), method, *costs)
 
 
 def _listed(text: str, kind: str) -> tuple[Concept, ...]:
@@ -117,23 +139,25 @@ def _listed(text: str, kind: str) -> tuple[Concept, ...]:
     return listed
 
 
-def _tokens(host: Host, concept: Concept) -> list[str]:
-    return [host.identify(host.quote(form)) for name in concept.names for form in spellings(name)]
+def _reused(
+    survey: Survey, listed: Sequence[Concept], keys: Keys, cache: FitCache
+) -> Iterator[tuple[Concept, Outcome]]:
+    recipe = survey.recipe
+    # A file is stale once a name that its fit took from a pool has joined the list.
+    gone = survey.erased.among([*recipe.pool, *shipped_pool(recipe.preset.pool)]) - {
+        *recipe.mappings
+    }
 
+    def candidates(key: str, base_key: str) -> Iterator[Outcome]:
+        exact = sorted(cache.find(key), key=lambda found: not found[1].provenance.final)
+        yield from (Outcome(eraser, file, None) for file, eraser in exact)
+        if not survey.settings.refit:
+            for file, eraser in cache.find_with_other_loras(base_key, ERASED):
+                yield Outcome(eraser, file, None, other_loras=True)
 
-def _fit(
-    host: Host,
-    recipe: Recipe,
-    concepts: Sequence[Concept],
-    erased: Erased,
-    progress: Progress,
-) -> Iterator[Eraser]:
-    pool = candidates(recipe, erased)
-    meter = Meter(progress, len(pool) + len(concepts))
-
-    def embed(name: str) -> Tensor:
-        meter.advance()
-        return host.embed(host.quote(spellings(name)[0]))
-
-    neighbours = choose_neighbours(concepts, pool, recipe, embed)
-    return gloce.fit_gloce(host, recipe, list(zip(concepts, neighbours, strict=True)), progress)
+    for concept in listed:
+        for outcome in candidates(*keys.of(concept)):
+            made = outcome.eraser.provenance
+            if gone.isdisjoint([*made.anchors, *made.mappings]):
+                yield concept, outcome
+                break

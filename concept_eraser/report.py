@@ -1,39 +1,65 @@
-"""Says in plain words what a fit did, and shows it."""
+"""Says in plain words what a fit or a check found."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
-import torch
 from torch import Tensor
 
-from .concepts.lists import spellings
+from .check.checker import Subject
+from .check.verdict import ADVICE, SPILLS, UNCHECKED, UNKNOWN, WEAK, Figures, describe
+from .checking import Checked
 from .fitting import Fit, Outcome
 from .gated.bank import Applied, Bank
 from .gated.eraser import Eraser
 from .hosts.protocol import Host
-from .progress import Meter, Progress
-from .sampling import Sampler
+from .preview import compare
+from .progress import Progress
 
 _BARELY_OPEN = 0.01
-_PREVIEWED_CONCEPTS = 4
-_PREVIEW_STEPS = 20
+_FAULTS = {
+    WEAK: "Checked as weak, so the concept may still be drawn",
+    SPILLS: "Checked as spills, so other things may be damaged",
+    UNKNOWN: "Checked as unknown: the model that it was fitted on did not know the name",
+}
 
 
 def write_report(fit: Fit) -> str:
-    count = len(fit.outcomes)
-    listed, fitted = "; ".join(map(str, fit.outcomes)), fit.fresh
-    rows = sum(outcome.eraser.provenance.rows for outcome in fitted)
+    count, fitted = len(fit.outcomes), fit.fresh
+    rows = fit.shared_rows + sum(outcome.eraser.provenance.rows for outcome in fitted)
     seconds = sum(outcome.seconds or 0 for outcome in fitted)
+    cost = (
+        f"{len(fitted)} fitted and {count - len(fitted)} reused, by {fit.method}: {rows:,} "
+        f"denoiser rows in {seconds:.0f} s."
+    )
+    if fit.shared_rows:
+        cost += f" Later fits on this model reuse {fit.shared_rows:,} of those rows."
+    if fit.replay_seconds:
+        cost += f" Replays took {fit.replay_seconds:.1f} s of that time."
+    verdicts = [eraser.provenance.verdict for eraser in fit.erasers]
+    unchecked = "Unchecked: no picture was judged. Use Check Eraser, or the method auto."
     return "\n\n".join(
         [
-            f"{count} concept{'s' * (count != 1)} ({fit.recipe.kind}): {listed}",
+            f"{_concepts(count)} ({fit.recipe.kind}): {'; '.join(map(str, fit.outcomes))}",
             *map(_paragraph, fit.outcomes.values()),
             *fit.warnings,
-            f"{len(fitted)} fitted and {count - len(fitted)} reused, by gloce: {rows:,} denoiser "
-            f"rows in {seconds:.0f} s.",
-            "Unchecked: no picture was judged. Sample with and without the eraser to see what it "
-            "does.",
+            cost,
+            unchecked if UNCHECKED in verdicts else _tally(verdicts),
+        ]
+    )
+
+
+def write_check_report(checked: Sequence[Checked]) -> str:
+    def paragraph(one: Checked) -> str:
+        lines = _verdict(one.finding.verdict, one.finding.figures)
+        return _listing([one.concept.name, *lines, f"Cost: {one.rows:,} denoiser rows"])
+
+    return "\n\n".join(
+        [
+            f"{_concepts(len(checked))} checked: {'; '.join(str(one.concept) for one in checked)}",
+            *map(paragraph, checked),
+            _tally(one.finding.verdict for one in checked),
         ]
     )
 
@@ -48,9 +74,12 @@ def cautions(erasers: Sequence[Eraser], checkpoint: str) -> list[str]:
     notices = []
     if foreign := [e for e in erasers if e.provenance.checkpoint != checkpoint]:
         notices.append(
-            f"Fitted on another checkpoint, and unchecked on this one: {listed(foreign)}. Check "
-            "with Gate Heatmap on a prompt that names it, or refit with Fit Concept Eraser."
+            f"Fitted on another checkpoint, and unchecked on this one: {listed(foreign)}. Connect "
+            "this model to Check Eraser, or refit with Fit Concept Eraser."
         )
+    for verdict, fault in _FAULTS.items():
+        if poor := [eraser for eraser in erasers if eraser.provenance.verdict == verdict]:
+            notices.append(f"{fault}: {listed(poor)}. {ADVICE[verdict]}")
     if shut := [eraser for eraser in erasers if _barely_opens(eraser)]:
         notices.append(
             f"Unlikely to erase, since the gates barely opened when fitted: {listed(shut)}. "
@@ -61,39 +90,57 @@ def cautions(erasers: Sequence[Eraser], checkpoint: str) -> list[str]:
 
 def before_and_after(host: Host, fit: Fit, progress: Progress) -> list[Tensor]:
     """For the first newly fitted concepts, two latents each: without the erasers, and with."""
-    recipe = fit.recipe
-    fresh = [outcome.eraser for outcome in fit.fresh[:_PREVIEWED_CONCEPTS]]
-    if not fresh or not recipe.preset.shows_pictures:
-        return []
-    meter = Meter(progress)
-    sigmas = host.sigmas(min(recipe.preset.steps, _PREVIEW_STEPS))
-    unseen_seed = recipe.seed + 1
-    sampler = Sampler(host, recipe.size, sigmas, recipe.cfg, unseen_seed, meter.advance)
-    meter.total = sampler.rows(2 * len(fresh))
-    names = [host.quote(spellings(eraser.concept.name)[0]) for eraser in fresh]
-    prompts = [recipe.templates[0].replace("{}", name) for name in names]
-    bank = Bank(map(Applied, fit.erasers))
-    return list(torch.stack([sampler.sample(prompts), sampler.sample(prompts, bank)], dim=1))
+    fresh = [(outcome.eraser.concept, fit.recipe) for outcome in fit.fresh]
+    return compare(host, Subject(Bank(map(Applied, fit.erasers))), fresh, progress)
 
 
 def _paragraph(outcome: Outcome) -> str:
-    made = outcome.eraser.provenance
+    eraser, made = outcome.eraser, outcome.eraser.provenance
     action = "reused" if outcome.seconds is None else "saved as"
-    lines = [
-        f"{outcome.eraser.concept.name}: {action} {outcome.file}",
-        f"Replaced with: {'; '.join(made.mappings)}",
-        f"Told apart from: {'; '.join(made.anchors)}",
-    ]
+    lines = [f"{eraser.concept.name}: {action} {outcome.file}"]
+    if outcome.other_loras:
+        lines.append(
+            "It was fitted and checked with other LoRAs. Use Check Eraser to see that it holds "
+            "with these, or turn on refit in Eraser Fit Settings."
+        )
+    if made.verdict != UNCHECKED:
+        lines += _verdict(made.verdict, made.figures)
+    if len(made.tried) > 1:
+        lines.append(f"Tried: {'; '.join(made.tried)}")
+    lines.append(f"Replaced with: {'; '.join(made.mappings) or 'nothing'}")
+    lines.append(f"Told apart from: {'; '.join(made.anchors)}")
     if made.coverage is not None:
         lines.append(f"On a new picture of it, its gates opened on {made.coverage:.0%} of tokens.")
-    if _barely_opens(outcome.eraser):
+    if _barely_opens(eraser):
         lines.append(
             "WARNING: that is too little to expect an erasure. The model may not know this name, "
             "or draws it like the names above. Check the spelling; or, in Eraser Fit Settings, "
             "give a pool of look-alikes that the model knows, or a lower tau1."
         )
+    if outcome.seconds is not None:
+        lines.append(
+            f"Cost: {made.rows:,} denoiser rows in {outcome.seconds:.0f} s ({eraser.method})"
+        )
+    return _listing(lines)
+
+
+def _verdict(verdict: str, figures: Figures) -> list[str]:
+    advice = [f"What to try: {ADVICE[verdict]}"] if verdict in ADVICE else []
+    return [f"Verdict: {describe(verdict, figures)}", *advice]
+
+
+def _tally(verdicts: Iterable[str]) -> str:
+    return f"Verdicts: {', '.join(f'{n:,} {v}' for v, n in Counter(verdicts).most_common())}."
+
+
+def _concepts(count: int) -> str:
+    return f"{count} concept{'s' * (count != 1)}"
+
+
+def _listing(lines: Sequence[str]) -> str:
     return "\n- ".join(lines)  # A list as plain text and as Markdown, which the editor may show.
 
 
 def _barely_opens(eraser: Eraser) -> bool:
-    return eraser.provenance.coverage is not None and eraser.provenance.coverage < _BARELY_OPEN
+    made = eraser.provenance
+    return made.verdict == UNCHECKED and made.coverage is not None and made.coverage < _BARELY_OPEN

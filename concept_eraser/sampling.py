@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -26,6 +26,7 @@ class Sampler:
     seed: int
     on_rows: Callable[[int], None]
     """Told of the denoiser rows of each step. It may raise to cancel."""
+    negative: str = ""
 
     def rows(self, pictures: int) -> int:
         """What sampling costs. A row is one latent through the denoiser once."""
@@ -36,12 +37,17 @@ class Sampler:
         for start in range(0, len(prompts), _PICTURES_AT_ONCE):
             self.sample(prompts[start : start + _PICTURES_AT_ONCE], hook, first + start)
 
-    @torch.no_grad()
     def sample(self, prompts: Sequence[str], hook: Hook | None = None, first: int = 0) -> Tensor:
         """One latent for each prompt. Its noise depends on the seed and its number alone."""
-        encoded = {prompt: self.host.encode(prompt) for prompt in dict.fromkeys([*prompts, ""])}
-        positive, negative = [encoded[p] for p in prompts], [encoded[""]] * len(prompts)
-        noise = torch.stack([self._noise(first + i) for i in range(len(prompts))])
+        return self.denoise(prompts, self.noise(range(first, first + len(prompts))), hook)
+
+    def noise(self, numbers: Iterable[int]) -> Tensor:
+        return torch.stack([self._noise(number) for number in numbers])
+
+    @torch.no_grad()
+    def denoise(self, prompts: Sequence[str], noise: Tensor, hook: Hook | None = None) -> Tensor:
+        encoded = {p: self.host.encode(p) for p in dict.fromkeys([*prompts, self.negative])}
+        positive, negative = [encoded[p] for p in prompts], [encoded[self.negative]] * len(prompts)
         x = self.host.add_noise(torch.zeros_like(noise), noise, self.sigmas[0])
         with self.host.running(self.size, hook) as denoise:
             for sigma, following in pairwise(self.sigmas):

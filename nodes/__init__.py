@@ -6,6 +6,7 @@ from comfy_api.latest import ComfyExtension, io
 
 from ..concept_eraser.hosts.comfyui.services import register_folders
 from .apply import ApplyGatedEraser
+from .check import CheckEraser
 from .demo_model import LoadDemoModel
 from .fit import FitConceptEraser
 from .heatmap import GateHeatmap
@@ -14,7 +15,14 @@ from .settings import EraserFitSettings
 
 class ConceptEraserExtension(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [FitConceptEraser, EraserFitSettings, ApplyGatedEraser, GateHeatmap, LoadDemoModel]
+        return [
+            FitConceptEraser,
+            EraserFitSettings,
+            ApplyGatedEraser,
+            CheckEraser,
+            GateHeatmap,
+            LoadDemoModel,
+        ]
 
 
 async def comfy_entrypoint() -> ComfyExtension:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import torch
-from comfy_api.latest import io, ui
+from comfy_api.latest import io
 
 from ..concept_eraser.concepts.presets import KINDS
 from ..concept_eraser.concepts.settings import Settings
@@ -13,6 +12,7 @@ from ..concept_eraser.fitting import METHODS, fit_erasers
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.report import before_and_after, write_report
+from .previews import side_by_side
 from .sockets import CATEGORY, EraserSocket, SettingsSocket
 
 
@@ -45,7 +45,8 @@ class FitConceptEraser(io.ComfyNode):
                 io.Combo.Input(
                     "method",
                     options=list(METHODS),
-                    tooltip="gloce is the published method, and is what auto uses.",
+                    tooltip="auto fits, checks the result and retries if it is poor. paired is its "
+                    "cheap first fit, unchecked. gloce is the published method, unchecked.",
                 ),
                 SettingsSocket.Input(
                     "settings", optional=True, tooltip="From Eraser Fit Settings."
@@ -65,6 +66,7 @@ class FitConceptEraser(io.ComfyNode):
                 EraserSocket.Output(display_name="eraser", tooltip="For Apply Gated Eraser."),
                 io.String.Output(display_name="report", tooltip="Read it with Preview as Text."),
             ],
+            hidden=[io.Hidden.unique_id],
         )
 
     @classmethod
@@ -81,12 +83,12 @@ class FitConceptEraser(io.ComfyNode):
     ) -> io.NodeOutput:
         host, progress = ComfyHost(model, clip), services.progress_bar()
         size = tuple(latent["samples"].shape[-2:]) if latent else None
-        fit = fit_erasers(
-            host, services.library(), concepts, kind, method, settings, size, progress
-        )
+        with services.status_line(cls.hidden.unique_id) as status:
+            fit = fit_erasers(
+                host, services.library(), concepts, kind, method, settings, size, progress, status
+            )
         report = write_report(fit)
         shown: dict[str, Any] = {"report": [report]}
-        if vae is not None and (pairs := before_and_after(host, fit, progress)):
-            pictures = torch.stack([torch.cat(list(host.decode(p, vae)), dim=1) for p in pairs])
-            shown |= ui.PreviewImage(pictures, cls=cls).as_dict()
+        if vae is not None:
+            shown |= side_by_side(cls, host, before_and_after(host, fit, progress), vae)
         return io.NodeOutput(fit.erasers, report, ui=shown)

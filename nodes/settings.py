@@ -44,28 +44,32 @@ class EraserFitSettings(io.ComfyNode):
                 _text("replace_with", "What to draw in the concept's place.", multiline=False),
                 _text(
                     "surrogate",
-                    "A general term for such concepts, like 'famous artist'.",
+                    "For gloce: a general term for such concepts, like 'famous artist'.",
                     multiline=False,
                 ),
                 _text("example_prompts", "Your own prompts, one a line. No {} is needed."),
-                _whole("steps", "Sampling steps for each picture. 0 means 50."),
+                _whole(
+                    "steps",
+                    "Sampling steps for each picture. 0 means 4 for paired, 6 for the check and 50 "
+                    "for gloce.",
+                ),
                 _number("cfg", "Guidance while fitting. 0 means the model family's usual value."),
                 _whole("fit_seed", "Another number fits on other pictures."),
                 _number(
                     "tau1",
-                    "How far beyond the look-alikes a gate opens. Lower erases more and spares "
-                    "less. 0 means 2.5, or 1.5 for explicit.",
+                    "For gloce: how far beyond the look-alikes a gate opens. Lower erases more and "
+                    "spares less. 0 means 2.5, or 1.5 for explicit.",
                     optional=True,
                 ),
                 _number(
                     "eta",
-                    "How strongly the replacement is drawn. 0 means 1, or 5 for explicit.",
+                    "How strongly the replacement is drawn. 0 means 1, or for gloce on explicit 5.",
                     optional=True,
                 ),
                 _whole(
                     "pictures",
-                    "Pictures of each look-alike; the concept gets twice as many. 0 means 3 (8 for "
-                    "explicit), or one for each prompt above if that is more.",
+                    "For paired, pictures in all: 0 means 8. For gloce, pictures of each "
+                    "look-alike: 0 means 3 (8 for explicit), or one for each prompt above if more.",
                     optional=True,
                 ),
                 io.Boolean.Input(
@@ -74,6 +78,13 @@ class EraserFitSettings(io.ComfyNode):
                     optional=True,
                     tooltip="Also edit the negative prompt's pass, as the GLoCE paper does. It "
                     "cancels a negative prompt that names the concept.",
+                ),
+                io.Boolean.Input(
+                    "refit",
+                    default=False,
+                    optional=True,
+                    tooltip="Fit again when the LoRAs have changed, instead of reusing a file that "
+                    "passed its check with other LoRAs.",
                 ),
             ],
             outputs=[SettingsSocket.Output(display_name="settings", tooltip="For a Fit node.")],

@@ -289,7 +289,7 @@ def test_a_fit_that_a_full_disk_refused_is_saved_by_the_next_run(model, clip, li
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(EraserError, match="No space"):
         quick_fit(model, clip, library, progress=lambda *_: patch.setattr(os, "fsync", full))
-    assert list(library.home.iterdir()) == []
+    assert [path for path in library.home.rglob("*") if path.is_file()] == []
     sampled.clear()
     quick_fit(model, clip, library)
     assert (library.names(), sampled) == (["ada-lune.sd15.safetensors"], [])

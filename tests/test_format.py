@@ -134,7 +134,7 @@ def test_one_changed_bit_of_a_tensor_fails_the_checksum(path):
         (lambda t, r, m: r["erasers"][0].update(gate_rank=10**9), "'gate_rank'"),
         (lambda t, r, m: r["erasers"].clear(), "0 concepts"),
         (lambda t, r, m: r["model"].update(family="../x"), "family"),
-        (lambda t, r, m: m.update({"concept_eraser.format": "2"}), "version 2.*newer.*Update"),
+        (lambda t, r, m: m.update({"concept_eraser.format": "3"}), "version 3.*newer.*Update"),
         (lambda t, r, m: m.update({"concept_eraser.type": "sieve"}), "'sieve' file"),
         (lambda t, r, m: m.update(padding="x" * 2**20), "too large"),
     ],

@@ -35,8 +35,14 @@ CONTRACT = {
     "ConceptEraserSettings": (
         "Eraser Fit Settings",
         "templates pool keep replace_with surrogate example_prompts steps cfg fit_seed",
-        "tau1 eta pictures edit_negative",
+        "tau1 eta pictures edit_negative refit",
         "ERASER_SETTINGS",
+    ),
+    "ConceptEraserCheck": (
+        "Check Eraser",
+        "model clip concepts kind",
+        "settings latent vae original",
+        "STRING",
     ),
     "ConceptEraserDemoModel": ("Load Demo Model", "", "", "MODEL CLIP VAE"),
 }

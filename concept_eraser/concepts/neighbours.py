@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import combinations, islice
+from itertools import combinations, filterfalse, islice
 
 import torch
 from torch import Tensor
@@ -81,13 +81,21 @@ def choose_neighbours(
 
 
 def _first_others(concept: Concept, ranked: Sequence[str]) -> tuple[str, ...]:
-    """Passes over names that end in one of the concept's words, as a surname or noun does.
+    others = filterfalse(akin_to(concept), ranked)
+    return tuple(islice(others, _COUNT)) or tuple(ranked[:_COUNT])
+
+
+def akin_to(concept: Concept) -> Callable[[str], bool]:
+    """Tells the names that end in one of the concept's words, as a surname or noun does.
 
     With "Vincent van Gogh" as an anchor, the gate of "Van Gogh style" would never open.
     """
-    own = {_stem(word) for name in concept.names for word in _words(name)}
-    others = (name for name in ranked if _stem(_words(name)[-1]) not in own)
-    return tuple(islice(others, _COUNT)) or tuple(ranked[:_COUNT])
+    own = set().union(*map(stems, concept.names))
+    return lambda name: _stem(_words(name)[-1]) in own
+
+
+def stems(text: str) -> set[str]:
+    return set(map(_stem, _words(text)))
 
 
 def _words(name: str) -> list[str]:

@@ -32,6 +32,7 @@ class Settings:
     eta: float = 0.0
     pictures: int = 0
     edit_negative: bool = False
+    refit: bool = False
 
     def __post_init__(self) -> None:
         for name, limit in LIMITS.items():
@@ -52,8 +53,16 @@ class Settings:
         return parse_concepts(getattr(self, setting), f"the setting {setting}")
 
     def chosen(self) -> dict[str, Any]:
-        """The settings that differ from their defaults."""
-        return {name: value for name, value in asdict(self).items() if value}
+        """The settings that shape an eraser and differ from their defaults."""
+        return {name: value for name, value in asdict(self).items() if value and name != "refit"}
+
+    def own_templates(self, preset: Preset) -> list[str]:
+        """The user's templates, and their example prompts with the concept worked in."""
+        templates = _lines(self.templates, "templates")
+        for prompt in _lines(self.example_prompts, "example_prompts"):
+            worked_in = preset.example_template.replace("<prompt>", prompt.strip(", "))
+            templates.append(prompt if "{}" in prompt else worked_in)
+        return templates
 
 
 @dataclass(frozen=True)
@@ -78,10 +87,9 @@ class Recipe:
 
 def make_recipe(kind: str, settings: Settings, size: tuple[int, int], default_cfg: float) -> Recipe:
     preset = preset_for(kind)
-    templates = _lines(settings.templates, "templates") or [preset.template]
-    for prompt in _lines(settings.example_prompts, "example_prompts"):
-        worked_in = preset.example_template.replace("<prompt>", prompt.strip(", "))
-        templates.append(prompt if "{}" in prompt else worked_in)
+    templates = settings.own_templates(preset)
+    if not _lines(settings.templates, "templates"):
+        templates.insert(0, preset.template)
 
     def names(setting: str, default: str | None = None) -> tuple[str, ...]:
         given = tuple(name for concept in settings.concepts(setting) for name in concept.names)

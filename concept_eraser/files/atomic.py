@@ -1,4 +1,4 @@
-"""Creates a file whole or not at all, and never in place of another."""
+"""Creates a file whole or not at all, and in place of another only when told to."""
 
 from __future__ import annotations
 
@@ -23,9 +23,14 @@ def create(folder: Path, names: Iterable[str], data: bytes) -> Path:
     raise FileExistsError("a file of that name exists")
 
 
+def replace(path: Path, data: bytes) -> None:
+    with _written(path.parent, data) as partial:
+        partial.replace(path)
+
+
 def rehearse(folder: Path) -> None:
     """Raise the OSError that writing a small file here would."""
-    _sweep(folder)
+    sweep(folder)
     with _written(folder, bytes(4096)):
         pass
 
@@ -55,7 +60,7 @@ def _publish(partial: Path, path: Path) -> None:
         partial.rename(path)
 
 
-def _sweep(folder: Path) -> None:
+def sweep(folder: Path) -> None:
     """Remove what a killed process left behind."""
     for partial in folder.glob(_PARTIAL.format("*")):
         with suppress(OSError):

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from ..errors import EraserError
 from ..gated.eraser import Eraser
-from .format import load
+from . import atomic
+from .format import encode, load
 from .header import read_header
 from .library import Library
 
@@ -22,25 +23,29 @@ class FitCache:
     def __init__(self, library: Library) -> None:
         self.library = library
         self.warnings: list[str] = []
-        self._files: dict[str, list[tuple[str, Path]]] = defaultdict(list)
-        for name, path in replace(library, shipped=None).files().items():
+        self._paths = replace(library, shipped=None).files()
+        self._names: dict[object, list[str]] = defaultdict(list)
+        for name, path in self._paths.items():
             with suppress(EraserError):
-                self._files[read_header(path).get("key")].append((name, path))
+                header = read_header(path)
+                self._names[header.get("key")].append(name)
+                self._names[header.get("base_key"), header.get("verdict")].append(name)
 
     def find(self, key: str) -> Iterator[tuple[str, Eraser]]:
         """The sound files with this key, whatever they were renamed to, as name and eraser."""
         if eraser := _unsaved.get((self.library.home, key)):
             yield self.store(eraser), eraser
-        for name, path in self._files.get(key, []):
-            try:
-                eraser = load(path)[0]
-            except EraserError as error:
-                self.warnings.append(f"Not reused, and left as it is: {error}")
-            else:
-                if eraser.provenance.key == key:
-                    yield name, eraser
+        yield from (found for found in self._load(key) if found[1].provenance.key == key)
 
-    def store(self, eraser: Eraser) -> str:
+    def find_with_other_loras(self, base_key: str, verdict: str) -> Iterator[tuple[str, Eraser]]:
+        for name, eraser in self._load((base_key, verdict)):
+            if (eraser.provenance.base_key, eraser.provenance.verdict) == (base_key, verdict):
+                yield name, eraser
+
+    def store(self, eraser: Eraser, provisional: str | None = None) -> str:
+        """`provisional` names the file of this same fit's first try, which it takes over."""
+        if provisional and self._finish(provisional, eraser):
+            return provisional
         slot = (self.library.home, eraser.provenance.key)
         try:
             name = self.library.save(eraser)
@@ -49,4 +54,21 @@ class FitCache:
                 _unsaved[slot] = eraser
             raise
         _unsaved.pop(slot, None)
+        self._paths[name] = self.library.home / name
         return name
+
+    def _finish(self, name: str, eraser: Eraser) -> bool:
+        with suppress(EraserError, OSError):
+            there = load(self._paths[name])[0].provenance
+            if there.key == eraser.provenance.key and not there.final:
+                atomic.replace(self._paths[name], encode([eraser]))
+                return True
+        return False
+
+    def _load(self, wanted: object) -> Iterator[tuple[str, Eraser]]:
+        for name in self._names.get(wanted, []):
+            try:
+                yield name, load(self._paths[name])[0]
+            except EraserError as error:
+                if (warning := f"Not reused, and left as it is: {error}") not in self.warnings:
+                    self.warnings.append(warning)

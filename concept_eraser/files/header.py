@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..errors import EraserError
 
-VERSION = 1
+VERSION = 2
 PREFIX = "concept_eraser."
 MAX_FILE_BYTES = 8 * 2**30
 MAX_HEADER_BYTES = 2**20

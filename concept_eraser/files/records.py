@@ -14,26 +14,31 @@ from ..gated.eraser import Eraser, Provenance
 from ..hosts.families import Architecture
 
 MAX_RANK = 256
+_OPTIONAL: dict[str, Any] = {"figures": {}, "tried": [], "final": True, "base_key": ""}
 
 T = TypeVar("T")
 
 
 class Record(NamedTuple):
     eraser: Eraser
-    """Without its layers."""
+    """Without its layers and text gate."""
     gate_rank: int
+    """The rows of a subspace gate's basis, or of a text gate's directions."""
     edit_rank: int
+    paired: bool
+    text_required: bool
 
 
 def encode_records(erasers: Sequence[Eraser]) -> bytes:
     def record(eraser: Eraser) -> dict[str, Any]:
-        edit = next(iter(eraser.layers.values()))
+        edit, text = next(iter(eraser.layers.values())), eraser.text_gate
         return {
             "names": eraser.concept.names,
             "kind": eraser.kind,
             "method": eraser.method,
-            "gate": "subspace",
-            "gate_rank": len(edit.basis),
+            "gate": "linear" if text else "subspace",
+            "gate_rank": len(text.directions if text else edit.basis),
+            **({"text_required": text.required} if text else {}),
             "edit_rank": len(edit.down),
             "start": None if math.isinf(eraser.start) else eraser.start,
             "edit_negative": eraser.edit_negative,
@@ -72,10 +77,13 @@ def _record(entry: Any, architecture: Architecture) -> Record:
         for name in names
     ):
         raise ValueError("a concept's names are missing, too long or not text")
-    if _field(entry, "gate", str) != "subspace":
+    if (gate := _field(entry, "gate", str)) not in ("subspace", "linear"):
         raise ValueError("it has an unknown kind of gate")
     start = _number(entry, "start")
-    made = _field(entry, "provenance", dict)
+    made = _OPTIONAL | _field(entry, "provenance", dict)
+    figures = _field(made, "figures", dict)
+    if not all(type(value) in (int, float) and abs(value) < 1e30 for value in figures.values()):
+        raise _invalid("figures")
     eraser = Eraser(
         Concept(names),
         _field(entry, "kind", str),
@@ -95,13 +103,17 @@ def _record(entry: Any, architecture: Architecture) -> Record:
             rows=_field(made, "rows", int),
             coverage=_number(made, "coverage"),
             verdict=_field(made, "verdict", str),
+            figures=figures,
+            tried=_items(made, "tried", str),
+            final=_field(made, "final", bool),
+            base_key=_field(made, "base_key", str),
         ),
     )
     if eraser.start == 0:
         raise ValueError("an eraser's window never starts")
-    return Record(
-        eraser, _count(entry, "gate_rank", MAX_RANK), _count(entry, "edit_rank", MAX_RANK)
-    )
+    ranks = _count(entry, "gate_rank", MAX_RANK), _count(entry, "edit_rank", MAX_RANK)
+    paired = gate == "linear"
+    return Record(eraser, *ranks, paired, paired and _field(entry, "text_required", bool))
 
 
 def _invalid(name: str) -> ValueError:

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import math
+import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 from ..errors import EraserError
 from ..hosts.protocol import Chunk, Site
-from .closed_form import EPSILON
-from .eraser import Eraser, LayerEdit
+from .competing import CompetingStack
+from .eraser import Eraser
 from .precision import full_precision
+from .summed import SummedStack, TextStack
 
-_MAX_SCORES = 2**26
+_MAX_SCORES = 2**24
 """Tokens are taken in slices once tokens x concepts x gate rank would pass this."""
 _ROUNDING = 1 + 1e-5
 """A step at the window's very edge is inside it, however its noise level was rounded."""
+_SELECTIONS_KEPT = 8
+
+Evoked = tuple[frozenset[int], ...]
+"""For each row, the paired erasers whose text gates are open."""
 
 
 class Applied(NamedTuple):
@@ -40,137 +45,165 @@ Observer = Callable[[Site, Chunk, Gates], None]
 
 
 class Bank:
-    """A `Hook` that edits each token with the one eraser whose gate is highest there.
+    """A `Hook`. GLoCE's erasers compete for each token, and paired ones add to the result.
 
     The order in which erasers are given makes no difference, not even to rounding.
     """
 
     def __init__(self, applied: Iterable[Applied]) -> None:
         self.members = _canonical(applied)
-        self._positive = _Group(self.members)
-        self._negative = _Group([m for m in self.members if m.eraser.edit_negative])
+        gloce = [member for member in self.members if member.eraser.text_gate is None]
+        self._paired = _Summed(self.members[len(gloce) :], first=len(gloce))
+        self._positive = _Competing(gloce)
+        self._negative = _Competing([m for m in gloce if m.eraser.edit_negative])
 
     def waiting(self, noise_level: float) -> Sequence[Applied]:
         """The members whose window has not begun at this noise level."""
-        return self.members[self._positive.active(noise_level) :]
+        return [m for m in self.members if noise_level > m.eraser.start * _ROUNDING]
+
+    def may_edit(self, text: Tensor) -> bool:
+        """False if a prompt with these text tokens, [length, width], cannot be changed at all."""
+        return bool(self._positive.members or self._paired.always or self.evoked(text))
+
+    def evoked(self, text: Tensor) -> list[Eraser]:
+        """The paired erasers whose text gates these text tokens open."""
+        paired = self._paired
+        opened = paired.read(text[None])[0] if paired.members else ()
+        return [paired.members[index].eraser for index in sorted(opened)]
 
     def __call__(self, tokens: Tensor, site: Site, observer: Observer | None = None) -> Tensor:
         parts, changed = list(tokens.chunk(len(site.chunks))), False
+        evoked, rows = self._paired.evoked(site, len(tokens)), len(parts[0])
         for index, (part, chunk) in enumerate(zip(parts, site.chunks, strict=True)):
-            group = self._positive if chunk.conditional else self._negative
-            if result := group.edit(part, site):
-                parts[index], gates = result
-                changed = True
-                if observer and chunk.conditional:
-                    observer(site, chunk, gates)
+            competing = self._positive if chunk.conditional else self._negative
+            active = competing.active(site.noise_level)
+            own = evoked[index * rows : (index + 1) * rows]
+            selection = self._paired.select(own, chunk.conditional, site.noise_level)
+            watched = observer is not None and chunk.conditional
+            gates = []
+            if active or selection:
+                with full_precision(part) as x:
+                    edited = x
+                    if active:
+                        edited, highest = competing.edit(x, site.layer, active)
+                        gates.append(highest)
+                    if selection:
+                        edited, each = selection.stack(site.layer, x).add_to(edited, x)
+                        gates += [selection.highest(each)] if watched else []
+                parts[index], changed = edited.to(tokens.dtype), True
+            if observer and watched and (gates or self._paired.members):
+                observer(site, chunk, _highest(gates, part))
         return _joined(parts) if changed else tokens
 
 
-class _Stack(NamedTuple):
-    """One layer's K edits, with lower ranks padded by zeros, which change nothing.
-
-    Everything is measured from `centre`. Tokens have a large common part, and taking it off first
-    keeps the expanded form of |x - origin|^2 accurate.
-    """
-
-    centre: Tensor  # [D]
-    origins: Tensor  # [U, D]: the distinct origins, times -2. Erasers of one kind share theirs.
-    origin_norms: Tensor  # [U]
-    origin_of: Tensor  # [K]
-    basis: Tensor  # [K * gate rank, D]
-    basis_offset: Tensor  # [K * gate rank]
-    slope: Tensor  # [K]
-    intercept: Tensor  # [K]
-    strength: Tensor  # [K]
-    factors: Tensor  # [K, 2 * edit rank + 1, D]: down, up and bias
-
-    @classmethod
-    def of(cls, edits: Sequence[LayerEdit], strengths: Sequence[float]) -> _Stack:
-        basis, origin, threshold, slope, down, up, bias = (
-            pad_sequence(list(part), batch_first=True) if part[0].ndim == 2 else torch.stack(part)
-            for part in zip(*edits, strict=True)
-        )
-        origins, origin_of = origin.unique(dim=0, return_inverse=True)
-        centre = origins.mean(0)
-        origins = origins - centre
-        return cls(
-            centre=centre,
-            origins=-2 * origins,
-            origin_norms=origins.square().sum(1),
-            origin_of=origin_of,
-            basis=basis.flatten(0, 1),
-            basis_offset=(basis @ (centre - origin)[..., None]).flatten(),
-            slope=slope,
-            intercept=-slope * threshold,
-            strength=torch.tensor(strengths, dtype=slope.dtype),
-            factors=torch.cat([down, up, bias[:, None] + (down @ centre)[:, None] @ up], dim=1),
-        )
-
-    def like(self, x: Tensor) -> _Stack:
-        return _Stack(*(t.to(x) if t.is_floating_point() else t.to(x.device) for t in self))
-
-    def first(self, count: int) -> _Stack:
-        """Views of the first erasers' tensors."""
-        rows = count * len(self.basis) // len(self.slope)
-        return _Stack(
-            *(self.centre, self.origins, self.origin_norms, self.origin_of[:count]),
-            *(self.basis[:rows], self.basis_offset[:rows], self.slope[:count]),
-            *(self.intercept[:count], self.strength[:count], self.factors[:count]),
-        )
-
-    def edit(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Edited [T, D] tokens, with each one's gate and winner."""
-        centred = x - self.centre
-        inside = functional.linear(centred, self.basis, self.basis_offset).square_()
-        if len(self.basis) > len(self.slope):
-            inside = inside.unflatten(1, (len(self.slope), -1)).sum(2)
-        distance = centred.square().sum(1, keepdim=True)
-        if len(self.origins) > 1:
-            distance = functional.linear(centred, self.origins, self.origin_norms).add_(distance)
-            distance = distance.clamp_min_(0).index_select(1, self.origin_of)
-        # A score is at most 1. Rounding could make it more, right beside an origin.
-        score = inside.div_(distance.add_(EPSILON)).clamp_max_(1)
-        # Gates are compared before the sigmoid, which saturates.
-        logit, winner = torch.addcmul(self.intercept, score, self.slope).max(1)
-        gate = logit.sigmoid_()
-
-        rank = self.factors.shape[1] // 2
-        down, up, bias = self.factors.index_select(0, winner).split([rank, rank, 1], dim=1)
-        mapped = torch.baddbmm(bias, centred[:, None] @ down.mT, up)[:, 0]
-        return x.lerp(mapped, (gate * self.strength[winner])[:, None]), gate, winner
-
-
-class _Group:
+class _Competing:
     """Erasers sorted by when they start, so that those in their window are always the first few."""
 
     def __init__(self, members: Sequence[Applied]) -> None:
-        self._members = members
+        self.members = members
         self._negated_starts = [-m.eraser.start * _ROUNDING for m in members]
-        self._stacks: dict[tuple[str, torch.device, torch.dtype, int], _Stack] = {}
+        self._stacks: dict[tuple[str, torch.device, torch.dtype, int], CompetingStack] = {}
 
     def active(self, noise_level: float) -> int:
         return bisect_right(self._negated_starts, -noise_level)
 
-    def edit(self, tokens: Tensor, site: Site) -> tuple[Tensor, Gates] | None:
-        active = self.active(site.noise_level)
-        if not active:
-            return None
-        with full_precision(tokens) as x:
-            stack = self._stack(site.layer, x, active)
-            slices = x.flatten(0, 1).split(max(1, _MAX_SCORES // len(stack.basis)))
-            edited, gate, winner = map(_joined, zip(*map(stack.edit, slices), strict=True))
-        shape = tokens.shape[:2]
-        return edited.to(tokens.dtype).view_as(tokens), Gates(gate.view(shape), winner.view(shape))
+    def edit(self, x: Tensor, layer: str, active: int) -> tuple[Tensor, Gates]:
+        stack = self._stack(layer, x, active)
+        slices = x.flatten(0, 1).split(max(1, _MAX_SCORES // len(stack.basis)))
+        edited, gate, winner = map(_joined, zip(*map(stack.edit, slices), strict=True))
+        return edited.view_as(x), Gates(gate.view(x.shape[:2]), winner.view(x.shape[:2]))
 
-    def _stack(self, layer: str, x: Tensor, active: int) -> _Stack:
+    def _stack(self, layer: str, x: Tensor, active: int) -> CompetingStack:
         key = (layer, x.device, x.dtype, active)
         if key not in self._stacks:
-            if active < len(self._members):
-                self._stacks[key] = self._stack(layer, x, len(self._members)).first(active)
+            if active < len(self.members):
+                self._stacks[key] = self._stack(layer, x, len(self.members)).first(active)
             else:
-                edits = [m.eraser.layers[layer] for m in self._members]
-                self._stacks[key] = _Stack.of(edits, [m.strength for m in self._members]).like(x)
+                edits = [m.eraser.layers[layer] for m in self.members]
+                strengths = [m.strength for m in self.members]
+                self._stacks[key] = CompetingStack.of(edits, strengths).like(x)
         return self._stacks[key]
+
+
+class _Selection:
+    """The paired erasers that act on some rows. Only their tensors go to the device."""
+
+    def __init__(self, members: dict[int, Applied], evoked: Evoked, first: int) -> None:
+        self._members = list(members.values())
+        self._numbers = torch.tensor(list(members)) + first
+        self._evoked = torch.tensor([[index in row for index in members] for row in evoked])
+        self._required = torch.tensor([_needs_text(m) for m in self._members])
+        self._stacks: dict[tuple[str, torch.device, torch.dtype], SummedStack] = {}
+
+    def stack(self, layer: str, x: Tensor) -> SummedStack:
+        key = (layer, x.device, x.dtype)
+        if key not in self._stacks:
+            edits = [m.eraser.layers[layer] for m in self._members]
+            strengths = [m.strength for m in self._members]
+            self._stacks[key] = SummedStack.of(edits, strengths, self._evoked, self._required, x)
+        return self._stacks[key]
+
+    def highest(self, gates: Tensor) -> Gates:
+        value, winner = gates.max(2)
+        return Gates(value, self._numbers.to(winner.device)[winner])
+
+
+class _Summed:
+    """Reads each conditioning once, and keeps the selections of the last few."""
+
+    def __init__(self, members: Sequence[Applied], first: int) -> None:
+        self.members = members
+        self.always = frozenset(i for i, m in enumerate(members) if not _needs_text(m))
+        self._texts: dict[torch.device, TextStack] = {}
+        self._last: tuple[Callable[[], Any], Evoked] = (lambda: None, ())
+
+        @lru_cache(_SELECTIONS_KEPT)
+        def selection(chosen: frozenset[int], evoked: Evoked) -> _Selection:
+            return _Selection({index: members[index] for index in sorted(chosen)}, evoked, first)
+
+        self._selection = selection
+
+    def read(self, text: Tensor) -> Evoked:
+        if text.device not in self._texts:
+            gates = [gate for m in self.members if (gate := m.eraser.text_gate)]
+            self._texts[text.device] = TextStack.of(gates, text.device)
+        with full_precision(text) as z:
+            return self._texts[text.device].evoked(z.float())
+
+    def evoked(self, site: Site, rows: int) -> Evoked:
+        if not self.members:
+            return ()
+        if site.text is None:
+            raise EraserError(
+                f"The eraser could not read the prompt at {site.layer}, because another node drops "
+                "its patch. Bypass that node, or fit the concept with the method gloce."
+            )
+        known, evoked = self._last
+        if known() is not site.text:
+            evoked = self.read(site.text)
+            self._last = weakref.ref(site.text), evoked
+        # Regional prompting has more rows of text than of picture, and any may reach any.
+        return evoked if len(evoked) == rows else (frozenset[int]().union(*evoked),) * rows
+
+    def select(self, evoked: Evoked, conditional: bool, noise_level: float) -> _Selection | None:
+        def acts(index: int) -> bool:
+            eraser = self.members[index].eraser
+            return (conditional or eraser.edit_negative) and noise_level <= eraser.start * _ROUNDING
+
+        chosen = frozenset(filter(acts, self.always.union(*evoked)))
+        return self._selection(chosen, evoked) if chosen else None
+
+
+def _needs_text(member: Applied) -> bool:
+    return member.eraser.text_gate is not None and member.eraser.text_gate.required
+
+
+def _highest(gates: Sequence[Gates], tokens: Tensor) -> Gates:
+    if not gates:
+        shut = torch.zeros(tokens.shape[:2], device=tokens.device)
+        return Gates(shut, shut.long())
+    first, last = gates[0], gates[-1]
+    return Gates(*(a.where(first.value >= last.value, b) for a, b in zip(first, last, strict=True)))
 
 
 def _joined(parts: Sequence[Tensor]) -> Tensor:
@@ -178,11 +211,11 @@ def _joined(parts: Sequence[Tensor]) -> Tensor:
 
 
 def _canonical(applied: Iterable[Applied]) -> tuple[Applied, ...]:
-    """Sorted, without those at strength 0. An eraser given twice keeps its higher strength."""
+    """GLoCE's first, none at strength 0. An eraser given twice keeps its higher strength."""
 
-    def order(eraser: Eraser) -> tuple[float, tuple[str, ...], str, str, bool]:
-        made = eraser.provenance
-        return -eraser.start, eraser.concept.names, made.key, made.created, eraser.edit_negative
+    def order(eraser: Eraser) -> tuple[Any, ...]:
+        made, place = eraser.provenance, (eraser.text_gate is not None, -eraser.start)
+        return place, eraser.concept.names, made.key, made.created, eraser.edit_negative
 
     members: list[Applied] = []
     for member in sorted(applied, key=lambda m: (order(m.eraser), -m.strength)):

@@ -14,14 +14,14 @@ from torch import Tensor
 from ..concepts.lists import Concept, spellings
 from ..concepts.neighbours import Neighbours
 from ..concepts.settings import Recipe
-from ..errors import EraserError
+from ..files.shared import Shared, Tensors, unshared
 from ..hosts.protocol import Host, Site
-from ..progress import Meter, Progress
+from ..progress import Meter, Progress, no_progress
 from ..sampling import Sampler
 from . import closed_form
 from .closed_form import Subspace
 from .eraser import Eraser, LayerEdit, Provenance
-from .statistics import Moments, accumulate, with_poolings
+from .statistics import Moments, accumulate, not_finite, unseen_layers, with_poolings
 
 VERSION = 1
 """Part of the cache key: raise it when the same inputs would give another eraser."""
@@ -45,14 +45,24 @@ class _Draft:
 
 
 def fit_gloce(
-    host: Host, recipe: Recipe, concepts: Sequence[tuple[Concept, Neighbours]], progress: Progress
+    host: Host,
+    recipe: Recipe,
+    concepts: Sequence[tuple[Concept, Neighbours]],
+    progress: Progress,
+    shared: Shared = unshared,
 ) -> Iterator[Eraser]:
     """Yields each concept's eraser as soon as it is finished, not always in the order given."""
     groups = _group([_Draft(concept, neighbours) for concept, neighbours in concepts])
-    fitter = _Fitter(host, recipe, Meter(progress))
+    fitter = _Fitter(host, recipe, Meter(progress), shared)
     fitter.meter.total = fitter.planned_rows(groups)
     while groups:
         yield from fitter.fit(groups.pop(0))
+    progress(fitter.meter.done, fitter.meter.done)  # Stored statistics cost less than planned.
+
+
+def planned_rows(host: Host, recipe: Recipe, concepts: Sequence[tuple[Concept, Neighbours]]) -> int:
+    groups = _group([_Draft(concept, neighbours) for concept, neighbours in concepts])
+    return _Fitter(host, recipe, Meter(no_progress), unshared).planned_rows(groups)
 
 
 def _group(drafts: list[_Draft]) -> list[list[_Draft]]:
@@ -73,7 +83,8 @@ def _group(drafts: list[_Draft]) -> list[list[_Draft]]:
 class _Fitter:
     """Holds what the concepts of one list have in common: the surrogate and the mappings."""
 
-    def __init__(self, host: Host, recipe: Recipe, meter: Meter) -> None:
+    def __init__(self, host: Host, recipe: Recipe, meter: Meter, shared: Shared) -> None:
+        self.shared = shared
         self.host, self.recipe, self.preset, self.meter = host, recipe, recipe.preset, meter
         sigmas = host.sigmas(self.preset.steps)
         levels = [host.noise_level(sigma) for sigma in sigmas[:-1]]
@@ -84,7 +95,7 @@ class _Fitter:
         )
         self.mapping_moments = lru_cache(_MAPPINGS_KEPT)(lambda name: self.moments([name]))
         self.mapping = lru_cache(_LARGEST_GROUP)(self.mapping_subspaces)
-        self.surrogate: ByLayer = {}
+        self.surrogate: Tensors = {}
         self.rows_reported = 0
 
     def planned_rows(self, groups: Sequence[Sequence[_Draft]]) -> int:
@@ -109,29 +120,52 @@ class _Fitter:
 
     def solve(self, draft: _Draft) -> None:
         """The projection and the gate's subspace, at every layer."""
-        self.surrogate = self.surrogate or self.moments(self.recipe.surrogates, covariance=False)
+        self.surrogate = self.surrogate or self.surrogate_means()
         mapping = self.mapping(draft.neighbours.mappings)
         target = self.stream(self.target_prompts(draft.concept))
         # Each further name may lead somewhere of its own, so it gets its own axes in the gate.
         gate_rank = self.preset.gate_rank * len(draft.concept.names)
         for layer, moments in target.items():
             erased = closed_form.principal_subspace(moments, self.preset.target_rank)
-            origin = self.surrogate[layer].mean
+            origin = self.surrogate[layer]
             draft.projections[layer] = closed_form.projection(
                 erased, mapping[layer], self.preset.eta
             )
             draft.gates[layer] = closed_form.gate_subspace(moments, origin, gate_rank)
             self.meter.advance(0)
 
+    def surrogate_means(self) -> Tensors:
+        names = self.recipe.surrogates
+
+        def compute() -> Tensors:
+            return {layer: m.mean for layer, m in self.moments(names, covariance=False).items()}
+
+        return self.stored("means", names, compute)
+
     def mapping_subspaces(self, names: tuple[str, ...]) -> dict[str, Subspace]:
-        merged: ByLayer = {}
-        for name in names:
-            for layer, moments in self.mapping_moments(name).items():
-                accumulate(merged, layer, moments)
+        rank = self.preset.mapping_rank
+
+        def compute() -> Tensors:
+            merged: ByLayer = {}
+            for name in names:
+                for layer, moments in self.mapping_moments(name).items():
+                    accumulate(merged, layer, moments)
+            return {
+                f"{layer}.{part}": tensor
+                for layer, moments in merged.items()
+                for part, tensor in closed_form.principal_subspace(moments, rank)._asdict().items()
+            }
+
+        parts = self.stored(["subspaces", rank], names, compute)
         return {
-            layer: closed_form.principal_subspace(moments, self.preset.mapping_rank)
-            for layer, moments in merged.items()
+            layer: Subspace(*(parts[f"{layer}.{part}"] for part in Subspace._fields))
+            for layer in self.host.architecture.layers
         }
+
+    def stored(self, what: object, names: Sequence[str], compute: Callable[[], Tensors]) -> Tensors:
+        sampler = self.sampler
+        how = [sampler.size, sampler.sigmas, sampler.cfg, sampler.seed, self.highest_level]
+        return self.shared(["gloce", VERSION, what, how], self.prompts(names), compute)
 
     def score(self, name: str, drafts: Sequence[_Draft]) -> None:
         def record(tokens: Tensor, site: Site) -> None:
@@ -231,10 +265,7 @@ class _Fitter:
 
         self.sampler.observe(prompts, hook, first)
         if unseen:
-            raise EraserError(
-                f"The fit could not see {len(unseen)} of the model's layers, such as "
-                f"{min(unseen)}. Another node replaces or skips them: fit without that node."
-            )
+            raise unseen_layers(unseen)
 
 
 def _steps_within(levels: Sequence[float], window: tuple[float, float]) -> tuple[int, int]:
@@ -250,7 +281,4 @@ def _steps_within(levels: Sequence[float], window: tuple[float, float]) -> tuple
 def _require_finite(moments: ByLayer) -> None:
     for layer, one in moments.items():
         if not one.finite:
-            raise EraserError(
-                f"The model gave NaN or infinite values at {layer}, so this concept was not saved. "
-                "Check that it draws pictures; if not, lower LoRA strengths or run it in fp32."
-            )
+            raise not_finite(layer)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..errors import EraserError
 from .precision import full_precision
 
 
@@ -70,3 +72,17 @@ def with_poolings(tokens: Tensor, grid: tuple[int, int], levels: int = 3) -> Ten
         while len(maps) <= levels and min(maps[-1].shape[2:]) >= 2:
             maps.append(functional.avg_pool2d(maps[-1], 2))
         return torch.cat([level.movedim(1, 3).flatten(0, 2) for level in maps])
+
+
+def unseen_layers(layers: Collection[str]) -> EraserError:
+    return EraserError(
+        f"The fit could not see {len(layers)} of the model's layers, such as {min(layers)}. "
+        "Another node replaces or skips them: fit without that node."
+    )
+
+
+def not_finite(layer: str) -> EraserError:
+    return EraserError(
+        f"The model gave NaN or infinite values at {layer}, so this concept was not saved. "
+        "Check that it draws pictures; if not, lower LoRA strengths or run it in fp32."
+    )

@@ -34,7 +34,7 @@ class Chunk(NamedTuple):
 
 
 class Site(NamedTuple):
-    """Where and when a layer's image tokens were computed. Nothing in it lives on a device."""
+    """Where and when a layer's image tokens were computed, and from what."""
 
     layer: str
     grid: tuple[int, int]
@@ -42,6 +42,10 @@ class Site(NamedTuple):
     noise_level: float
     """The noise-to-signal ratio, which means the same under every kind of schedule."""
     chunks: tuple[Chunk, ...]
+    queries: Tensor | None = None
+    """The layer's image input, [rows, tokens, width]."""
+    text: Tensor | None = None
+    """The text that it attended to, [rows, length, width]: one object while it does not change."""
 
 
 Hook = Callable[[Tensor, Site], Tensor]
@@ -58,6 +62,8 @@ class Fingerprint:
     """The prediction type and noise schedule."""
     patches: str
     """LoRAs and whatever else was applied to either."""
+    besides_loras: str = ""
+    """The same, without patches of the weights."""
 
 
 class Host(Protocol):
@@ -78,10 +84,19 @@ class Host(Protocol):
     def quote(self, name: str) -> str:
         """A name as a prompt must spell it for no part of it to be read as syntax."""
 
+    def weighted(self, phrase: str, weight: float) -> str:
+        """A quoted phrase with more or less emphasis, in the host's prompt syntax."""
+
     def identify(self, prompt: str) -> str:
         """A digest of the prompt's tokens, learned embeddings included. It runs no network."""
 
     def encode(self, prompt: str) -> Conditioning: ...
+
+    def text_tokens(self, encoded: Conditioning) -> Tensor:
+        """What the layers attend to for this prompt, [length, width]."""
+
+    def end_of(self, prompt: str) -> int:
+        """The place in `text_tokens` after the prompt's last word. It runs no network."""
 
     def embed(self, prompt: str) -> Tensor:
         """One vector, such that the cosine of two says how alike the prompts are."""
@@ -102,3 +117,9 @@ class Denoiser(Protocol):
         self, x: Tensor, sigma: float, prompts: Sequence[Conditioning], conditional: bool
     ) -> Tensor:
         """The clean latents predicted for `x`, one prompt a row, in batches that fit in memory."""
+
+    def replay(self, layer: str, queries: Tensor, prompts: Sequence[Conditioning]) -> Tensor:
+        """What one layer alone gives for a `Site`'s queries under other prompts, one a row.
+
+        The result stays on the model's device.
+        """

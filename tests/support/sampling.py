@@ -42,7 +42,7 @@ def count_showing(concept, latents):
 
 def quick_fit(model, clip, library, concepts="Ada Lune", kind="style", settings=None, **options):
     chosen = Settings(**QUICK | (settings or {}))
-    options = {"settings": chosen, "size": (8, 8)} | options
+    options = {"settings": chosen, "size": (8, 8), "method": "gloce"} | options
     return fit_erasers(ComfyHost(model, clip), library, concepts, kind, **options)
 
 

@@ -18,7 +18,15 @@ from ...errors import EraserError
 from ...gated.bank import Applied, Bank, Observer
 from ...gated.eraser import Eraser
 from ..protocol import Area, Chunk
-from .layers import PATCH_POINT, Layers, Options, noise_level
+from .layers import (
+    INPUT_POINT,
+    PATCH_POINT,
+    Layers,
+    Options,
+    noise_level,
+    note_inputs,
+    note_inputs_last,
+)
 
 _KEY = "concept_eraser"
 _RUN, _CALL = f"{_KEY}_run", f"{_KEY}_call"
@@ -44,8 +52,8 @@ def without_erasers(model: Any) -> Any:
     for kind in (WrappersMP.SAMPLER_SAMPLE, WrappersMP.APPLY_MODEL):
         clone.remove_wrappers_with_key(kind, _KEY)
     patches = clone.model_options["transformer_options"].get("patches", {})
-    if PATCH_POINT in patches:
-        patches[PATCH_POINT] = [p for p in patches[PATCH_POINT] if not hasattr(p, _KEY)]
+    for point in {INPUT_POINT, PATCH_POINT}.intersection(patches):
+        patches[point] = [p for p in patches[point] if not (hasattr(p, _KEY) or p is note_inputs)]
     return clone
 
 
@@ -66,6 +74,7 @@ def with_bank(model: Any, bank: Bank, observer: Observer | None = None) -> Any:
 
     setattr(patch, _KEY, True)
     clone.set_model_attn2_output_patch(patch)
+    note_inputs_last(clone.model_options["transformer_options"])
     clone.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, _KEY, partial(_guard_run, layers, bank))
     clone.add_wrapper_with_key(WrappersMP.APPLY_MODEL, _KEY, _describe_call)
     return clone
@@ -112,6 +121,7 @@ def _guard_run(
     noise = kw["noise"] if "noise" in kw else rest[1]
     run = _Run(tuple(noise.shape[-2:]), by_id(False), by_id(True), "middle" in guider.conds, set())
     extra_args["model_options"]["transformer_options"][_RUN] = run
+    note_inputs_last(extra_args["model_options"]["transformer_options"])
     samples = executor(guider, sigmas, extra_args, *rest, **kw)
     missed = [name for name in layers.architecture.layers if name not in run.reached]
     if missed and len(sigmas) > 1:

@@ -23,11 +23,12 @@ from ..fingerprint import digest
 from ..protocol import Chunk, Conditioning, Denoiser, Fingerprint, Hook
 from . import identity
 from .apply import without_erasers
-from .layers import PATCH_POINT, Layers, Options, noise_level
+from .layers import PATCH_POINT, Layers, Options, noise_level, note_inputs_last
 
 _CALL = "concept_eraser_fit"
 _CLIP_END = 49407
 _SD2_V_LATENT_SIZE = 96
+_REPLAYS_AT_ONCE = 32
 _MEMORY_MARGIN = 1.5
 """ComfyUI's own allowance over its estimate of what a batch needs."""
 
@@ -64,6 +65,9 @@ class ComfyHost:
         # The tokenizer finds an embedding only between spaces.
         return f" {quoted} " if name.startswith(EMBEDDING_PREFIX) else quoted
 
+    def weighted(self, phrase: str, weight: float) -> str:
+        return f"({phrase}:{weight})"
+
     def identify(self, prompt: str) -> str:
         tokens = self._clip.tokenize(prompt)
         if prompt.strip().startswith(EMBEDDING_PREFIX):
@@ -85,12 +89,18 @@ class ComfyHost:
     def encode(self, prompt: str) -> Conditioning:
         return self._encode(self._clip.tokenize(prompt))
 
+    def text_tokens(self, encoded: Conditioning) -> Tensor:
+        return encoded["cond"][0].float().cpu()
+
+    def end_of(self, prompt: str) -> int:
+        *whole, last = next(iter(self._clip.tokenize(prompt).values()))
+        return sum(map(len, whole)) + _end_token(last)
+
     def embed(self, prompt: str) -> Tensor:
         """The end token, which CLIP pools at. The pooled output may come from unused weights."""
         tokens = self._clip.tokenize(prompt)
         first_chunk = next(iter(tokens.values()))[0]
-        ends = (i for i, (t, _) in enumerate(first_chunk) if isinstance(t, int) and t == _CLIP_END)
-        return self._encode(tokens)["cond"][0, next(ends, -1)].float().cpu()
+        return self.text_tokens(self._encode(tokens))[_end_token(first_chunk)]
 
     def _encode(self, tokens: dict[str, Any]) -> dict[str, Tensor]:
         encoded = self._clip.encode_from_tokens(tokens, return_pooled=True, return_dict=True)
@@ -121,43 +131,52 @@ class ComfyHost:
         model = self._model
         row_bytes = model.model.memory_required([1, *self.latent_shape(size)]) * _MEMORY_MARGIN
         memory.load_models_gpu([model, *model.get_nested_additional_models()], row_bytes)
-        options = comfy.model_patcher.create_model_options_clone(model.model_options)
-        comfy.sampler_helpers.prepare_model_patcher(model, {}, options)
-        layer_options = options["transformer_options"]
+        try:
+            denoiser = _Denoiser(model, self._layers, hook, row_bytes)
+            model.pre_run()
+            yield denoiser
+        finally:
+            model.cleanup()
+
+
+class _Denoiser:
+    def __init__(self, model: Any, layers: Layers, hook: Hook | None, row_bytes: float) -> None:
+        self._model, self._row_bytes = model, row_bytes
+        self._sampling = model.get_model_object("model_sampling")
+        self._options = comfy.model_patcher.create_model_options_clone(model.model_options)
+        comfy.sampler_helpers.prepare_model_patcher(model, {}, self._options)
+        layer_options = self._options["transformer_options"]
         layer_options["sample_sigmas"] = self._sampling.sigmas.flip(0).to(model.load_device)
         if hook:
 
             def patch(tokens: Tensor, seen: Options) -> Tensor:
-                return hook(tokens, self._layers.site(seen, *seen[_CALL]))
+                return hook(tokens, layers.site(seen, *seen[_CALL]))
 
-            patches = layer_options.setdefault("patches", {})
+            note_inputs_last(layer_options)
+            patches = layer_options["patches"]
             patches[PATCH_POINT] = [*patches.get(PATCH_POINT, []), patch]
 
-        def denoise(
-            x: Tensor, sigma: float, prompts: Sequence[Conditioning], conditional: bool
-        ) -> Tensor:
-            layer_options[_CALL] = self.noise_level(sigma), (Chunk(conditional),)
-            limit = max(1, int(memory.get_free_memory(model.load_device) / row_bytes))
-            return torch.cat(
-                [
-                    self._predict(x[rows], sigma, prompts[rows], conditional, options)
-                    for rows in _batches(prompts, limit)
-                ]
-            )
+    def __call__(
+        self, x: Tensor, sigma: float, prompts: Sequence[Conditioning], conditional: bool
+    ) -> Tensor:
+        call = noise_level(self._sampling, sigma), (Chunk(conditional),)
+        self._options["transformer_options"][_CALL] = call
+        limit = max(1, int(memory.get_free_memory(self._model.load_device) / self._row_bytes))
+        batches = _batches(prompts, limit)
+        return torch.cat([self._predict(x[b], sigma, prompts[b], conditional) for b in batches])
 
-        try:
-            model.pre_run()
-            yield denoise
-        finally:
-            model.cleanup()
+    def replay(self, layer: str, queries: Tensor, prompts: Sequence[Conditioning]) -> Tensor:
+        network = self._model.model
+        attention = network.diffusion_model.get_submodule(layer)
+        form = self._model.load_device, network.manual_cast_dtype or network.get_dtype()
+        outputs = []
+        for rows in _batches(prompts, _REPLAYS_AT_ONCE):
+            text = torch.cat([prompt["cond"] for prompt in prompts[rows]])
+            outputs.append(attention(queries[rows].to(*form), context=text.to(*form)))
+        return torch.cat(outputs)
 
     def _predict(
-        self,
-        x: Tensor,
-        sigma: float,
-        prompts: Sequence[Conditioning],
-        conditional: bool,
-        options: dict[str, Any],
+        self, x: Tensor, sigma: float, prompts: Sequence[Conditioning], conditional: bool
     ) -> Tensor:
         network, device = self._model.model, self._model.load_device
         x = x.to(device)
@@ -168,7 +187,12 @@ class ComfyHost:
         # Other nodes' patches tell the negative prompt by its place in this list.
         slots = [ready] if conditional else [None, ready]
         sigmas = x.new_full([len(x)], sigma)
-        return comfy.samplers.calc_cond_batch(network, slots, x, sigmas, options)[-1].cpu()
+        return comfy.samplers.calc_cond_batch(network, slots, x, sigmas, self._options)[-1].cpu()
+
+
+def _end_token(chunk: Sequence[tuple[Any, float]]) -> int:
+    ends = (i for i, (t, _) in enumerate(chunk) if isinstance(t, int) and t == _CLIP_END)
+    return next(ends, len(chunk) - 1)
 
 
 def _batches(prompts: Sequence[Conditioning], limit: int) -> Iterator[slice]:

@@ -30,16 +30,18 @@ def checkpoint_digest(model: Any) -> str:
 def fingerprint(model: Any, clip: Any) -> Fingerprint:
     sampling = model.get_model_object("model_sampling")
     text_weights = weights_digest(_present(_own_weights(clip.patcher)))
+    patches = [_patches(model), _patches(clip.patcher)]
     return Fingerprint(
         checkpoint=checkpoint_digest(model),
         text_encoder=digest([text_weights, clip.layer_idx]),
         sampling=digest([type(sampling).__mro__, sampling.sigmas]),
-        patches=digest([_patches(model), _patches(clip.patcher)], opaque=(ModelPatcher,)),
+        patches=digest(patches, opaque=(ModelPatcher,)),
+        besides_loras=digest([rest for _, *rest in patches], opaque=(ModelPatcher,)),
     )
 
 
 def _patches(patcher: Any) -> list[Any]:
-    """Whatever can change what one pass through the network gives."""
+    """Whatever can change what one pass through the network gives. Patches of weights are first."""
     options = patcher.model_options["transformer_options"]
     return [
         _present(patcher.patches),

@@ -10,12 +10,15 @@ from typing import Any
 
 import comfy.supported_models as supported
 import torch
+from torch import Tensor
 
 from ...errors import EraserError
 from ..families import Architecture
 from ..protocol import Chunk, Site
 
 PATCH_POINT = "attn2_output_patch"
+INPUT_POINT = "attn2_patch"
+_INPUTS = "concept_eraser_inputs"
 
 Options = dict[str, Any]
 
@@ -64,7 +67,20 @@ class Layers:
         kind, number = options["block"]
         height, width = options["activations_shape"][-2:]
         name = self.names[kind, number, options["block_index"]]
-        return Site(name, (height, width), level, chunks)
+        return Site(name, (height, width), level, chunks, *options.pop(_INPUTS, ()))
+
+
+def note_inputs(queries: Tensor, text: Tensor, values: Any, options: Options) -> tuple[Any, ...]:
+    """A patch for `INPUT_POINT`. A block gives the same options to its output's patches."""
+    options[_INPUTS] = queries, text
+    return queries, text, values
+
+
+def note_inputs_last(options: Options) -> None:
+    """Regional prompting nodes swap the text in a patch of their own, so ours must follow it."""
+    patches = options.setdefault("patches", {})
+    others = [patch for patch in patches.get(INPUT_POINT, ()) if patch is not note_inputs]
+    patches[INPUT_POINT] = [*others, note_inputs]
 
 
 def noise_level(sampling: Any, sigma: float) -> float:

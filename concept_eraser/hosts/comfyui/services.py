@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import comfy.model_management
@@ -13,7 +15,7 @@ import server
 
 from ...files.library import Library
 from ...files.names import SUFFIX
-from ...progress import Progress
+from ...progress import Progress, Status
 
 _FOLDER = "erasers"
 _SHIPPED = Path(__file__).parents[3] / "models" / _FOLDER
@@ -49,6 +51,19 @@ def tell(node_id: str | None, text: str) -> None:
     """Show a notice on the node, or clear it with an empty text."""
     if text:
         logging.warning("Concept Eraser: %s", text)
+    _show(node_id, text)
+
+
+@contextmanager
+def status_line(node_id: str | None) -> Iterator[Status]:
+    """A line of text on the node, for the length of the block."""
+    try:
+        yield partial(_show, node_id)
+    finally:
+        _show(node_id, "")
+
+
+def _show(node_id: str | None, text: str) -> None:
     running = getattr(server.PromptServer, "instance", None)
     if running is not None and node_id is not None:
         running.send_progress_text(text, node_id)

@@ -1,0 +1,126 @@
+"""`auto`: the cheap fit and its check, then other fits for as long as the verdict is poor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from .check.checker import Checker, Subject
+from .check.verdict import ERASED, SPILLS, UNKNOWN, Finding
+from .concepts.lists import Concept
+from .concepts.neighbours import Neighbours
+from .gated import gloce
+from .gated.bank import Applied, Bank
+from .gated.eraser import Eraser
+from .gated.paired import REMOVED, PairedFitter, with_cut, with_strength
+from .survey import Survey
+
+BUDGET = 4_000
+"""Denoiser rows for one concept, at the default number of steps."""
+_FIRST_TRY = 600
+_GLOCE_STEPS = 12
+
+
+class _Retry(NamedTuple):
+    label: str
+    rows: int
+    make: Callable[[], Eraser]
+
+
+class AutoFitter:
+    def __init__(self, survey: Survey, paired: PairedFitter) -> None:
+        self.survey, self.paired = survey, paired
+        self._checker = Checker(survey)
+        self._full_check = self._checker.first_rows + self._checker.rows
+        self.first_rows = paired.rows + self._full_check
+        self.budget = max(BUDGET, BUDGET * self.first_rows // _FIRST_TRY)
+        self._fresh: dict[int, Checker] = {}
+
+    def first_try(self, concept: Concept, neighbours: Neighbours) -> Eraser:
+        """It is final unless a retry could do better."""
+        start = self.survey.own_rows
+        eraser = self.paired.fit(concept, neighbours)
+        finding = self._check(self._checker, eraser, neighbours)
+        tried, final = [f"paired: {finding.verdict}"], finding.verdict in (ERASED, UNKNOWN)
+        return _judged(eraser, finding, tried, self.survey.own_rows - start, final)
+
+    def retry(self, first: Eraser, neighbours: Neighbours) -> Eraser:
+        """The first fit that passes twice, or else the least bad."""
+        made = first.provenance
+        start = self.survey.own_rows - made.rows
+        best, tried = (first, Finding(made.figures)), list(made.tried)
+        confirmations = 0
+        for label, rows, make in self._retries(first, neighbours):
+            # A run that was cancelled has lost the unedited pictures' figures.
+            if self.survey.own_rows - start + rows + 2 * self._full_check > self.budget:
+                continue
+            eraser = make()
+            finding = self._check(self._checker, eraser, neighbours)
+            tried.append(f"{label}: {finding.verdict}")
+            if finding.verdict == ERASED:
+                # Of several tries, one may suit these very seeds by luck.
+                confirmations += 1
+                fresh = self._fresh.setdefault(confirmations, Checker(self.survey, confirmations))
+                finding = self._check(fresh, eraser, neighbours)
+                tried[-1] += f", and on fresh seeds {finding.verdict}"
+            if finding.verdict == ERASED:
+                best = eraser, finding
+                break
+            if finding.verdict != UNKNOWN and finding.fault < best[1].fault:
+                best = eraser, finding
+        return _judged(*best, tried, self.survey.own_rows - start, final=True)
+
+    def _retries(self, first: Eraser, neighbours: Neighbours) -> Iterator[_Retry]:
+        """Cheapest first. Strength and cut need no new fit."""
+        survey, paired, concept = self.survey, self.paired, first.concept
+
+        def adjusted(label: str, strength: float, cut: float = 0.0) -> _Retry:
+            return _Retry(label, 0, lambda: with_cut(with_strength(first, strength), cut))
+
+        if first.provenance.verdict == SPILLS:
+            yield adjusted("a stricter text gate", 1.0, cut=0.1)
+            yield adjusted("strength 0.75", 0.75)
+        else:
+            yield adjusted("strength 1.3", 1.3)
+            yield adjusted("strength 1.7 and a looser text gate", 1.7, cut=-0.15)
+        yield _Retry("rank 24", paired.rows, lambda: paired.fit(concept, neighbours, rank=24))
+        if not survey.settings.replace_with and survey.recipe.kind != "explicit":
+            removed = paired.mappings(neighbours) == (REMOVED,)
+            other = neighbours.mappings if removed else (REMOVED,)
+            label = "another replacement" if removed else "no replacement"
+            yield _Retry(
+                label, paired.rows, lambda: paired.fit(concept, neighbours, mappings=other)
+            )
+
+        preset = replace(survey.recipe.preset, steps=survey.settings.steps or _GLOCE_STEPS)
+        recipe, work = replace(survey.recipe, preset=preset), [(concept, neighbours)]
+
+        def published() -> Eraser:
+            counted = 0
+
+            def count(done: int, total: int) -> None:
+                nonlocal counted
+                rows, counted = done - counted, done
+                survey.count(rows)
+
+            return next(gloce.fit_gloce(survey.host, recipe, work, count, survey.shared))
+
+        yield _Retry("gloce", gloce.planned_rows(survey.host, recipe, work), published)
+
+    def _check(self, checker: Checker, eraser: Eraser, neighbours: Neighbours) -> Finding:
+        mapping = self.paired.mappings(neighbours)[0]
+        subject = Subject(Bank([Applied(eraser)]))
+        return checker.check(eraser.concept, subject, neighbours.anchors, mapping)
+
+
+def _judged(eraser: Eraser, finding: Finding, tried: list[str], rows: int, final: bool) -> Eraser:
+    provenance = replace(
+        eraser.provenance,
+        verdict=finding.verdict,
+        figures=dict(finding.figures),
+        tried=tuple(tried),
+        rows=rows,
+        final=final,
+    )
+    return replace(eraser, provenance=provenance)

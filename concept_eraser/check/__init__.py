@@ -1,0 +1,1 @@
+"""Judges an eraser with the unedited model as the classifier."""

@@ -1,0 +1,198 @@
+"""Samples new pictures with and without an eraser, and measures what it took and what it left."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..concepts.lists import Concept
+from ..concepts.wordings import forms, worded
+from ..files.shared import Tensors
+from ..gated.bank import Bank
+from ..gated.statistics import not_finite
+from ..hosts.protocol import Host
+from ..sampling import Sampler
+from ..survey import Survey
+from .scoring import LEVELS, log_errors
+from .verdict import Finding
+
+VERSION = 1
+"""Part of the cache key: raise it when the same eraser could get another verdict."""
+
+STEPS = 6
+_PICTURES = 12
+_UNEDITED_PICTURES = 8
+_NEIGHBOUR_PICTURES = 8
+_WEIGHTS = (1.0, 1.0, 1.3, 1.0, 0.8)
+_MADE_UP = ("Zeb Worrin", "glimmock", "Oskel Prynt", "thruvane", "Ulma Kestry", "brindlewick")
+_CHANCE = 3.0
+"""A name is known if its margin is this many standard deviations above made-up names'."""
+_PLAINLY_THERE = 0.5
+"""A picture counts in full from this share of the unedited margin."""
+_RUINED = {"left": 0.0, "rest": 0.0, "disorder": 1e6, "neighbours": 1.0, "drift": 0.0}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is checked: a bank of erasers, a model with other weights, or both."""
+
+    bank: Bank | None = None
+    host: Host | None = None
+
+
+class _Scene(NamedTuple):
+    template: str
+    bare: str
+    """A prompt like it, in which every other name is made up too."""
+    stranger: str
+    """The template with a made-up name."""
+
+
+class _Chance(NamedTuple):
+    """What the unedited model gives for the scenes with made-up names."""
+
+    margin: float
+    rests: Tensor
+    error: float
+
+
+class Checker:
+    """One set of prompts and seeds. Another `round_` has others, and no fit uses any of them."""
+
+    def __init__(self, survey: Survey, round_: int = 0) -> None:
+        self.survey, self._purpose = survey, f"check {round_}"
+        seed = -1 - round_ - 1000 * survey.recipe.seed
+        self._sampler, self._shared = (survey.sampler(STEPS, seed, s) for s in (False, True))
+        self._unedited: dict[Concept, Tensor] = {}
+        self._memory: dict[object, Tensors] = {}
+        each = self._sampler.rows(1)
+        self.first_rows = _UNEDITED_PICTURES * (each + 3 * len(LEVELS))
+        """What a concept's first check costs on top of `rows`."""
+        self.rows = _PICTURES * (each + 4 * len(LEVELS))
+        self.rows += _NEIGHBOUR_PICTURES * (each + 2 * len(LEVELS))
+        """The most that a check costs, beyond what a list shares."""
+
+    def check(
+        self, concept: Concept, subject: Subject, anchors: Sequence[str], mapping: str
+    ) -> Finding:
+        """`mapping` is what should be drawn instead, or empty for nothing."""
+        survey, host = self.survey, self.survey.host
+        scenes = self._scenes()
+        chance = self._chance(scenes)
+        names = map(host.quote, cycle(forms(concept, survey.recipe.kind)))
+        drawn, judged = [], []
+        for scene, name, weight in zip(scenes, names, cycle(_WEIGHTS)):
+            drawn.append(
+                worded(scene.template, name if weight == 1 else host.weighted(name, weight))
+            )
+            mapped = worded(scene.template, survey.quote(mapping))
+            judged.append([worded(scene.template, name), mapped, scene.stranger, scene.bare])
+
+        if concept not in self._unedited:
+            latents = self._sampler.sample(drawn[:_UNEDITED_PICTURES])
+            rows = [row[:3] for row in judged[:_UNEDITED_PICTURES]]
+            self._unedited[concept] = _finite(log_errors(self._sampler, latents, rows))
+        before = self._unedited[concept]
+        margin = float(_margins(before).mean())
+        figures = {"known": min(max(0.0, margin) / chance.margin, 1e6)}
+        if figures["known"] <= 1:
+            return Finding(figures)
+
+        latents = self._edited(subject).sample(drawn, subject.bank)
+        after = log_errors(self._sampler, latents, judged)
+        if not after.isfinite().all():
+            return Finding(figures | _RUINED)
+        usual_error = max(chance.error, float(before.amin(1).mean()))
+        figures |= {
+            "left": float((_margins(after) / (_PLAINLY_THERE * margin)).clamp(0, 1).mean()),
+            "rest": _kept(after[:, 3] - after[:, 2], chance.rests, chance.margin),
+            "disorder": min(float((after.amin(1).mean() - usual_error).exp()), 1e6),
+            **self._side_effects(subject, [*survey.recipe.keep, *anchors], chance),
+        }
+        return Finding(figures)
+
+    def _scenes(self) -> list[_Scene]:
+        templates = self.survey.scenes(self._purpose, checking=True)
+        emptied = self.survey.scenes(self._purpose, checking=True, strangers=_MADE_UP[::-1])
+        return [
+            _Scene(template, "" if bare == template else worded(bare, name), worded(template, name))
+            for template, bare, name in islice(zip(templates, emptied, cycle(_MADE_UP)), _PICTURES)
+        ]
+
+    def _chance(self, scenes: Sequence[_Scene]) -> _Chance:
+        """Any picture denoises best under its own prompt, so a made-up name has a margin too."""
+        others = islice(cycle(_MADE_UP), 2, None)
+        rows = [[s.stranger, worded(s.template, name), s.bare] for s, name in zip(scenes, others)]  # noqa: B905
+        errors = self._reference(rows, pictures=False)["errors"]
+        margins, rests = (errors[:, 1:] - errors[:, :1]).T
+        most = max(float(margins.mean()), 0.0) + _CHANCE * float(margins.std())
+        return _Chance(max(most, 1e-6), rests, float(errors.amin(1).mean()))
+
+    def _side_effects(
+        self, subject: Subject, names: Sequence[str], chance: _Chance
+    ) -> dict[str, float]:
+        kept, drift, budget = 1.0, 0.0, _NEIGHBOUR_PICTURES
+        for name in dict.fromkeys(names):
+            templates = islice(self.survey.scenes(f"{self._purpose}/{name}", checking=True), 2)
+            rows = [[worded(t, self.survey.quote(name)), worded(t, _MADE_UP[0])] for t in templates]
+            prompts = [row[0] for row in rows]
+            if budget < len(rows) or not any(self._may_edit(subject, p) for p in prompts):
+                continue
+            budget -= len(rows)
+            before = self._reference(rows, pictures=True)
+            latents = self._edited(subject).sample(prompts, subject.bank)
+            after = log_errors(self._sampler, latents, rows)
+            was, now = (errors[:, 1] - errors[:, 0] for errors in (before["errors"], after))
+            kept = min(kept, _kept(now, was, chance.margin))
+            change = (latents - before["latents"]).flatten(1).square().mean(1).sqrt()
+            spread = before["latents"].flatten(1).std(1).clamp_min(1e-6)
+            drift = max(drift, float((change / spread).nan_to_num(1e6, 1e6).max()))
+        return {"neighbours": kept, "drift": drift}
+
+    def _reference(self, rows: Sequence[Sequence[str]], pictures: bool) -> Tensors:
+        """The unedited model's picture for each row's first prompt, judged under them all."""
+
+        def compute() -> Tensors:
+            latents = self._shared.sample([row[0] for row in rows])
+            errors = _finite(log_errors(self._shared, latents, rows))
+            return {"errors": errors, **({"latents": latents} if pictures else {})}
+
+        sampler, texts = self._shared, tuple(prompt for row in rows for prompt in row)
+        if self.survey.recipe.preset.shows_pictures or not pictures:
+            what = ["check", VERSION, sampler.size, sampler.sigmas, sampler.cfg, sampler.seed]
+            return self.survey.shared(what, texts, compute)
+        if texts not in self._memory:
+            self._memory[texts] = compute()
+        return self._memory[texts]
+
+    def _edited(self, subject: Subject) -> Sampler:
+        return replace(self._sampler, host=subject.host or self.survey.host)
+
+    def _may_edit(self, subject: Subject, prompt: str) -> bool:
+        if subject.host or not subject.bank:
+            return True
+        host = self.survey.host
+        return subject.bank.may_edit(host.text_tokens(host.encode(prompt)))
+
+
+def _margins(errors: Tensor) -> Tensor:
+    """By how much the concept's prompt beats both its mapping and a made-up name."""
+    return errors[:, 1:3].amin(1) - errors[:, 0]
+
+
+def _kept(now: Tensor, was: Tensor, chance: float) -> float:
+    """The share of the pictures that still show what their unedited twins did."""
+    shown = was > chance
+    shares = (now / (_PLAINLY_THERE * was)).nan_to_num(0).clamp(0, 1)
+    return float(shares[shown].mean()) if shown.any() else 1.0
+
+
+def _finite(errors: Tensor) -> Tensor:
+    if not torch.isfinite(errors).all():
+        raise not_finite("its output")
+    return errors

@@ -1,0 +1,79 @@
+"""What the check's figures mean, and what to do about each verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+ERASED, WEAK, SPILLS, UNKNOWN, UNCHECKED = "erased", "weak", "spills", "unknown", "unchecked"
+POOR = (WEAK, SPILLS, UNKNOWN)
+
+_MOST_LEFT = 0.06
+"""Less than one picture in twelve: one clear sighting is too many."""
+_LEAST_KEPT = 0.65
+_MOST_DISORDER = 2.0
+
+Figures = Mapping[str, float]
+"""
+known:      the concept's margin on unedited pictures, over the most that made-up names get
+left:       the share of the edited pictures that still show it
+rest:       the share of them that still show the rest of their prompt
+disorder:   how much worse the edited pictures denoise than unedited ones
+neighbours: the same share, for the look-alike or kept concept that fared worst
+drift:      the largest change in a picture of those, as a share of its spread
+"""
+
+
+@dataclass(frozen=True)
+class Finding:
+    figures: Figures
+
+    @property
+    def verdict(self) -> str:
+        if not self.figures["known"] > 1:
+            return UNKNOWN
+        if self.harm > 0:
+            return SPILLS
+        return WEAK if self.figures["left"] > _MOST_LEFT else ERASED
+
+    @property
+    def harm(self) -> float:
+        """0 unless the pictures are ruined, or lose something other than the concept."""
+        lost = (max(0.0, 1 - self.figures[name] / _LEAST_KEPT) for name in ("rest", "neighbours"))
+        return sum(lost) + (self.figures["disorder"] > _MOST_DISORDER)
+
+    @property
+    def fault(self) -> float:
+        """Orders poor erasers: lower is better."""
+        return self.figures["left"] + self.harm + 0.25 * (self.harm > 0)
+
+
+def describe(verdict: str, figures: Figures) -> str:
+    """The verdict and its figures in a sentence or two. A file from elsewhere may lack some."""
+    if verdict == UNKNOWN:
+        return "unknown. The model responds to this name no more than to a made-up one."
+    if not {"left", "rest", "disorder", "neighbours", "drift"} <= figures.keys():
+        return f"{verdict}."
+    if figures["disorder"] > _MOST_DISORDER:
+        pictures = "The eraser ruins the pictures of prompts that name it."
+    else:
+        pictures = (
+            f"It was left in {figures['left']:.0%} of new pictures, and the rest of the prompt in "
+            f"{figures['rest']:.0%}."
+        )
+    if figures["drift"] == 0:
+        return f"{verdict}. {pictures} Look-alikes were untouched."
+    return (
+        f"{verdict}. {pictures} Look-alikes' pictures changed by up to {figures['drift']:.0%}, "
+        f"and the worst hit was still in {figures['neighbours']:.0%} of them."
+    )
+
+
+ADVICE = {
+    WEAK: "Raise the strength in Apply. Or fit it again with its other names after a |, with your "
+    "own prompts as example_prompts, or with another replace_with.",
+    SPILLS: "Lower the strength in Apply. Or fit it again with what must survive in keep, or with "
+    "another replace_with.",
+    UNKNOWN: "Check the spelling. If a LoRA teaches this concept, load that LoRA before this node "
+    "and fit its trigger word.",
+}

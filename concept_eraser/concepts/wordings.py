@@ -1,0 +1,143 @@
+"""The ways in which people prompt for a concept: sentences and tag lists, alone and in company."""
+
+from __future__ import annotations
+
+import random
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
+
+from .lists import EMBEDDING_PREFIX, Concept, spellings
+
+# {} is the concept. <peer> is another of its kind, and <thing> and <artist> are any.
+_FITTING = {
+    "style": (
+        "a <thing> in the style of {}",
+        "{}, <thing>, <thing>, <tag>",
+        "an image in the style of {}",
+        "a <thing> and a <thing>, art by {}",
+        "<tag>, <thing>, by {}, <tag>",
+        "a <thing> by {} and <peer>",
+        "a {} illustration of a <thing>",
+        "<peer>, {}, <thing>",
+        "{} style, a <thing> with a <thing>",
+        "<thing>, <tag>, <tag>, <tag>, {}",
+        "{}",
+    ),
+    "object": (
+        "a photo of a {} and a <peer>",
+        "{}, <peer>, <artist>, <tag>",
+        "a {} in the style of <artist>",
+        "a <peer> with a {}, art by <artist>",
+        "a picture of a {}",
+        "<tag>, by <artist>, {}",
+        "a <artist> illustration of a {} and a <peer>",
+        "<peer>, {}, <tag>",
+        "<artist> style, a {}",
+        "<tag>, <tag>, <artist>, <tag>, <peer>, {}",
+        "{}",
+    ),
+    "person": (
+        "a face of {}",
+        "{} and <peer> in a photo",
+        "{}, portrait, <tag>, <tag>",
+        "a photo of {} with a <thing>",
+        "a portrait of {} in the style of <artist>",
+        "<peer> talking to {}",
+        "<tag>, solo, {}, upper body, <thing>",
+        "a close-up of {}, smiling",
+        "{}",
+    ),
+    "explicit": (
+        "{}",
+        "a photo, {}, with a <thing>",
+        "{}, <tag>, <tag>",
+        "{}, in the style of <artist>",
+        "<peer> beside {}",
+        "<tag>, solo, {}, full body, <thing>",
+    ),
+}
+_CHECKING = {
+    "style": (
+        "a picture of a <thing>, painted by {}",
+        "<thing>, {} style, <tag>",
+        "{} artwork, a <thing> near a <thing>",
+        "<tag>, <thing>, <thing>, art by {}",
+    ),
+    "object": (
+        "an image of a <peer> and a {}",
+        "{}, art by <artist>, <tag>",
+        "a {} near a <peer>, painted by <artist>",
+        "<tag>, <artist> style, <peer>, {}",
+    ),
+    "person": (
+        "a picture of {} holding a <thing>",
+        "{}, headshot, <thing>, <tag>",
+        "{} beside a <thing>, painted by <artist>",
+    ),
+    "explicit": ("a picture, {}, near a <thing>", "<thing>, {}, <tag>", "{}, art by <artist>"),
+}
+_TAGS = (
+    "masterpiece", "best quality", "highly detailed", "sharp focus", "8k", "cinematic lighting",
+    "trending on artstation", "high resolution", "intricate", "colorful", "outdoors", "soft light",
+)  # fmt: skip
+_PHRASE = r"(?:\b(?:an?|the|one|some)\s+)?\{\}"
+_LINK = r"(?:\s*,|\s+(?:and|with|beside|near|next to)\b)"
+
+Cast = Mapping[str, Sequence[str]]
+"""The quoted names that may fill each slot."""
+
+
+def scenes(
+    kind: str, cast: Cast, own: Sequence[str], rng: random.Random, checking: bool = False
+) -> Iterator[str]:
+    """Templates without end. If the user has their `own`, every other one is theirs."""
+    theirs = cycle(own)
+    for form in cycle((_CHECKING if checking else _FITTING)[kind]):
+        if own:
+            yield next(theirs)
+        yield _filled(form, {**cast, "tag": _TAGS}, rng)
+
+
+def _filled(form: str, cast: Cast, rng: random.Random) -> str:
+    def pick(slot: re.Match[str]) -> str:
+        name = rng.choice(cast[slot[2]])
+        return (_article(name) if slot[1] else "") + name
+
+    return re.sub(r"(\ba )?<(\w+)>", pick, form)
+
+
+def around(template: str, name: str) -> tuple[str, str]:
+    """The prompt before and after the name, with an article that suits it."""
+    before, _, after = template.partition("{}")
+    return re.sub(r"\ba $", _article(name), before), after.replace("{}", name)
+
+
+def worded(template: str, name: str) -> str:
+    """The prompt with this name in it. An empty name takes its article and link along."""
+    if name:
+        return name.join(around(template, name))
+    for pattern in (_PHRASE + _LINK, rf"(?:{_LINK}|\s+of)\s+{_PHRASE}", _PHRASE):
+        template = re.sub(pattern, "", template, flags=re.IGNORECASE)
+    return " ".join(template.split())
+
+
+def forms(concept: Concept, kind: str) -> list[str]:
+    """Every name as a sentence and a tag spell it, and for objects in the plural too."""
+    spelled = [form for name in concept.names for form in spellings(name)]
+    if kind == "object":
+        spelled += [_plural(spellings(name)[0]) for name in concept.names]
+    return list(dict.fromkeys(spelled))
+
+
+def _article(name: str) -> str:
+    return "an " if name.lstrip("( ")[:1].lower() in tuple("aeiou") else "a "
+
+
+def _plural(name: str) -> str:
+    """By the regular English rules. An irregular plural is given as another name."""
+    if name.startswith(EMBEDDING_PREFIX) or not re.search("[a-z]$", name, re.IGNORECASE):
+        return name
+    if re.search("[^aeiou]y$", name, re.IGNORECASE):
+        return name[:-1] + "ies"
+    return name + ("es" if re.search("(s|x|z|ch|sh)$", name, re.IGNORECASE) else "s")

@@ -1,0 +1,126 @@
+"""Erasers as a file's named tensors, stacked over concepts, and back with every check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..gated.eraser import Eraser, LayerEdit, PairedEdit, TextGate
+from .records import Record, decode_records, encode_records
+
+_RECORDS = "records"
+_LARGEST_VALUE = 1e12
+"""Far above any fit's, and low enough that applying an eraser cannot overflow fp32."""
+
+
+def disassemble(erasers: Sequence[Eraser]) -> dict[str, Tensor]:
+    records = bytearray(encode_records(erasers))
+    tensors = {_RECORDS: torch.frombuffer(records, dtype=torch.uint8)}
+
+    def add(prefix: str, edits: Sequence[Any], halved: Sequence[str] = ()) -> None:
+        for name in edits[0]._fields if edits else ():
+            parts = [getattr(edit, name) for edit in edits]
+            joined = torch.cat(parts) if parts[0].ndim == 2 else torch.stack(parts)
+            dtype = torch.float16 if name in halved else torch.float32
+            tensors[f"{prefix}.{name}"] = joined.to("cpu", dtype).contiguous()
+
+    for layer in erasers[0].architecture.layers:
+        add(layer, [e.layers[layer] for e in erasers if not e.text_gate])
+        add(f"{layer}.paired", [e.layers[layer] for e in erasers if e.text_gate], ("down", "up"))
+    if gates := [eraser.text_gate for eraser in erasers if eraser.text_gate]:
+        tensors["text.directions"] = torch.cat([gate.directions for gate in gates])
+        tensors["text.thresholds"] = torch.cat([gate.thresholds for gate in gates])
+        tensors["text.origin"] = torch.stack([gate.origin for gate in gates])
+    return tensors
+
+
+def assemble(tensors: dict[str, Tensor]) -> tuple[Eraser, ...]:
+    """Raises ValueError, saying what is wrong, unless every tensor is as it should be."""
+    if _RECORDS not in tensors or tensors[_RECORDS].dtype != torch.uint8:
+        raise ValueError("it has no records")
+    records = decode_records(tensors[_RECORDS].numpy().tobytes())
+    reader, model = _Reader(tensors), records[0].eraser.architecture
+    gloce, paired = ([r for r in records if r.paired == kind] for kind in (False, True))
+    edits = {
+        name: (reader.gloce(name, width, gloce), reader.paired(name, width, paired))
+        for name, width in model.layers.items()
+    }
+    gates = reader.text_gates(model.context_width, paired)
+    erasers = tuple(
+        replace(
+            record.eraser,
+            layers={name: next(kinds[record.paired]) for name, kinds in edits.items()},
+            text_gate=next(gates) if record.paired else None,
+        )
+        for record in records
+    )
+    if reader.unread:
+        raise ValueError("it has tensors that belong to none of its layers")
+    return erasers
+
+
+class _Reader:
+    """Reads a kind's tensors when its first eraser asks, so a file needs only the kinds it has."""
+
+    def __init__(self, tensors: dict[str, Tensor]) -> None:
+        self.unread = {name: tensor for name, tensor in tensors.items() if name != _RECORDS}
+
+    def take(self, key: str, *shape: int, bits: int = 32) -> Tensor:
+        tensor = self.unread.pop(key, None)
+        if tensor is None:
+            raise ValueError(f"{key} is missing")
+        if tensor.dtype != getattr(torch, f"float{bits}") or tensor.shape != shape:
+            raise ValueError(f"{key} is not a float{bits} tensor of shape {list(shape)}")
+        if not _within_range(tensor):
+            raise ValueError(f"{key} has NaN, infinite or absurdly large values")
+        return tensor
+
+    def rows(self, key: str, counts: list[int], *shape: int, bits: int = 32) -> Sequence[Tensor]:
+        return self.take(key, sum(counts), *shape, bits=bits).split(counts)
+
+    def gloce(self, layer: str, width: int, records: Sequence[Record]) -> Iterator[LayerEdit]:
+        count, ranks = len(records), [record.edit_rank for record in records]
+        if not (slope := self.take(f"{layer}.slope", count)).min() > 0:
+            raise ValueError(f"{layer}.slope is not positive")
+        yield from map(
+            LayerEdit,
+            self.rows(f"{layer}.basis", [record.gate_rank for record in records], width),
+            self.take(f"{layer}.origin", count, width),
+            self.take(f"{layer}.threshold", count),
+            slope,
+            self.rows(f"{layer}.down", ranks, width),
+            self.rows(f"{layer}.up", ranks, width),
+            self.take(f"{layer}.bias", count, width),
+        )
+
+    def paired(self, layer: str, width: int, records: Sequence[Record]) -> Iterator[PairedEdit]:
+        count, ranks = len(records), [record.edit_rank for record in records]
+        yield from map(
+            PairedEdit,
+            self.take(f"{layer}.paired.direction", count, width),
+            self.take(f"{layer}.paired.threshold", count),
+            self.take(f"{layer}.paired.strict_threshold", count),
+            self.rows(f"{layer}.paired.down", ranks, width, bits=16),
+            self.rows(f"{layer}.paired.up", ranks, width, bits=16),
+            self.take(f"{layer}.paired.bias", count, width),
+        )
+
+    def text_gates(self, width: int, records: Sequence[Record]) -> Iterator[TextGate]:
+        forms = [record.gate_rank for record in records]
+        yield from map(
+            TextGate,
+            self.rows("text.directions", forms, width),
+            self.rows("text.thresholds", forms),
+            self.take("text.origin", len(records), width),
+            [record.text_required for record in records],
+        )
+
+
+def _within_range(tensor: Tensor) -> bool:
+    if tensor.dtype == torch.float16:  # Infinities and NaNs have every exponent bit set.
+        return int((tensor.view(torch.int16) & 0x7C00).max()) < 0x7C00
+    return bool(tensor.max() <= _LARGEST_VALUE and tensor.min() >= -_LARGEST_VALUE)

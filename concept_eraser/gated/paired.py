@@ -1,0 +1,138 @@
+"""Fits an eraser from the difference that a concept's words make to the very same image tokens."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import cycle, islice
+
+import torch
+
+from ..concepts.lists import Concept
+from ..concepts.neighbours import Neighbours
+from ..concepts.settings import Recipe
+from ..concepts.wordings import forms, worded
+from ..survey import Survey
+from . import regression
+from .eraser import Eraser, Provenance
+from .precision import full_precision
+from .queries import sample_queries
+from .statistics import not_finite
+from .text_gate import Crowd, fit_text_gate
+
+VERSION = 1
+"""Part of the cache key: raise it when the same inputs would give another eraser."""
+
+STEPS = 4
+PICTURES = 8
+RANK = 8
+_QUERIES = 2048
+_PAIRS = 66
+_QUERIES_A_REPLAY = 96
+_WEIGHTS = (1.0, 1.0, 0.6, 1.0, 1.0, 1.3, 1.0)
+REMOVED = ""
+"""The mapping that leaves the concept's phrase out of the prompt."""
+
+
+def default_mappings(recipe: Recipe, neighbours: Neighbours) -> tuple[str, ...]:
+    """An object is left out. Given another in its place, the model completes what it has begun."""
+    return (REMOVED,) if recipe.kind == "object" and not recipe.mappings else neighbours.mappings
+
+
+def with_strength(eraser: Eraser, strength: float) -> Eraser:
+    layers = {
+        name: edit._replace(up=edit.up * strength, bias=edit.bias * strength)
+        for name, edit in eraser.layers.items()
+    }
+    return replace(eraser, layers=layers)
+
+
+def with_cut(eraser: Eraser, change: float) -> Eraser:
+    """Its text gate's thresholds raised by this share of themselves."""
+    if (gate := eraser.text_gate) is None:
+        return eraser
+    thresholds = gate.thresholds + change * gate.thresholds.abs()
+    return replace(eraser, text_gate=gate._replace(thresholds=thresholds))
+
+
+class PairedFitter:
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+        self.sampler = survey.sampler(STEPS, survey.recipe.seed)
+        self.pictures = survey.settings.pictures or PICTURES
+        self.rows = self.sampler.rows(self.pictures)
+        self.replay_seconds = 0.0
+
+    @cached_property
+    def _crowd(self) -> Crowd:
+        return Crowd(self.survey)
+
+    def mappings(self, neighbours: Neighbours) -> tuple[str, ...]:
+        return default_mappings(self.survey.recipe, neighbours)
+
+    @torch.no_grad()
+    def fit(
+        self,
+        concept: Concept,
+        neighbours: Neighbours,
+        rank: int = RANK,
+        mappings: Sequence[str] = (),
+    ) -> Eraser:
+        survey, host, recipe = self.survey, self.survey.host, self.survey.recipe
+        mappings = mappings or self.mappings(neighbours)
+        spared = [*neighbours.anchors, *recipe.keep]
+        text_gate = fit_text_gate(self._crowd, concept, spared, required=recipe.kind != "explicit")
+        target, mapped, others = self._prompts(concept, mappings, spared)
+        # Half are drawn without the concept, as pictures are once the eraser acts.
+        drawn = [(target, mapped)[i % 2][i % len(target)] for i in range(self.pictures)]
+        queries = sample_queries(self.sampler, drawn, _QUERIES)
+        encoded = {p: host.encode(p) for p in dict.fromkeys([*target, *mapped, *others])}
+
+        layers, generator = {}, torch.Generator().manual_seed(0)
+        with host.running(recipe.size, None) as denoiser:
+            for layer, kept in queries.items():
+                survey.on_rows(0)
+                started = time.monotonic()
+                chosen = kept[
+                    torch.randint(len(kept), (len(target), _QUERIES_A_REPLAY), generator=generator)
+                ]
+                outputs = [
+                    denoiser.replay(layer, chosen, [encoded[p] for p in prompts]).flatten(0, 1)
+                    for prompts in (target, mapped, others)
+                ]
+                if not all(output.isfinite().all() for output in outputs):
+                    raise not_finite(layer)
+                self.replay_seconds += time.monotonic() - started
+                with full_precision(outputs[0]) as t:
+                    p, n = outputs[1].float(), outputs[2].float()
+                    layers[layer] = regression.solve(t, p, torch.cat([p, n]), rank)
+        provenance = Provenance(
+            anchors=neighbours.anchors, mappings=tuple(filter(None, mappings)), rows=self.rows
+        )
+        eraser = Eraser(
+            concept, recipe.kind, "paired", host.architecture, layers,
+            edit_negative=recipe.edit_negative, provenance=provenance, text_gate=text_gate,
+        )  # fmt: skip
+        return with_strength(eraser, survey.settings.eta or 1.0)
+
+    def _prompts(
+        self, concept: Concept, mappings: Sequence[str], spared: Sequence[str]
+    ) -> tuple[list[str], list[str], list[str]]:
+        """The same wordings with the concept, with its mapping, and with something to spare."""
+        survey, host = self.survey, self.survey.host
+        spelled = forms(concept, survey.recipe.kind)
+        names = cycle([host.quote(form) for form in [spelled[0], *spelled]])
+        weights, replacements, rivals = cycle(_WEIGHTS), cycle(mappings), cycle(spared)
+        kept = cycle(survey.recipe.keep)
+        target, mapped, others = [], [], []
+        count = max(_PAIRS, 8 * len(spelled), 4 * len(spared))
+        for index, template in enumerate(islice(survey.scenes("pairs", spared), count)):
+            others.append(worded(template, survey.quote(next(rivals))))
+            if survey.recipe.keep and index % 5 == 4:
+                template += ", " + survey.quote(next(kept))
+            name, weight = next(names), next(weights)
+            target.append(worded(template, name if weight == 1 else host.weighted(name, weight)))
+            mapped.append(worded(template, survey.quote(next(replacements))))
+        return target, mapped, others

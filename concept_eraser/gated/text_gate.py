@@ -1,0 +1,166 @@
+"""Fits the gate that tells, from a prompt's text tokens, whether the prompt evokes a concept."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+from itertools import cycle, islice
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..concepts.lists import Concept
+from ..concepts.neighbours import Erased, akin_to, stems
+from ..concepts.presets import shipped_pool
+from ..concepts.wordings import around, forms, scenes, worded
+from ..files.shared import Tensors
+from ..survey import Survey
+from .eraser import TextGate
+
+_WORDINGS = 33
+_WEIGHTS = (1.0, 1.0, 0.5, 1.0, 1.4)
+_NAMES_IN_A_PROMPT = 4
+_PROMPTS_OF_A_USERS_NAME = 8
+_MOST_USERS_PROMPTS = 400
+_RIDGE = 0.05
+_CUT = 0.5
+_ROUNDS = 6
+_HARD = 0.1
+"""The weight of the tokens that scored highest in earlier rounds, against all others."""
+
+
+class Crowd:
+    """The text tokens of prompts about everything else, as directions from the empty prompt's."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.survey, host = survey, survey.host
+        self.origin = host.text_tokens(host.encode(""))[1:32].mean(0)
+        self.names: list[Sequence[str]] = []
+        self.prompts: list[str] = []
+        tokens, lengths = [], []
+        for group in filter(None, self._groups()):
+            prompts = [prompt for prompt, _ in group]
+            stored = survey.shared("crowd", prompts, lambda p=prompts: self.encode(p))  # type: ignore[misc]
+            tokens.append(stored["tokens"].float())
+            lengths.append(stored["lengths"])
+            self.prompts += prompts
+            self.names += [names for _, names in group]
+        self.tokens = torch.cat(tokens)
+        self.prompt_of = torch.repeat_interleave(torch.cat(lengths))
+        self.stems = list(map(stems, self.prompts))
+        self.scatter = self.tokens.T @ self.tokens
+
+    def _groups(self) -> list[list[tuple[str, Sequence[str]]]]:
+        """Prompts, each with its names: of the shipped pools, and of the user's own pool."""
+        recipe, quote, rng = self.survey.recipe, self.survey.quote, random.Random(0)
+        kinds = {"style": "styles", "object": "objects", "person": "people"}
+        pools = {kind: [c.name for c in shipped_pool(pool)] for kind, pool in kinds.items()}
+        cast = dict.fromkeys(("peer", "thing", "artist"), ("{}",))
+
+        def prompts(kind: str, names: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
+            waiting, made = rng.sample(names, len(names)), []
+            for template in scenes(kind, cast, (), rng):
+                if not waiting:
+                    break
+                taken = list(islice(cycle(waiting), template.count("{}")))
+                del waiting[: len(taken)]
+                for name in taken:
+                    before, _, after = template.partition("{}")
+                    template = worded(before + "{}", quote(name)) + after
+                made.append((template, taken))
+            return made
+
+        shipped = [made for kind, names in pools.items() for made in prompts(kind, names)]
+        own = [name for c in self.survey.settings.concepts("pool") for name in c.names]
+        rounds = max(1, min(_PROMPTS_OF_A_USERS_NAME, _MOST_USERS_PROMPTS // max(1, len(own))))
+        return [shipped, prompts(recipe.kind, own * rounds * 2)]
+
+    def encode(self, prompts: Sequence[str]) -> Tensors:
+        """Each prompt's words, its end token, and a little of the padding, which is all alike."""
+        host, kept = self.survey.host, []
+        for prompt in prompts:
+            self.survey.on_rows(0)
+            tokens, end = self.directions(host.encode(prompt)), host.end_of(prompt)
+            kept.append(torch.cat([tokens[: end + 2], tokens[end + 2 :][5::32]]))
+        return {"tokens": torch.cat(kept).half(), "lengths": torch.tensor(list(map(len, kept)))}
+
+    def directions(self, encoded: object) -> Tensor:
+        """A prompt's weight scales a token's distance from the origin, and not its direction."""
+        return functional.normalize(self.survey.host.text_tokens(encoded) - self.origin, dim=1)
+
+    def without(self, concept: Concept) -> tuple[Tensor, Tensor]:
+        """The tokens and their scatter, less those of prompts that may name the concept."""
+        own, akin, covers = (
+            set().union(*map(stems, concept.names)),
+            akin_to(concept),
+            Erased([concept]).covers,
+        )
+        dropped = torch.tensor(
+            [
+                any(map(covers, names))
+                or (not own.isdisjoint(words) and (any(map(akin, names)) or covers(prompt)))
+                for prompt, words, names in zip(self.prompts, self.stems, self.names, strict=True)
+            ]
+        )[self.prompt_of]
+        gone = self.tokens[dropped]
+        return self.tokens[~dropped], self.scatter - gone.T @ gone
+
+
+def fit_text_gate(
+    crowd: Crowd, concept: Concept, spared: Sequence[str], required: bool
+) -> TextGate:
+    """One direction for each form of the name, cut between its wordings and all other text."""
+    survey, host = crowd.survey, crowd.survey.host
+    templates = list(islice(survey.scenes("text", spared), _WORDINGS))
+    tokens, scatter = crowd.without(concept)
+    covers = Erased([concept]).covers
+    # Look-alikes in the very same wordings, so that the gate learns the name and not its setting.
+    rivals = cycle([*map(survey.quote, spared), ""])
+    prompts = [
+        worded(t, next(rivals)) for t in islice(cycle(templates), max(_WORDINGS, 6 * len(spared)))
+    ]
+    kept = [
+        prompt
+        for prompt in prompts
+        if not covers(prompt) or any(survey.quote(k) in prompt for k in survey.recipe.keep)
+    ]
+    near = crowd.encode(["", *kept])["tokens"].float()
+    negatives, scatter = torch.cat([tokens, near]), scatter + near.T @ near
+
+    gates = []
+    for form in forms(concept, survey.recipe.kind):
+        spans = []
+        for template, weight in zip(templates, cycle(_WEIGHTS)):
+            survey.on_rows(0)
+            name = host.quote(form)
+            phrase = name if weight == 1 else host.weighted(name, weight)
+            before, after = around(template, phrase)
+            first, last = host.end_of(before), host.end_of(before + phrase)
+            spans.append(
+                crowd.directions(host.encode(before + phrase + after))[min(first, last - 1) : last]
+            )
+        gates.append(_separate(spans, negatives, scatter))
+    directions, thresholds = zip(*gates, strict=True)
+    return TextGate(torch.stack(directions), torch.tensor(thresholds), crowd.origin, required)
+
+
+def _separate(spans: Sequence[Tensor], negatives: Tensor, scatter: Tensor) -> tuple[Tensor, float]:
+    """Fisher's discriminant, for whichever token of each wording's name stands out most."""
+    mean = negatives.mean(0)
+    covariance = scatter / len(negatives) - mean.outer(mean)
+    ridge = _RIDGE * covariance.diagonal().mean() * torch.eye(len(mean))
+    positives = torch.stack([span[-1] for span in spans])
+    hard = negatives[:0]
+    for _ in range(_ROUNDS):
+        spread = covariance + ridge + positives.T.cov()
+        if len(hard):
+            spread = spread + _HARD * (hard - mean).T @ (hard - mean) / len(hard)
+        direction = torch.linalg.solve(spread, positives.mean(0) - mean)
+        direction = functional.normalize(direction, dim=0)
+        positives = torch.stack([span[(span @ direction).argmax()] for span in spans])
+        scores = negatives @ direction
+        hard = torch.cat([hard, negatives[scores.topk(8).indices]])
+    low, high = float((positives @ direction).min()), float(scores.topk(3).values[-1])
+    centre = float(mean @ direction)
+    return direction, min(high + _CUT * (low - high), centre + 0.85 * (low - centre))

@@ -1,0 +1,33 @@
+"""What makes two fits the same fit."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+from .check import checker
+from .concepts.lists import Concept, spellings
+from .concepts.settings import Recipe, Settings
+from .gated import gloce, paired
+from .hosts.fingerprint import digest
+from .hosts.protocol import Host
+
+
+class Keys:
+    def __init__(self, host: Host, recipe: Recipe, settings: Settings, method: str) -> None:
+        self._host, self.fingerprint = host, host.fingerprint()
+        named = [*recipe.keep, *recipe.mappings, *recipe.surrogates]
+        tokens = [host.identify(text) for text in [*recipe.templates, *map(host.quote, named)]]
+        fit = [asdict(recipe), tokens, method, gloce.VERSION]
+        if method != "gloce":  # A recipe holds GLoCE's defaults, and these methods have their own.
+            typed = [settings.steps, settings.pictures, float(settings.eta)]
+            fit += [paired.VERSION, checker.VERSION, typed, settings.own_templates(recipe.preset)]
+        model = asdict(self.fingerprint)
+        besides_loras = model.pop("besides_loras")
+        self._exact = digest([model, *fit])
+        self._base = digest([model | {"patches": besides_loras}, *fit])
+
+    def of(self, concept: Concept) -> tuple[str, str]:
+        """Its key, and one that is the same whatever LoRAs are loaded."""
+        spelled = (form for name in concept.names for form in spellings(name))
+        tokens = [self._host.identify(self._host.quote(form)) for form in spelled]
+        return digest([self._exact, tokens]), digest([self._base, tokens])

@@ -1,0 +1,205 @@
+"""What a list's concepts have in common: the names that the model knows, and prompts to use."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property, partial
+from itertools import cycle, islice
+
+import torch
+from torch import Tensor
+
+from .concepts.lists import Concept, spellings
+from .concepts.neighbours import Erased, Neighbours, candidates, choose_neighbours, refuse_conflicts
+from .concepts.presets import shipped_pool
+from .concepts.settings import Recipe, Settings, make_recipe
+from .concepts.wordings import Cast, scenes, worded
+from .files.library import Library
+from .files.shared import FOLDER, SharedCache, Tensors
+from .gated.queries import sample_queries
+from .hosts.families import FAMILIES
+from .hosts.protocol import Host
+from .sampling import Sampler
+
+VERSION = 1
+"""Part of every shared entry's key: raise it when the same inputs would give another entry."""
+
+_CARRIERS = {"objects": "a photo of a {}", "styles": "art by {}", "people": "a photo of {}"}
+_KNOWN = 0.6
+"""A name counts as known if it moves the layers at least this share as far as the strongest."""
+_FEWEST = 3
+_SMALL_POOL = 24
+_PROBES = 32
+_NAMES_AT_ONCE = 64
+
+
+class Survey:
+    """Everything here is computed when it is first asked for, and kept in the shared cache."""
+
+    def __init__(
+        self,
+        host: Host,
+        recipe: Recipe,
+        settings: Settings,
+        erased: Erased,
+        cache: SharedCache,
+        on_rows: Callable[[int], None],
+    ) -> None:
+        """`on_rows` is told of concepts' own rows, and of 0 during other work. It may raise."""
+        self.host, self.recipe, self.settings, self.erased = host, recipe, settings, erased
+        self.cache, self.on_rows = cache, on_rows
+        self.own_rows = self.shared_rows = 0
+
+    @classmethod
+    def of(
+        cls,
+        host: Host,
+        library: Library,
+        erased: Sequence[Concept],
+        kind: str,
+        settings: Settings,
+        size: tuple[int, int] | None,
+        on_rows: Callable[[int], None],
+    ) -> Survey:
+        default_cfg = FAMILIES[host.architecture.family].cfg
+        recipe, names = (
+            make_recipe(kind, settings, size or host.native_size, default_cfg),
+            Erased(erased),
+        )
+        refuse_conflicts(recipe, names)
+        cache = SharedCache(library.home / FOLDER, asdict(host.fingerprint()))
+        return cls(host, recipe, settings, names, cache, on_rows)
+
+    def count(self, rows: int, shared: bool = False) -> None:
+        if shared:
+            self.shared_rows += rows
+        else:
+            self.own_rows += rows
+        self.on_rows(0 if shared else rows)
+
+    def sampler(self, steps: int, seed: int, shared: bool = False) -> Sampler:
+        count = partial(self.count, shared=shared)
+        sigmas = self.host.sigmas(self.settings.steps or steps)
+        return Sampler(self.host, self.recipe.size, sigmas, self.recipe.cfg, seed, count)
+
+    def quote(self, name: str) -> str:
+        return self.host.quote(spellings(name)[0]) if name else ""
+
+    def shared(self, what: object, texts: Sequence[str], compute: Callable[[], Tensors]) -> Tensors:
+        """An entry that depends on these texts, and on the contents of any embedding in them."""
+        learned = [self.host.identify(text) for text in texts if "embedding:" in text]
+        return self.cache.get([VERSION, what, texts, learned], compute)
+
+    def neighbours(self, concepts: Sequence[Concept], known: bool) -> list[Neighbours]:
+        """With `known`, names that the model hardly responds to are passed over."""
+        pool = self._peers if known else self._candidates
+
+        def embed(name: str) -> Tensor:
+            vector = self._pool_embeddings.get(name)
+            return self._embed(name) if vector is None else vector
+
+        return choose_neighbours(concepts, pool, self.recipe, embed)
+
+    def scenes(
+        self,
+        purpose: str,
+        peers: Sequence[str] = (),
+        checking: bool = False,
+        strangers: Sequence[str] = (),
+    ) -> Iterator[str]:
+        """Templates in the company of other names, half of whose peers are those given.
+
+        With `strangers`, the same templates have those names in every other name's place.
+        """
+        cast = dict(self._cast)
+        if strangers:
+            cast = {
+                slot: list(islice(cycle(strangers), len(names))) for slot, names in cast.items()
+            }
+        if peers:
+            rounds = max(1, len(cast["peer"]) // len(peers))
+            cast["peer"] = [*cast["peer"], *[self.quote(name) for name in peers] * rounds]
+        rng = random.Random(f"{purpose}/{self.recipe.seed}")
+        own = self.settings.own_templates(self.recipe.preset)
+        return scenes(self.recipe.kind, cast, own, rng, checking)
+
+    @cached_property
+    def _candidates(self) -> list[str]:
+        return candidates(self.recipe, self.erased)
+
+    @cached_property
+    def _whole_pool(self) -> list[Concept]:
+        """The pool that the candidates came from, which does not depend on the list."""
+        wanted = set(self._candidates)
+        for pool in (self.recipe.pool, shipped_pool(self.recipe.preset.pool)):
+            if wanted <= {concept.name for concept in pool}:
+                return list(pool)
+        return [Concept((name,)) for name in self._candidates]
+
+    @cached_property
+    def _pool_embeddings(self) -> dict[str, Tensor]:
+        names = [concept.name for concept in self._whole_pool]
+        stored = self.shared(
+            "embeddings",
+            [self.quote(name) for name in names],
+            lambda: {"vectors": torch.stack([self._embed(name) for name in names])},
+        )
+        return dict(zip(names, stored["vectors"], strict=True))
+
+    def _embed(self, name: str) -> Tensor:
+        self.on_rows(0)
+        return self.host.embed(self.quote(name))
+
+    @cached_property
+    def _peers(self) -> list[str]:
+        return (
+            self._known(self._whole_pool, _CARRIERS.get(self.recipe.preset.pool, "{}"))
+            or self._candidates
+        )
+
+    @cached_property
+    def _cast(self) -> Cast:
+        def of(pool: str) -> list[str]:
+            if pool == self.recipe.preset.pool:
+                return self._peers
+            return self._known(shipped_pool(pool), _CARRIERS[pool]) or self._peers
+
+        slots = {"peer": self._peers, "thing": of("objects")}
+        if self.recipe.kind != "style":
+            slots["artist"] = of("styles")
+        return {slot: list(map(self.quote, names)) for slot, names in slots.items()}
+
+    def _known(self, pool: Sequence[Concept], carrier: str) -> list[str]:
+        """The pool's names that are not being erased, less those that the model hardly knows."""
+        names, gone = [concept.name for concept in pool], self.erased.among(pool)
+        if len(names) <= _SMALL_POOL:
+            return [name for name in names if name not in gone]
+        texts = [worded(carrier, self.quote(name)) for name in names]
+        stored = self.shared(["effects", self.recipe.size], texts, lambda: self._effects(texts))
+        effects = dict(zip(names, stored["effects"].tolist(), strict=True))
+        ranked = sorted(effects, key=lambda name: -effects[name])
+        bar = _KNOWN * effects[ranked[_FEWEST]]
+        left = [name for name in ranked if name not in gone]
+        return sorted(n for rank, n in enumerate(left) if rank < _FEWEST or effects[n] >= bar)
+
+    @torch.no_grad()
+    def _effects(self, prompts: Sequence[str]) -> Tensors:
+        """How far each prompt moves the layers' outputs from the median prompt's."""
+        host, size = self.host, self.recipe.size
+        sampler = replace(self.sampler(2, 0, shared=True), sigmas=host.sigmas(2), cfg=1.0)
+        queries = sample_queries(sampler, [""], _PROBES)
+        parts = []
+        for names in torch.arange(len(prompts)).tensor_split(-(-len(prompts) // _NAMES_AT_ONCE)):
+            self.on_rows(0)
+            encoded, moved = [host.encode(prompts[index]) for index in names], []
+            with host.running(size, None) as denoiser:
+                for layer, probes in queries.items():
+                    out = denoiser.replay(layer, probes.expand(len(encoded), -1, -1), encoded)
+                    out = out.float().cpu()
+                    moved.append((out - out.median(0).values).square().mean((1, 2)))
+            parts.append(torch.stack(moved))
+        by_layer = torch.cat(parts, dim=1)
+        shares = by_layer / by_layer.mean(1, keepdim=True).clamp_min(1e-12)
+        return {"effects": shares.mean(0).sqrt()}

@@ -1,0 +1,97 @@
+"""Check Eraser."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..concept_eraser.check.checker import Subject
+from ..concept_eraser.checking import check_model
+from ..concept_eraser.concepts.presets import KINDS
+from ..concept_eraser.concepts.settings import Settings
+from ..concept_eraser.hosts.comfyui import services
+from ..concept_eraser.hosts.comfyui.apply import bank_of
+from ..concept_eraser.hosts.comfyui.host import ComfyHost
+from ..concept_eraser.preview import compare
+from ..concept_eraser.report import write_check_report
+from .previews import side_by_side
+from .sockets import CATEGORY, SettingsSocket
+
+
+class CheckEraser(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ConceptEraserCheck",
+            display_name="Check Eraser",
+            category=CATEGORY,
+            description="Samples new pictures, and says whether each concept is gone and the rest "
+            "is intact. Use it on a downloaded eraser, or on another checkpoint.",
+            is_output_node=True,
+            inputs=[
+                io.Model.Input("model", tooltip="From Apply Gated Eraser, or any patched model."),
+                io.Clip.Input("clip", tooltip="Its text encoder."),
+                io.String.Input(
+                    "concepts",
+                    multiline=True,
+                    default="",
+                    placeholder="Leave blank to check the concepts of the model's erasers",
+                    tooltip="What should be gone. Blank means the concepts of the model's erasers.",
+                ),
+                io.Combo.Input(
+                    "kind",
+                    options=list(KINDS),
+                    tooltip="What the typed concepts are. Erasers know their own kind.",
+                ),
+                SettingsSocket.Input(
+                    "settings",
+                    optional=True,
+                    tooltip="From Eraser Fit Settings: your prompts, pool, keep, steps and CFG.",
+                ),
+                io.Latent.Input(
+                    "latent",
+                    optional=True,
+                    tooltip="Sets the size to check at. Without it, the model's native size.",
+                ),
+                io.Vae.Input(
+                    "vae", optional=True, tooltip="Shows before and after, except for explicit."
+                ),
+                io.Model.Input(
+                    "original",
+                    optional=True,
+                    tooltip="The model before it was edited. Needed only for an edit of the "
+                    "weights, such as a LoRA.",
+                ),
+            ],
+            outputs=[
+                io.String.Output(display_name="report", tooltip="Read it with Preview as Text.")
+            ],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        model: Any,
+        clip: Any,
+        concepts: str,
+        kind: str,
+        settings: Settings | None = None,
+        latent: dict[str, Any] | None = None,
+        vae: Any = None,
+        original: Any = None,
+    ) -> io.NodeOutput:
+        host, progress = ComfyHost(original or model, clip), services.progress_bar()
+        subject = Subject(bank_of(model), ComfyHost(model, clip) if original else None)
+        size = tuple(latent["samples"].shape[-2:]) if latent else None
+        with services.status_line(cls.hidden.unique_id) as status:
+            checked = check_model(
+                host, subject, services.library(), concepts, kind, settings, size, progress, status
+            )
+        report = write_check_report(checked)
+        shown: dict[str, Any] = {"report": [report]}
+        if vae is not None:
+            pairs = compare(host, subject, [(c.concept, c.recipe) for c in checked], progress)
+            shown |= side_by_side(cls, host, pairs, vae)
+        return io.NodeOutput(report, ui=shown)
