@@ -3,7 +3,7 @@
   python run.py demo                   erase a style in a real ComfyUI, and write out/demo.png
   python run.py test [pytest options]
   python run.py lint                   ruff on everything, and mypy on the source
-  python run.py bench erasure|sd15 [options]
+  python run.py bench compare|check|speed|erasure|sd15 [options]
   python run.py train model|judge      replace the demo model or its judge
 
 Everything is kept in .runtime/. Set COMFYUI_PATH to use another ComfyUI than the pinned one.
@@ -33,6 +33,7 @@ PINNED = [
     "torchvision==0.29.1",
     "transformers<6",
     "requests",  # The server imports it, but its requirements leave it out.
+    "concept-erasure==0.2.4",  # LEACE, a baseline.
     "pytest==9.2.0",
     "ruff==0.17.8",
     "mypy==2.5.0",
@@ -47,6 +48,7 @@ LEFT_OUT = {
     "pyopengl",
     "comfy-angle",
 }
+BENCHMARKS = ["compare", "check", "speed", "erasure", "sd15"]
 PACK = ["__init__.py", "nodes", "concept_eraser"]
 SCRIPTS = ["install.py", "run.py", "bench", "concept_eraser"]
 
@@ -125,7 +127,7 @@ def main() -> None:
     if command in ("-h", "--help"):
         print(__doc__)
         return
-    known_bench = command == "bench" and rest[:1] in (["erasure"], ["sd15"])
+    known_bench = command == "bench" and rest[:1] in [[name] for name in BENCHMARKS]
     if command not in ("demo", "test", "lint", "train") and not known_bench:
         sys.exit(f"'{' '.join(sys.argv[1:3])}' is not a command.\n\n{__doc__}")
     if sys.version_info < (3, 10):  # noqa: UP036

@@ -6,6 +6,7 @@ It shows plumbing, memory and file size. Random weights draw nothing, so it cann
 from __future__ import annotations
 
 import argparse
+import re
 import subprocess
 import sys
 import tempfile
@@ -42,26 +43,44 @@ _UNET = {
 _POOL = "Claude Monet, Rembrandt, Frida Kahlo, Andy Warhol"
 
 
-def write_checkpoint(path: Path) -> None:
-    """A UNet and text encoder under the names of a real checkpoint. It needs no VAE."""
-    boot(comfyui_path())
-    import comfy.sd1_clip
+def random_unet() -> Any:
+    """ComfyUI must have been imported."""
+    unet = _blank_unet()
+    unet.load_state_dict(_random_weights(unet), assign=True)
+    return unet
+
+
+def _blank_unet() -> Any:
     import comfy.supported_models
 
     config = comfy.supported_models.SD15(_UNET)
     config.set_inference_dtype(torch.float16, None)
-    unet = config.get_model({}, device=torch.device("meta")).diffusion_model
+    return config.get_model({}, device=torch.device("meta")).diffusion_model
+
+
+def _random_weights(network: Any) -> dict[str, torch.Tensor]:
+    weights = {}
+    for name, blank in network.state_dict().items():
+        if blank.ndim > 1:
+            weight = torch.randn(blank.shape) / blank[0].numel() ** 0.5
+        else:
+            weight = torch.full(blank.shape, 0.0 if name.endswith("bias") else 1.0)
+        weights[name] = weight.half()
+    return weights
+
+
+def write_checkpoint(path: Path) -> None:
+    """A UNet and text encoder under the names of a real checkpoint. It needs no VAE."""
+    boot(comfyui_path())
+    import comfy.sd1_clip
+
+    unet = _blank_unet()
     text = comfy.sd1_clip.SDClipModel(device="meta").transformer.text_model
     parts = {"model.diffusion_model.": unet, "cond_stage_model.transformer.text_model.": text}
     torch.manual_seed(0)
-    weights = {}
+    weights: dict[str, torch.Tensor] = {}
     for prefix, network in parts.items():
-        for name, blank in network.state_dict().items():
-            if blank.ndim > 1:
-                weight = torch.randn(blank.shape) / blank[0].numel() ** 0.5
-            else:
-                weight = torch.full(blank.shape, 0.0 if name.endswith("bias") else 1.0)
-            weights[prefix + name] = weight.half()
+        weights |= {prefix + name: weight for name, weight in _random_weights(network).items()}
     save_file(weights, path)
 
 
@@ -76,12 +95,16 @@ def measured(server: Server, graph: Graph) -> tuple[dict[str, Any], float, float
     return job.result(), time.monotonic() - started, peak / 1e9
 
 
-def fit(server: Server, label: str, kind: str = "style", **settings: Any) -> None:
+def fit(
+    server: Server, label: str, kind: str = "style", method: str = "gloce", **settings: Any
+) -> None:
     graph = Studio("CheckpointLoaderSimple", ckpt_name=_NAME)
     chosen = {"steps": 4, "pictures": 1, "pool": _POOL} | settings
-    node = graph.fit("Van Gogh", kind, chosen, latent=graph.latent(128, 128))
+    node = graph.fit("Van Gogh", kind, chosen, method=method, latent=graph.latent(128, 128))
     outputs, seconds, peak = measured(server, graph)
-    cost = outputs[node.id]["report"][0].split("by gloce: ")[1].split()[0]
+    cost = outputs[node.id]["report"][0].split(f"by {method}: ")[1].split()[0]
+    if replay := re.search(r"Replays took \S+ s", outputs[node.id]["report"][0]):
+        label += f" ({replay[0].lower()})"
     print(f"| {label} | {cost} | {seconds:.0f} | {peak:.2f} |", flush=True)
 
 
@@ -115,11 +138,12 @@ def main() -> None:
             fit(server, "Style, 16 steps, 1 picture", steps=16)
             fit(server, "Style, 4 steps, 8 pictures", pictures=8)
             fit(server, "Person, 4 steps, 1 picture", "person")
+            fit(server, "Style, paired", method="paired", steps=0, pictures=0)
             erased = sampled(server, "van-gogh.sd15.safetensors")
             server.stop()
             server.start()
             fit(server, "The first again, after a restart (loading included)")
-            for file in sorted(server.erasers.iterdir()):
+            for file in sorted(server.erasers.glob("*.safetensors")):
                 print(f"{file.name}: {file.stat().st_size / 1e6:.2f} MB")
     change = float((erased - plain).norm() / plain.norm())
     print(f"Apply changed the sampled latent by {change:.1%} of its norm.")

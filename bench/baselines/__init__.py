@@ -1,0 +1,1 @@
+"""Other people's erasure methods, written from their papers for the demo model."""
