@@ -11,6 +11,7 @@ import torch
 sys.path.append(str(Path(__file__).parents[1]))
 
 from bench.server import Server, comfyui_path
+from concept_eraser import survey
 from concept_eraser.files.library import Library
 from concept_eraser.hosts.comfyui.boot import boot
 
@@ -28,6 +29,20 @@ def _seeded():
 @pytest.fixture
 def library(tmp_path):
     return Library(tmp_path / "erasers")
+
+
+@pytest.fixture
+def warm(tmp_path_factory, monkeypatch):
+    """One shared cache for the whole run, so that each test need not survey the pools again."""
+    monkeypatch.setattr(survey, "FOLDER", str(tmp_path_factory.getbasetemp() / "shared"))
+
+
+@pytest.fixture
+def rows(model):
+    """The rows of every pass through the tiny model."""
+    passes = []
+    model.model.diffusion_model.register_forward_hook(lambda _, x, out: passes.append(len(out)))
+    return passes
 
 
 @pytest.fixture(scope="session")

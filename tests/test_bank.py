@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten
 
 from concept_eraser.errors import EraserError
 from concept_eraser.gated import bank as bank_module
@@ -16,6 +14,7 @@ from concept_eraser.gated.closed_form import Subspace, projection
 from concept_eraser.gated.eraser import LayerEdit
 from concept_eraser.hosts.families import Architecture
 from support.erasers import SMALL, open_eraser, orthonormal, random_eraser, site
+from support.operations import Operations
 
 WIDTH = SMALL.layers["first"]
 
@@ -170,19 +169,6 @@ def test_gates_decide_as_in_fp32_under_half_precision_and_autocast(dtype):
     assert torch.equal(edited, expected.to(dtype))
     assert all(map(torch.equal, *seen))
     assert 0.1 < seen[0].value.mean() < 0.9
-
-
-class Operations(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.names, self.largest = [], 0
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        result = operation(*args, **kwargs or {})
-        if not operation.is_view:
-            self.names.append(str(operation))
-            self.largest = max(self.largest, *(t.numel() for t in tree_flatten(result)[0]))
-        return result
 
 
 def operations_of(count, x):

@@ -170,9 +170,8 @@ def test_kept_concepts_only_ever_raise_the_threshold(model, clip, library):
     assert (kept > plain).any()
 
 
-def test_progress_reaches_its_total_and_counts_real_rows(model, clip, library):
-    rows, reports = [], []
-    model.model.diffusion_model.register_forward_hook(lambda _, x, out: rows.append(len(out)))
+def test_progress_reaches_its_total_and_counts_real_rows(model, clip, library, rows):
+    reports = []
     fit = quick_fit(model, clip, library, "a, b, c", progress=lambda *pair: reports.append(pair))
     assert reports[-1] == (sum(rows), sum(rows))
     assert sum(eraser.provenance.rows for eraser in fit.erasers) == sum(rows)

@@ -17,9 +17,12 @@ from concept_eraser.files import header
 from concept_eraser.files.format import encode, load
 from concept_eraser.gated.eraser import Provenance
 from concept_eraser.hosts.families import Architecture
-from support.erasers import random_eraser, same
+from support.erasers import random_eraser, random_paired, same
 
 MADE = Provenance("key", "ckpt", "2026-01-01", {"tau1": 1.0}, (8, 8), ("a",), ("b",), 9, 0.5)
+CHECKED = replace(
+    MADE, verdict="weak", figures={"left": 0.25}, tried=("paired: weak",), final=False, base_key="b"
+)
 
 
 @pytest.fixture
@@ -27,6 +30,18 @@ def path(tmp_path):
     path = tmp_path / "thing.safetensors"
     path.write_bytes(encode([random_eraser(provenance=MADE)]))
     return path
+
+
+@pytest.fixture
+def paired_path(tmp_path):
+    path = tmp_path / "thing.safetensors"
+    path.write_bytes(encode([random_paired(provenance=CHECKED)]))
+    return path
+
+
+@pytest.fixture(params=["path", "paired_path"])
+def either(request):
+    return request.getfixturevalue(request.param)
 
 
 def metadata_of(path):
@@ -51,13 +66,15 @@ def rewrite(path, change):
 def test_a_bundle_of_mixed_ranks_comes_back_whole(tmp_path):
     erasers = [
         random_eraser("a", edit={"gate_rank": 3, "edit_rank": 1}, provenance=MADE),
+        random_paired("b", rank=5, forms=1, provenance=CHECKED),
         replace(random_eraser(start=5.1, edit_negative=True), concept=Concept(("北斎", 'x "y"'))),
+        random_paired("c", required=False),
     ]
     (tmp_path / "bundle").write_bytes(encode(erasers))
     loaded = load(tmp_path / "bundle")
-    assert len(loaded) == 2
+    assert len(loaded) == 4
     assert all(map(same, loaded, erasers))
-    assert not same(loaded[0], erasers[1])
+    assert not same(loaded[0], erasers[2])
 
 
 def test_metadata_follows_modelspec(path):
@@ -73,6 +90,13 @@ def test_an_sd15_concept_is_under_1_mb():
     widths = [320] * 5 + [640] * 5 + [1280] * 6
     sd15 = Architecture("sd15", 768, {f"layer{i}": width for i, width in enumerate(widths)})
     assert len(encode([random_eraser(architecture=sd15, edit={"edit_rank": 2})])) < 400_000
+    assert len(encode([random_paired(architecture=sd15, rank=8)])) < 550_000
+
+
+def test_a_file_has_the_lowest_version_that_holds_it(path):
+    assert metadata_of(path)["concept_eraser.format"] == "1"
+    path.write_bytes(encode([random_eraser(), random_paired()]))
+    assert metadata_of(path)["concept_eraser.format"] == "2"
 
 
 def test_the_header_does_not_grow_with_a_bundle():
@@ -91,6 +115,19 @@ def test_a_version_1_file_opens_whole():
         *([[1, 0]], [2, 3], 0.5, 1838),
         *([[4, 5]], [[6, 7]], [8, 9]),
     ]
+
+
+def test_a_version_2_file_opens_whole():
+    (eraser,) = load(Path(__file__).parent / "fixtures" / "version-2.safetensors")
+    assert (eraser.concept.names, eraser.kind, eraser.method) == (("box",), "object", "paired")
+    assert eraser.architecture == Architecture("demo", 3, {"first": 2})
+    assert eraser.provenance == CHECKED
+    assert [part.tolist() for part in eraser.layers["first"]] == [
+        *([1, 2], 3, 4),
+        *([[5, 6]], [[7, 8]], [9, 10]),
+    ]
+    assert [part.tolist() for part in eraser.text_gate[:3]] == [[[0, 1, 0]], [0.5], [1, 2, 3]]
+    assert eraser.text_gate.required
 
 
 @pytest.mark.parametrize(
@@ -145,6 +182,26 @@ def test_wrong_contents(path, change, cause):
         load(path)
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        *(
+            (lambda t, r, m, v=value: t["first.paired.up"][1, 2:3].fill_(v), "paired.up has NaN")
+            for value in (float("nan"), float("inf"), -float("inf"))
+        ),
+        (lambda t, r, m: t.update({"first.paired.down": torch.zeros(3, 12)}), "not a float16"),
+        (lambda t, r, m: t.pop("text.origin"), "text.origin is missing"),
+        (lambda t, r, m: t["text.thresholds"].fill_(float("nan")), "text.thresholds has NaN"),
+        (lambda t, r, m: r["erasers"][0].update(gate="subspace"), "is missing"),
+        (lambda t, r, m: r["erasers"][0]["provenance"]["figures"].update(left="x"), "'figures'"),
+    ],
+)
+def test_wrong_contents_of_a_paired_file(paired_path, change, cause):
+    rewrite(paired_path, change)
+    with pytest.raises(EraserError, match=cause):
+        load(paired_path)
+
+
 def test_a_file_over_the_size_limit(path, monkeypatch):
     monkeypatch.setattr(header, "MAX_FILE_BYTES", 100)
     with pytest.raises(EraserError, match="too large"):
@@ -168,7 +225,8 @@ def test_an_eraser_that_would_not_load_is_not_written():
         encode([eraser])
 
 
-def test_random_damage_gives_a_clear_error_or_the_same_eraser(path):
+def test_random_damage_gives_a_clear_error_or_the_same_eraser(either):
+    path = either
     rng, original, (eraser,), refused = random.Random(0), path.read_bytes(), load(path), 0
     for _ in range(500):
         data = bytearray(original)
@@ -182,7 +240,8 @@ def test_random_damage_gives_a_clear_error_or_the_same_eraser(path):
     assert refused > 350
 
 
-def test_any_value_in_any_record_field_gives_a_clear_error_or_loads(path):
+def test_any_value_in_any_record_field_gives_a_clear_error_or_loads(either):
+    path = either
     original, refused = path.read_bytes(), 0
     record = json.loads(bytes(load_file(path)["records"].tolist()))["erasers"][0]
     fields = [(name,) for name in record] + [("provenance", name) for name in record["provenance"]]

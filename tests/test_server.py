@@ -216,6 +216,50 @@ def test_a_gate_that_never_opens_is_not_passed_off_as_an_erasure(server):
     assert "Unlikely to erase" in outputs[apply.id]["text"][0]
 
 
+def test_a_poor_verdict_is_reported_stored_and_warned_of(server):
+    graph = Studio()
+    fit = graph.fit("Perrin Oudry", method="auto", vae=graph.vae)
+    outputs = server.run(graph)
+    assert "Verdict: unknown" in outputs[fit.id]["report"][0]
+    assert "load that LoRA" in outputs[fit.id]["report"][0]
+    assert server.pictures(outputs, fit).shape == (1, 192, 2 * 192, 3)
+
+    graph = Studio()
+    apply = graph.apply(fitted_file(outputs, fit))
+    graph.add("PreviewAny", source=apply)
+    assert "Checked as unknown" in server.run(graph)[apply.id]["text"][0]
+
+
+def test_check_eraser_judges_a_file_and_says_how_long_is_left(server):
+    graph = Studio()
+    fit = graph.fit("apple", "object", method="paired")
+    file = fitted_file(server.run(graph), fit)
+    graph = Studio()
+    inputs = {"clip": graph.clip, "concepts": "", "kind": "object", "vae": graph.vae}
+    check = graph.add("ConceptEraserCheck", model=graph.apply(file), **inputs)
+
+    async def notices():
+        address = f"{server.url}/ws?clientId=watcher"
+        async with aiohttp.ClientSession() as session, session.ws_connect(address) as socket:
+            job, heard = server.submit(graph, "watcher"), b""
+            while "execution_success" not in str(data := (await socket.receive(timeout=300)).data):
+                assert "execution_error" not in str(data)
+                heard += data if isinstance(data, bytes) else b""
+            return job, heard
+
+    job, heard = asyncio.run(notices())
+    outputs = server.wait(job)
+    assert b"Checking apple (1 of 1). About " in heard
+    assert "apple\n- Verdict: erased." in outputs[check.id]["report"][0]
+    before, after = seen(torch.cat(server.pictures(outputs, check).chunk(2, dim=2)))
+    assert "apple" in before - after
+
+    graph = Studio()
+    graph.add("ConceptEraserCheck", model=graph.model, **inputs)
+    with pytest.raises(JobError, match="has no eraser"):
+        server.run(graph)
+
+
 def test_cancel_stops_a_list_with_progress_shown_and_keeps_what_is_finished(server):
     graph = Studio()
     fit = graph.fit(", ".join(f"listed {i}" for i in range(200)), settings=QUICK)

@@ -5,10 +5,13 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
+from torch import Tensor
 
 from ..concepts.lists import MAX_CONCEPTS
 from ..errors import EraserError
@@ -47,11 +50,12 @@ def load(path: Path) -> tuple[Eraser, ...]:
     """A file's erasers, after every check that the file alone allows."""
     header = read_header(path)
     try:
-        with safe_open(str(path), framework="pt") as file:
-            # Cloned, so that nothing keeps the file mapped, which would lock it on Windows.
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        erasers = assemble(tensors)
-        _verify(path, header)
+        with ThreadPoolExecutor(1) as pool:
+            verified = pool.submit(_verify, path, header)
+            with safe_open(str(path), framework="pt") as file:
+                tensors = {name: _copy(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
+            erasers = assemble(tensors)
+            verified.result()
     except OSError as error:
         raise unreadable(path, error) from error
     except (SafetensorError, RuntimeError) as error:
@@ -66,6 +70,13 @@ def checksum(blocks: Iterable[bytes | memoryview]) -> str:
     for block in blocks:
         state.update(block)
     return "0x" + state.hexdigest()
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    """So that nothing keeps the file mapped, which would lock it on Windows."""
+    if tensor.dtype in (torch.float16, torch.float32):
+        return torch.from_numpy(tensor.numpy().copy())  # NumPy asks for huge pages: twice as fast.
+    return tensor.clone()
 
 
 def _verify(path: Path, header: Header) -> None:

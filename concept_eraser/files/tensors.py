@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from ..gated.eraser import Eraser, LayerEdit, PairedEdit, TextGate
 from .records import Record, decode_records, encode_records
 
 _RECORDS = "records"
+_FACTORS = ("down", "up")
 _LARGEST_VALUE = 1e12
 """Far above any fit's, and low enough that applying an eraser cannot overflow fp32."""
 
@@ -30,7 +32,7 @@ def disassemble(erasers: Sequence[Eraser]) -> dict[str, Tensor]:
 
     for layer in erasers[0].architecture.layers:
         add(layer, [e.layers[layer] for e in erasers if not e.text_gate])
-        add(f"{layer}.paired", [e.layers[layer] for e in erasers if e.text_gate], ("down", "up"))
+        add(f"{layer}.paired", [e.layers[layer] for e in erasers if e.text_gate], _FACTORS)
     if gates := [eraser.text_gate for eraser in erasers if eraser.text_gate]:
         tensors["text.directions"] = torch.cat([gate.directions for gate in gates])
         tensors["text.thresholds"] = torch.cat([gate.thresholds for gate in gates])
@@ -45,22 +47,38 @@ def assemble(tensors: dict[str, Tensor]) -> tuple[Eraser, ...]:
     records = decode_records(tensors[_RECORDS].numpy().tobytes())
     reader, model = _Reader(tensors), records[0].eraser.architecture
     gloce, paired = ([r for r in records if r.paired == kind] for kind in (False, True))
-    edits = {
-        name: (reader.gloce(name, width, gloce), reader.paired(name, width, paired))
-        for name, width in model.layers.items()
-    }
-    gates = reader.text_gates(model.context_width, paired)
+    edits = {name: reader.gloce(name, width, gloce) for name, width in model.layers.items()}
+    layers, gates = (
+        reader.paired(model.layers, paired),
+        reader.text_gates(model.context_width, paired),
+    )
     erasers = tuple(
-        replace(
-            record.eraser,
-            layers={name: next(kinds[record.paired]) for name, kinds in edits.items()},
-            text_gate=next(gates) if record.paired else None,
-        )
+        replace(record.eraser, layers=next(layers), text_gate=next(gates))
+        if record.paired
+        else replace(record.eraser, layers={name: next(each) for name, each in edits.items()})
         for record in records
     )
     if reader.unread:
         raise ValueError("it has tensors that belong to none of its layers")
     return erasers
+
+
+class _PairedLayers(Mapping[str, PairedEdit]):
+    """One concept's share of a bundle, cut out when asked for: most are never evoked."""
+
+    def __init__(self, stacked: Mapping[str, PairedEdit], index: int, rows: slice) -> None:
+        self._stacked = stacked
+        self._places = [rows if name in _FACTORS else index for name in PairedEdit._fields]
+
+    def __getitem__(self, layer: str) -> PairedEdit:
+        parts = zip(self._stacked[layer], self._places, strict=True)
+        return PairedEdit(*(tensor[place] for tensor, place in parts))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stacked)
+
+    def __len__(self) -> int:
+        return len(self._stacked)
 
 
 class _Reader:
@@ -79,8 +97,8 @@ class _Reader:
             raise ValueError(f"{key} has NaN, infinite or absurdly large values")
         return tensor
 
-    def rows(self, key: str, counts: list[int], *shape: int, bits: int = 32) -> Sequence[Tensor]:
-        return self.take(key, sum(counts), *shape, bits=bits).split(counts)
+    def rows(self, key: str, counts: list[int], *shape: int) -> Sequence[Tensor]:
+        return self.take(key, sum(counts), *shape).split(counts)
 
     def gloce(self, layer: str, width: int, records: Sequence[Record]) -> Iterator[LayerEdit]:
         count, ranks = len(records), [record.edit_rank for record in records]
@@ -97,17 +115,23 @@ class _Reader:
             self.take(f"{layer}.bias", count, width),
         )
 
-    def paired(self, layer: str, width: int, records: Sequence[Record]) -> Iterator[PairedEdit]:
-        count, ranks = len(records), [record.edit_rank for record in records]
-        yield from map(
-            PairedEdit,
-            self.take(f"{layer}.paired.direction", count, width),
-            self.take(f"{layer}.paired.threshold", count),
-            self.take(f"{layer}.paired.strict_threshold", count),
-            self.rows(f"{layer}.paired.down", ranks, width, bits=16),
-            self.rows(f"{layer}.paired.up", ranks, width, bits=16),
-            self.take(f"{layer}.paired.bias", count, width),
-        )
+    def paired(
+        self, widths: Mapping[str, int], records: Sequence[Record]
+    ) -> Iterator[_PairedLayers]:
+        count, starts = len(records), [0, *accumulate(record.edit_rank for record in records)]
+        stacked = {
+            layer: PairedEdit(
+                self.take(f"{layer}.paired.direction", count, width),
+                self.take(f"{layer}.paired.threshold", count),
+                self.take(f"{layer}.paired.strict_threshold", count),
+                self.take(f"{layer}.paired.down", starts[-1], width, bits=16),
+                self.take(f"{layer}.paired.up", starts[-1], width, bits=16),
+                self.take(f"{layer}.paired.bias", count, width),
+            )
+            for layer, width in widths.items()
+        }
+        for index, rows in enumerate(pairwise(starts)):
+            yield _PairedLayers(stacked, index, slice(*rows))
 
     def text_gates(self, width: int, records: Sequence[Record]) -> Iterator[TextGate]:
         forms = [record.gate_rank for record in records]
@@ -122,5 +146,6 @@ class _Reader:
 
 def _within_range(tensor: Tensor) -> bool:
     if tensor.dtype == torch.float16:  # Infinities and NaNs have every exponent bit set.
-        return int((tensor.view(torch.int16) & 0x7C00).max()) < 0x7C00
+        bits = tensor.numpy()
+        return bool(bits.view("int16").max() < 0x7C00 and bits.view("uint16").max() < 0xFC00)
     return bool(tensor.max() <= _LARGEST_VALUE and tensor.min() >= -_LARGEST_VALUE)

@@ -5,7 +5,7 @@ import math
 import torch
 
 from concept_eraser.concepts.lists import Concept
-from concept_eraser.gated.eraser import Eraser, LayerEdit
+from concept_eraser.gated.eraser import Eraser, LayerEdit, PairedEdit, TextGate
 from concept_eraser.hosts.families import Architecture
 from concept_eraser.hosts.protocol import Chunk, Site
 
@@ -38,13 +38,33 @@ def open_eraser(architecture, name="thing", **fields):
     return random_eraser(name, architecture, {"threshold": -1}, **fields)
 
 
-def site(layer="first", level=1.0, conditional=(True,), grid=(1, 1)):
-    return Site(layer, grid, level, tuple(map(Chunk, conditional)))
+def random_paired(name="thing", architecture=SMALL, rank=3, forms=2, required=True, **fields):
+    """Random text keeps its text gate shut."""
+    layers = {
+        layer: PairedEdit(
+            *(torch.randn(width), torch.tensor(0.3), torch.tensor(4.0)),
+            *(torch.randn(2, rank, width).half() / 4),
+            torch.randn(width),
+        )
+        for layer, width in architecture.layers.items()
+    }
+    width = architecture.context_width
+    origin, thresholds = torch.randn(width) * 0.01, torch.full([forms], 0.8)
+    gate = TextGate(orthonormal(forms, width), thresholds, origin, required)
+    concept = Concept((name,))
+    return Eraser(concept, "style", "paired", architecture, layers, text_gate=gate, **fields)
+
+
+def site(layer="first", level=1.0, conditional=(True,), grid=(1, 1), text=None):
+    return Site(layer, grid, level, tuple(map(Chunk, conditional)), text=text)
 
 
 def same(a, b):
     """Whether two erasers are equal in every field and number."""
-    fields = [{**vars(eraser), "layers": list(eraser.layers)} for eraser in (a, b)]
-    return fields[0] == fields[1] and all(
-        all(map(torch.equal, edit, b.layers[name])) for name, edit in a.layers.items()
-    )
+
+    def plain(eraser):
+        parts = {**eraser.layers, "text": eraser.text_gate or ()}
+        numbers = [(n, [torch.as_tensor(t).tolist() for t in part]) for n, part in parts.items()]
+        return vars(eraser) | {"layers": numbers, "text_gate": None}
+
+    return plain(a) == plain(b)
