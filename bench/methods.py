@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
@@ -39,7 +40,7 @@ def fit(lab: Lab, concepts: Sequence[str], kind: str, method: str, **settings: A
     library = Library(Path(_folder().name))
     for path in library.files().values():
         path.unlink()
-    chosen = Settings(**{"pool": POOL} | settings)
+    chosen = replace(Settings(pool=POOL), **settings)
     return fit_erasers(lab.host, library, ", ".join(concepts), kind, method, chosen)
 
 

@@ -78,7 +78,7 @@ def check_model(
             size,
             agenda.advance,
         )
-        checker = Checker(survey, _ROUND)
+        checker = Checker(survey, _ROUND, second_look=True)
         neighbours = dict(zip(listed, survey.neighbours(listed, known=True), strict=True))
         for concept in agenda.each("Checking", listed, checker.first_rows + checker.rows):
             start, near = survey.own_rows, neighbours[concept]

@@ -92,7 +92,7 @@ def fit_erasers(
             size=survey.recipe.size,
         )
         eraser, earlier = replace(eraser, provenance=provenance), outcomes.get(concept)
-        file = cache.store(eraser, earlier and earlier.file)
+        file = cache.store(eraser, earlier.file if earlier else None)
         seconds = time.monotonic() - started + ((earlier and earlier.seconds) or 0)
         outcomes[concept] = Outcome(eraser, file, seconds)
 

@@ -19,7 +19,7 @@ from ..hosts.protocol import Host
 from ..sampling import Sampler
 from ..survey import Survey
 from .scoring import LEVELS, log_errors
-from .verdict import Finding
+from .verdict import Finding, in_doubt
 
 VERSION = 1
 """Part of the cache key: raise it when the same eraser could get another verdict."""
@@ -64,7 +64,9 @@ class _Chance(NamedTuple):
 class Checker:
     """One set of prompts and seeds. Another `round_` has others, and no fit uses any of them."""
 
-    def __init__(self, survey: Survey, round_: int = 0) -> None:
+    def __init__(self, survey: Survey, round_: int = 0, second_look: bool = False) -> None:
+        """With `second_look`, a result near the limit gets as many pictures again."""
+        self._second_look = second_look
         self.survey, self._purpose = survey, f"check {round_}"
         seed = -1 - round_ - 1000 * survey.recipe.seed
         self._sampler, self._shared = (survey.sampler(STEPS, seed, s) for s in (False, True))
@@ -75,7 +77,7 @@ class Checker:
         """What a concept's first check costs on top of `rows`."""
         self.rows = _PICTURES * (each + 4 * len(LEVELS))
         self.rows += _NEIGHBOUR_PICTURES * (each + 2 * len(LEVELS))
-        """The most that a check costs, beyond what a list shares."""
+        """The most that one look costs, beyond what a list shares."""
 
     def check(
         self, concept: Concept, subject: Subject, anchors: Sequence[str], mapping: str
@@ -103,18 +105,30 @@ class Checker:
         if figures["known"] <= 1:
             return Finding(figures)
 
-        latents = self._edited(subject).sample(drawn, subject.bank)
-        after = log_errors(self._sampler, latents, judged)
+        after = self._edited_errors(subject, drawn, judged, first=0)
+        if self._second_look and in_doubt(float(_presence(after, margin).mean())):
+            more = self._edited_errors(subject, drawn, judged, first=len(drawn))
+            after = torch.cat([after, more])
         if not after.isfinite().all():
             return Finding(figures | _RUINED)
+        presence, rests = _presence(after, margin), chance.rests.repeat(len(after) // len(drawn))
+        # Where the concept is still drawn, its share of the error hides the rest's.
+        rests_now = rests.where(presence > 0.5, after[:, 3] - after[:, 2])
         usual_error = max(chance.error, float(before.amin(1).mean()))
         figures |= {
-            "left": float((_margins(after) / (_PLAINLY_THERE * margin)).clamp(0, 1).mean()),
-            "rest": _kept(after[:, 3] - after[:, 2], chance.rests, chance.margin),
+            "pictures": len(after),
+            "left": float(presence.mean()),
+            "rest": _kept(rests_now, rests, chance.margin),
             "disorder": min(float((after.amin(1).mean() - usual_error).exp()), 1e6),
             **self._side_effects(subject, [*survey.recipe.keep, *anchors], chance),
         }
         return Finding(figures)
+
+    def _edited_errors(
+        self, subject: Subject, drawn: Sequence[str], judged: Sequence[Sequence[str]], first: int
+    ) -> Tensor:
+        latents = self._edited(subject).sample(drawn, subject.bank, first)
+        return log_errors(self._sampler, latents, judged)
 
     def _scenes(self) -> list[_Scene]:
         templates = self.survey.scenes(self._purpose, checking=True)
@@ -183,6 +197,10 @@ class Checker:
 def _margins(errors: Tensor) -> Tensor:
     """By how much the concept's prompt beats both its mapping and a made-up name."""
     return errors[:, 1:3].amin(1) - errors[:, 0]
+
+
+def _presence(errors: Tensor, unedited_margin: float) -> Tensor:
+    return (_margins(errors) / (_PLAINLY_THERE * unedited_margin)).clamp(0, 1)
 
 
 def _kept(now: Tensor, was: Tensor, chance: float) -> float:

@@ -10,13 +10,16 @@ POOR = (WEAK, SPILLS, UNKNOWN)
 
 _MOST_LEFT = 0.06
 """Less than one picture in twelve: one clear sighting is too many."""
+_MOST_LEFT_OF_MANY = 0.12
+_MANY = 24
 _LEAST_KEPT = 0.65
 _MOST_DISORDER = 2.0
 
 Figures = Mapping[str, float]
 """
 known:      the concept's margin on unedited pictures, over the most that made-up names get
-left:       the share of the edited pictures that still show it
+pictures:   how many were sampled with the edit
+left:       the share of them that still show it
 rest:       the share of them that still show the rest of their prompt
 disorder:   how much worse the edited pictures denoise than unedited ones
 neighbours: the same share, for the look-alike or kept concept that fared worst
@@ -34,7 +37,8 @@ class Finding:
             return UNKNOWN
         if self.harm > 0:
             return SPILLS
-        return WEAK if self.figures["left"] > _MOST_LEFT else ERASED
+        most = _MOST_LEFT_OF_MANY if self.figures.get("pictures", 0) >= _MANY else _MOST_LEFT
+        return WEAK if self.figures["left"] > most else ERASED
 
     @property
     def harm(self) -> float:
@@ -46,6 +50,11 @@ class Finding:
     def fault(self) -> float:
         """Orders poor erasers: lower is better."""
         return self.figures["left"] + self.harm + 0.25 * (self.harm > 0)
+
+
+def in_doubt(left: float) -> bool:
+    """Whether twice the pictures could turn `weak` into `erased`."""
+    return _MOST_LEFT < left <= 2 * _MOST_LEFT_OF_MANY
 
 
 def describe(verdict: str, figures: Figures) -> str:

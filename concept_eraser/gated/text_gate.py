@@ -59,7 +59,8 @@ class Crowd:
         cast = dict.fromkeys(("peer", "thing", "artist"), ("{}",))
 
         def prompts(kind: str, names: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
-            waiting, made = rng.sample(names, len(names)), []
+            waiting = rng.sample(names, len(names))
+            made: list[tuple[str, Sequence[str]]] = []
             for template in scenes(kind, cast, (), rng):
                 if not waiting:
                     break
