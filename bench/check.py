@@ -31,9 +31,10 @@ from .lab import UNEDITED, Edit, Lab  # noqa: E402
 from .methods import POOL, fit  # noqa: E402
 
 _MADE_UP = {
-    "style": ["Perrin Oudry", "Talvi Marrowgate", "Kesh Anolin", "Bruna Fellwick"],
+    "style": ["Orsolya Pemble", "Tiberon Wexcombe", "Kesh Anolin", "Bruna Fellwick"],
     "object": ["dorrelet", "plinth of zax", "quomber", "yeffle"],
 }
+"""None has a trained token. With one it is no stranger: "Oudry" draws Gus Ondry's style."""
 _FAILED, _PASSED = 25, 15
 """Percent of the target left."""
 _RUINED = 0.5

@@ -218,7 +218,7 @@ def test_a_gate_that_never_opens_is_not_passed_off_as_an_erasure(server):
 
 def test_a_poor_verdict_is_reported_stored_and_warned_of(server):
     graph = Studio()
-    fit = graph.fit("Perrin Oudry", method="auto", vae=graph.vae)
+    fit = graph.fit("Kesh Anolin", method="auto", vae=graph.vae)
     outputs = server.run(graph)
     assert "Verdict: unknown" in outputs[fit.id]["report"][0]
     assert "load that LoRA" in outputs[fit.id]["report"][0]

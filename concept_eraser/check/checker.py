@@ -27,13 +27,17 @@ VERSION = 1
 STEPS = 6
 _PICTURES = 12
 _UNEDITED_PICTURES = 8
-_NEIGHBOUR_PICTURES = 8
+_NEIGHBOUR_PICTURES = 6
 _WEIGHTS = (1.0, 1.0, 1.3, 1.0, 0.8)
 _MADE_UP = ("Zeb Worrin", "glimmock", "Oskel Prynt", "thruvane", "Ulma Kestry", "brindlewick")
 _CHANCE = 3.0
 """A name is known if its margin is this many standard deviations above made-up names'."""
 _PLAINLY_THERE = 0.5
 """A picture counts in full from this share of the unedited margin."""
+_TOLD_APART = 0.75
+"""A look-alike is a rival only if this share of the unedited pictures clearly beat it."""
+_NAMED, _MAPPED, _STRANGER, _ALIKE, _BARE = range(5)
+"""The prompts that a picture is judged under."""
 _RUINED = {"left": 0.0, "rest": 0.0, "disorder": 1e6, "neighbours": 1.0, "drift": 0.0}
 
 
@@ -73,9 +77,9 @@ class Checker:
         self._unedited: dict[Concept, Tensor] = {}
         self._memory: dict[object, Tensors] = {}
         each = self._sampler.rows(1)
-        self.first_rows = _UNEDITED_PICTURES * (each + 3 * len(LEVELS))
+        self.first_rows = _UNEDITED_PICTURES * (each + _BARE * len(LEVELS))
         """What a concept's first check costs on top of `rows`."""
-        self.rows = _PICTURES * (each + 4 * len(LEVELS))
+        self.rows = _PICTURES * (each + (_BARE + 1) * len(LEVELS))
         self.rows += _NEIGHBOUR_PICTURES * (each + 2 * len(LEVELS))
         """The most that one look costs, beyond what a list shares."""
 
@@ -93,11 +97,12 @@ class Checker:
                 worded(scene.template, name if weight == 1 else host.weighted(name, weight))
             )
             mapped = worded(scene.template, survey.quote(mapping))
-            judged.append([worded(scene.template, name), mapped, scene.stranger, scene.bare])
+            alike = worded(scene.template, survey.quote(anchors[0]))
+            judged.append([worded(scene.template, name), mapped, scene.stranger, alike, scene.bare])
 
         if concept not in self._unedited:
             latents = self._sampler.sample(drawn[:_UNEDITED_PICTURES])
-            rows = [row[:3] for row in judged[:_UNEDITED_PICTURES]]
+            rows = [row[:_BARE] for row in judged[:_UNEDITED_PICTURES]]
             self._unedited[concept] = _finite(log_errors(self._sampler, latents, rows))
         before = self._unedited[concept]
         margin = float(_margins(before).mean())
@@ -106,18 +111,18 @@ class Checker:
             return Finding(figures)
 
         after = self._edited_errors(subject, drawn, judged, first=0)
-        if self._second_look and in_doubt(float(_presence(after, margin).mean())):
+        if self._second_look and in_doubt(float(_presence(after, before).mean())):
             more = self._edited_errors(subject, drawn, judged, first=len(drawn))
             after = torch.cat([after, more])
         if not after.isfinite().all():
             return Finding(figures | _RUINED)
-        presence, rests = _presence(after, margin), chance.rests.repeat(len(after) // len(drawn))
+        presence, rests = _presence(after, before), chance.rests.repeat(len(after) // len(drawn))
         # Where the concept is still drawn, its share of the error hides the rest's.
-        rests_now = rests.where(presence > 0.5, after[:, 3] - after[:, 2])
+        rests_now = rests.where(presence > 0.5, after[:, _BARE] - after[:, _STRANGER])
         usual_error = max(chance.error, float(before.amin(1).mean()))
         figures |= {
             "pictures": len(after),
-            "left": float(presence.mean()),
+            "left": min(float(presence.mean()), 1.0),
             "rest": _kept(rests_now, rests, chance.margin),
             "disorder": min(float((after.amin(1).mean() - usual_error).exp()), 1e6),
             **self._side_effects(subject, [*survey.recipe.keep, *anchors], chance),
@@ -196,11 +201,22 @@ class Checker:
 
 def _margins(errors: Tensor) -> Tensor:
     """By how much the concept's prompt beats both its mapping and a made-up name."""
-    return errors[:, 1:3].amin(1) - errors[:, 0]
+    return errors[:, [_MAPPED, _STRANGER]].amin(1) - errors[:, _NAMED]
 
 
-def _presence(errors: Tensor, unedited_margin: float) -> Tensor:
-    return (_margins(errors) / (_PLAINLY_THERE * unedited_margin)).clamp(0, 1)
+def _presence(after: Tensor, before: Tensor) -> Tensor:
+    """How far each edited picture shows the concept, where the unedited ones average 1."""
+
+    def shares(margins: Tensor) -> Tensor:
+        usual = margins[: len(before)].mean().clamp_min(1e-6)
+        return (margins / (_PLAINLY_THERE * usual)).clamp(0, 1)
+
+    errors = torch.cat([before, after])
+    shown, distinct = shares(_margins(errors)), shares(errors[:, _ALIKE] - errors[:, _NAMED])
+    # What is left of a concept often looks more like its look-alike.
+    if distinct[: len(before)].mean() >= _TOLD_APART:
+        shown = shown.minimum(distinct)
+    return shown[len(before) :] / shown[: len(before)].mean().clamp_min(0.5)
 
 
 def _kept(now: Tensor, was: Tensor, chance: float) -> float:
