@@ -58,7 +58,8 @@ class Comparison:
             return trial.harmonic(trials)
 
         scores = self.kept(f"{method} tuning {kind}", lambda: list(map(quality, grid)))
-        return grid[scores.index(max(scores))]
+        # Each grid runs from the harshest edit to the gentlest, which wins a tie.
+        return grid[max(range(len(grid)), key=lambda index: (scores[index], index))]
 
     def result(self, method: str, concepts: Sequence[str]) -> dict[str, Any]:
         def compute() -> dict[str, Any]:

@@ -85,12 +85,12 @@ def _grid(**choices: Sequence[Any]) -> list[dict[str, Any]]:
 
 METHODS = {
     "unedited": Method(lambda lab, concepts: UNEDITED),
-    "negative prompt": Method(_negative, _grid(weight=[1.0, 1.5, 2.0])),
-    "UCE": Method(uce, _grid(preserve=[0.03, 0.1, 0.3, 1.0, 3.0])),
-    "RECE": Method(rece, _grid(preserve=[0.3, 1.0, 3.0], rounds=[1, 3])),
-    "ESD": Method(esd, _grid(rate=[3e-5, 1e-4, 3e-4, 1e-3])),
-    "LEACE": Method(leace, _grid(strength=[1.0, 1.5], both_rows=[False, True])),
-    "MACE": Method(mace, _grid(preserve=[0.1, 0.3, 1.0], rate=[3e-3, 2e-2])),
+    "negative prompt": Method(_negative, _grid(weight=[2.0, 1.5, 1.0])),
+    "UCE": Method(uce, _grid(preserve=[0.1, 0.3, 1.0, 3.0, 10.0])),
+    "RECE": Method(rece, _grid(preserve=[0.3, 1.0, 3.0], rounds=[3, 1])),
+    "ESD": Method(esd, _grid(rate=[3e-3, 1e-3, 3e-4])),
+    "LEACE": Method(leace, _grid(strength=[1.5, 1.0], both_rows=[False, True])),
+    "MACE": Method(mace, _grid(preserve=[0.1, 0.3, 1.0], rate=[2e-2, 3e-3])),
     "gloce": Method(partial(_ours, "gloce"), _grid(tau1=[0.5, 1.0, 1.75])),
     "paired": Method(partial(_ours, "paired")),
     "auto": Method(partial(_ours, "auto")),

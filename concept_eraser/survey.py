@@ -31,6 +31,7 @@ _KNOWN = 0.6
 """A name counts as known if it moves the layers at least this share as far as the strongest."""
 _FEWEST = 3
 _SMALL_POOL = 24
+_WEIGHTS = (0.7, 1.25)
 _PROBES = 32
 _NAMES_AT_ONCE = 64
 
@@ -108,10 +109,12 @@ class Survey:
         peers: Sequence[str] = (),
         checking: bool = False,
         strangers: Sequence[str] = (),
+        weighted: bool = False,
     ) -> Iterator[str]:
         """Templates in the company of other names, half of whose peers are those given.
 
-        With `strangers`, the same templates have those names in every other name's place.
+        With `strangers`, the same templates have those names in every other name's place. With
+        `weighted`, half of the other names have a prompt weight.
         """
         cast = dict(self._cast)
         if strangers:
@@ -121,6 +124,11 @@ class Survey:
         if peers:
             rounds = max(1, len(cast["peer"]) // len(peers))
             cast["peer"] = [*cast["peer"], *[self.quote(name) for name in peers] * rounds]
+        if weighted:
+            cast = {
+                slot: [*names, *names, *(self.host.weighted(n, w) for n in names for w in _WEIGHTS)]
+                for slot, names in cast.items()
+            }
         rng = random.Random(f"{purpose}/{self.recipe.seed}")
         own = self.settings.own_templates(self.recipe.preset)
         return scenes(self.recipe.kind, cast, own, rng, checking)
@@ -164,7 +172,10 @@ class Survey:
         def of(pool: str) -> list[str]:
             if pool == self.recipe.preset.pool:
                 return self._peers
-            return self._known(shipped_pool(pool), _CARRIERS[pool]) or self._peers
+            known = self._known(shipped_pool(pool), _CARRIERS[pool])
+            # A pool of the user's may mix kinds, and may be all that the model knows.
+            own = self._peers if self.settings.pool or not known else []
+            return known + own * max(1, len(known) // len(self._peers))
 
         slots = {"peer": self._peers, "thing": of("objects")}
         if self.recipe.kind != "style":

@@ -29,8 +29,8 @@ STEPS = 4
 PICTURES = 8
 RANK = 8
 _QUERIES = 2048
-_PAIRS = 66
-_QUERIES_A_REPLAY = 96
+_PAIRS = 132
+_QUERIES_A_REPLAY = 48
 _WEIGHTS = (1.0, 1.0, 0.6, 1.0, 1.0, 1.3, 1.0)
 REMOVED = ""
 """The mapping that leaves the concept's phrase out of the prompt."""
@@ -128,7 +128,9 @@ class PairedFitter:
         kept = cycle(survey.recipe.keep)
         target, mapped, others = [], [], []
         count = max(_PAIRS, 8 * len(spelled), 4 * len(spared))
-        for index, template in enumerate(islice(survey.scenes("pairs", spared), count)):
+        for index, template in enumerate(
+            islice(survey.scenes("pairs", spared, weighted=True), count)
+        ):
             others.append(worded(template, survey.quote(next(rivals))))
             if survey.recipe.keep and index % 5 == 4:
                 template += ", " + survey.quote(next(kept))
