@@ -5,13 +5,15 @@ from dataclasses import replace
 import pytest
 import torch
 
-from concept_eraser import progress
+from concept_eraser import progress, survey
 from concept_eraser.check.checker import Checker
 from concept_eraser.check.verdict import Finding
 from concept_eraser.concepts import presets
 from concept_eraser.errors import EraserError
+from concept_eraser.files import shared
 from concept_eraser.files.format import load
 from concept_eraser.files.library import Library
+from concept_eraser.gated import paired, text_gate
 from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.report import cautions, write_report
@@ -19,10 +21,17 @@ from support.erasers import same
 from support.models import tiny_clip, tiny_model
 from support.sampling import quick_fit, sample, with_lora
 
-pytestmark = pytest.mark.usefixtures("warm")
-
 GOOD = {"known": 9.0, "left": 0.0, "rest": 1.0, "disorder": 1.0, "neighbours": 1.0, "drift": 0.0}
 WEAK = GOOD | {"left": 0.5}
+
+
+@pytest.fixture(autouse=True)
+def _few_wordings(warm, monkeypatch):
+    """These erasers need not be good, and most of a tiny fit's time goes on encoding text."""
+    monkeypatch.setattr(paired, "_PAIRS", 12)
+    monkeypatch.setattr(text_gate, "_WORDINGS", 6)
+    for module in (survey, text_gate):
+        monkeypatch.setattr(module, "shipped_pool", lambda name: presets.shipped_pool(name)[:30])
 
 
 @pytest.fixture
@@ -98,7 +107,7 @@ def test_the_worst_case_stays_within_4000_rows(auto, rows, monkeypatch):
     monkeypatch.setattr("concept_eraser.check.checker._margins", lambda e: torch.ones(len(e)) * 9)
     monkeypatch.setattr(Checker, "_may_edit", lambda *_: True)
     monkeypatch.setattr(Checker, "check", lucky_once)
-    fit = auto("a", settings={"steps": 0, "pictures": 0, "keep": "x, y, z"}, size=(2, 2))
+    fit = auto("a", settings={"steps": 0, "pictures": 0, "keep": "x, y, z"}, size=(4, 4))
     made = fit.erasers[0].provenance
     assert len(made.tried) > 2
     assert 3000 < made.rows == sum(rows) - fit.shared_rows <= 4000
@@ -140,7 +149,7 @@ def test_list_members_are_never_neighbours_mappings_or_company(auto, monkeypatch
 
 
 def test_a_later_fit_reuses_what_does_not_depend_on_the_concept(model, clip, tmp_path, monkeypatch):
-    monkeypatch.undo()  # This library keeps its own cache.
+    monkeypatch.setattr(survey, "FOLDER", shared.FOLDER)
     library, costs = Library(tmp_path), []
     for name in ("a", "b"):
         embedded = []
@@ -153,7 +162,7 @@ def test_a_later_fit_reuses_what_does_not_depend_on_the_concept(model, clip, tmp
 
 
 def test_explicit_opens_on_the_image_alone_and_stores_no_picture(auto, library, monkeypatch):
-    monkeypatch.undo()
+    monkeypatch.setattr(survey, "FOLDER", shared.FOLDER)
     short = replace(presets.PRESETS["explicit"], phrases=("nudity of man",))
     monkeypatch.setitem(presets.PRESETS, "explicit", short)
     monkeypatch.setattr("concept_eraser.check.checker._margins", lambda e: torch.ones(len(e)) * 9)

@@ -211,7 +211,7 @@ def _presence(after: Tensor, before: Tensor) -> Tensor:
         usual = margins[: len(before)].mean().clamp_min(1e-6)
         return (margins / (_PLAINLY_THERE * usual)).clamp(0, 1)
 
-    errors = torch.cat([before, after])
+    errors = torch.cat([before, after[:, :_BARE]])
     shown, distinct = shares(_margins(errors)), shares(errors[:, _ALIKE] - errors[:, _NAMED])
     # What is left of a concept often looks more like its look-alike.
     if distinct[: len(before)].mean() >= _TOLD_APART:
