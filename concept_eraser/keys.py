@@ -19,7 +19,7 @@ class Keys:
         tokens = [host.identify(text) for text in [*recipe.templates, *map(host.quote, named)]]
         fit = [asdict(recipe), tokens, method, gloce.VERSION]
         if method != "gloce":  # A recipe holds GLoCE's defaults, and these methods have their own.
-            typed = [settings.steps, settings.pictures, float(settings.eta)]
+            typed = [settings.steps, settings.pictures]
             fit += [paired.VERSION, checker.VERSION, typed, settings.own_templates(recipe.preset)]
         model = asdict(self.fingerprint)
         besides_loras = model.pop("besides_loras")

@@ -28,7 +28,7 @@ VERSION = 1
 
 _CARRIERS = {"objects": "a photo of a {}", "styles": "art by {}", "people": "a photo of {}"}
 _KNOWN = 0.6
-"""A name counts as known if it moves the layers at least this share as far as the strongest."""
+"""A name counts as known if it moves the layers at least this share as far as the fourth."""
 _FEWEST = 3
 _SMALL_POOL = 24
 _WEIGHTS = (0.7, 1.25)
@@ -116,7 +116,7 @@ class Survey:
         With `strangers`, the same templates have those names in every other name's place. With
         `weighted`, half of the other names have a prompt weight.
         """
-        cast = dict(self._cast)
+        cast = {slot: list(map(self.quote, names)) for slot, names in self._cast.items()}
         if strangers:
             cast = {
                 slot: list(islice(cycle(strangers), len(names))) for slot, names in cast.items()
@@ -130,8 +130,18 @@ class Survey:
                 for slot, names in cast.items()
             }
         rng = random.Random(f"{purpose}/{self.recipe.seed}")
-        own = self.settings.own_templates(self.recipe.preset)
+        own = rng.sample(self._own_templates, len(self._own_templates))
         return scenes(self.recipe.kind, cast, own, rng, checking)
+
+    def company(self, count: int) -> list[str]:
+        """Some names of every kind that the model knows, none of which is being erased."""
+        names = sorted({name for names in self._cast.values() for name in names})
+        return random.Random(0).sample(names, min(count, len(names)))
+
+    @cached_property
+    def _own_templates(self) -> list[str]:
+        """A prompt that names the concept itself would still draw it with its slot emptied."""
+        return list(map(self.erased.blanked, self.settings.own_templates(self.recipe.preset)))
 
     @cached_property
     def _candidates(self) -> list[str]:
@@ -180,7 +190,7 @@ class Survey:
         slots = {"peer": self._peers, "thing": of("objects")}
         if self.recipe.kind != "style":
             slots["artist"] = of("styles")
-        return {slot: list(map(self.quote, names)) for slot, names in slots.items()}
+        return slots
 
     def _known(self, pool: Sequence[Concept], carrier: str) -> list[str]:
         """The pool's names that are not being erased, less those that the model hardly knows."""

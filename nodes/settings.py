@@ -63,7 +63,7 @@ class EraserFitSettings(io.ComfyNode):
                 ),
                 _number(
                     "eta",
-                    "How strongly the replacement is drawn. 0 means 1, or for gloce on explicit 5.",
+                    "How strongly the replacement is drawn. 0 means 1, or 5 for explicit.",
                     optional=True,
                 ),
                 _whole(

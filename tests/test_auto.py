@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from comfy_extras.nodes_model_merging import ModelMergeSimple
 
 from concept_eraser import progress, survey
 from concept_eraser.check.checker import Checker
@@ -135,6 +136,7 @@ def test_only_an_erased_file_is_reused_with_other_loras(auto, script, model):
     assert "with other LoRAs" in write_report(nudged)
     assert auto("a", model=with_lora(model), settings={"refit": True}).fresh
     assert not auto("a", model=with_lora(model), settings={"refit": True}).fresh
+    assert auto("a", model=ModelMergeSimple().merge(model, tiny_model("sd15", 1), 0.5)[0]).fresh
 
 
 def test_list_members_are_never_neighbours_mappings_or_company(auto, monkeypatch):

@@ -1,10 +1,12 @@
 """Paired erasers in the bank, against a plain loop over their formulas."""
 
 import random
+from dataclasses import replace
 
 import pytest
 import torch
 
+from concept_eraser.concepts.lists import Concept
 from concept_eraser.errors import EraserError
 from concept_eraser.gated.bank import Applied, Bank
 from support.erasers import SMALL, open_eraser, random_eraser, random_paired, site
@@ -49,6 +51,18 @@ def test_paired_edits_add_to_what_gloce_gives():
     both = Bank(map(Applied, [paired, gloce]))(x, site(text=text([paired])))
     alone = Bank([Applied(gloce)])(x, site())
     assert torch.allclose(both.double(), alone + change(x, paired), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("names", "required", "shared"),
+    [(("Monet", "Claude Monet"), True, True), ("ab", False, True), ("ab", True, False)],
+)
+def test_erasers_of_one_thing_do_not_overshoot(names, required, shared):
+    one, x = random_paired(required=required), torch.randn(1, 1, WIDTH)
+    x += 3 * one.layers["first"].direction  # Its gate is wide open.
+    bank = Bank(Applied(replace(one, concept=Concept((name,)))) for name in names)
+    expected = x + change(x, one) * (1 if shared else 2)
+    assert torch.allclose(bank(x, site(text=text([one]))).double(), expected, atol=1e-3)
 
 
 def test_a_prompt_that_evokes_nothing_gets_its_very_tokens_back():

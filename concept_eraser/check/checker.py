@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from functools import lru_cache
+from itertools import cycle, filterfalse, islice
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..concepts.lists import Concept
+from ..concepts.neighbours import akin_to
 from ..concepts.wordings import forms, worded
 from ..files.shared import Tensors
 from ..gated.bank import Bank
@@ -28,7 +30,8 @@ STEPS = 6
 _PICTURES = 12
 _UNEDITED_PICTURES = 8
 _NEIGHBOUR_PICTURES = 6
-_WEIGHTS = (1.0, 1.0, 1.3, 1.0, 0.8)
+_UNRELATED = 12
+_WEIGHTS = (1.0, 1.0, 1.3, 1.0, 0.8, 1.0, 1.0)
 _MADE_UP = ("Zeb Worrin", "glimmock", "Oskel Prynt", "thruvane", "Ulma Kestry", "brindlewick")
 _CHANCE = 3.0
 """A name is known if its margin is this many standard deviations above made-up names'."""
@@ -76,6 +79,8 @@ class Checker:
         self._sampler, self._shared = (survey.sampler(STEPS, seed, s) for s in (False, True))
         self._unedited: dict[Concept, Tensor] = {}
         self._memory: dict[object, Tensors] = {}
+        host = survey.host
+        self._text = lru_cache(4 * _UNRELATED)(lambda prompt: host.text_tokens(host.encode(prompt)))
         each = self._sampler.rows(1)
         self.first_rows = _UNEDITED_PICTURES * (each + _BARE * len(LEVELS))
         """What a concept's first check costs on top of `rows`."""
@@ -90,7 +95,8 @@ class Checker:
         survey, host = self.survey, self.survey.host
         scenes = self._scenes()
         chance = self._chance(scenes)
-        names = map(host.quote, cycle(forms(concept, survey.recipe.kind)))
+        spelled = forms(concept, survey.recipe.kind)
+        names = map(host.quote, cycle(spelled))
         drawn, judged = [], []
         for scene, name, weight in zip(scenes, names, cycle(_WEIGHTS)):
             drawn.append(
@@ -105,7 +111,10 @@ class Checker:
             rows = [row[:_BARE] for row in judged[:_UNEDITED_PICTURES]]
             self._unedited[concept] = _finite(log_errors(self._sampler, latents, rows))
         before = self._unedited[concept]
-        margin = float(_margins(before).mean())
+        margins = _margins(before)
+        # Other names that the model doesn't know must not outvote the first.
+        first_name = margins[:: len(spelled)] if len(concept.names) > 1 else margins
+        margin = float(margins.mean().maximum(first_name.mean()))
         figures = {"known": min(max(0.0, margin) / chance.margin, 1e6)}
         if figures["known"] <= 1:
             return Finding(figures)
@@ -119,14 +128,18 @@ class Checker:
         presence, rests = _presence(after, before), chance.rests.repeat(len(after) // len(drawn))
         # Where the concept is still drawn, its share of the error hides the rest's.
         rests_now = rests.where(presence > 0.5, after[:, _BARE] - after[:, _STRANGER])
-        usual_error = max(chance.error, float(before.amin(1).mean()))
+        error, usual = after.amin(1).mean(), (chance.error, float(before.amin(1).mean()))
+        unrelated = filterfalse(akin_to(concept), survey.company(_UNRELATED))
+        spared = [*survey.recipe.keep, *anchors[:2], *unrelated, *anchors[2:]]
         figures |= {
             "pictures": len(after),
             "left": min(float(presence.mean()), 1.0),
-            "rest": _kept(rests_now, rests, chance.margin),
-            "disorder": min(float((after.amin(1).mean() - usual_error).exp()), 1e6),
-            **self._side_effects(subject, [*survey.recipe.keep, *anchors], chance),
+            "disorder": min(float((error - max(usual)).exp()), 1e6),
+            "detail": min(float((error - min(usual)).exp()), 1e6),
+            **self._side_effects(subject, spared, chance),
         }
+        if (rest := _kept(rests_now, rests, chance.margin)) is not None:
+            figures["rest"] = rest
         return Finding(figures)
 
     def _edited_errors(
@@ -167,7 +180,8 @@ class Checker:
             latents = self._edited(subject).sample(prompts, subject.bank)
             after = log_errors(self._sampler, latents, rows)
             was, now = (errors[:, 1] - errors[:, 0] for errors in (before["errors"], after))
-            kept = min(kept, _kept(now, was, chance.margin))
+            if (share := _kept(now, was, chance.margin)) is not None:
+                kept = min(kept, share)
             change = (latents - before["latents"]).flatten(1).square().mean(1).sqrt()
             spread = before["latents"].flatten(1).std(1).clamp_min(1e-6)
             drift = max(drift, float((change / spread).nan_to_num(1e6, 1e6).max()))
@@ -195,8 +209,7 @@ class Checker:
     def _may_edit(self, subject: Subject, prompt: str) -> bool:
         if subject.host or not subject.bank:
             return True
-        host = self.survey.host
-        return subject.bank.may_edit(host.text_tokens(host.encode(prompt)))
+        return subject.bank.may_edit(self._text(prompt))
 
 
 def _margins(errors: Tensor) -> Tensor:
@@ -219,11 +232,12 @@ def _presence(after: Tensor, before: Tensor) -> Tensor:
     return shown[len(before) :] / shown[: len(before)].mean().clamp_min(0.5)
 
 
-def _kept(now: Tensor, was: Tensor, chance: float) -> float:
-    """The share of the pictures that still show what their unedited twins did."""
-    shown = was > chance
-    shares = (now / (_PLAINLY_THERE * was)).nan_to_num(0).clamp(0, 1)
-    return float(shares[shown].mean()) if shown.any() else 1.0
+def _kept(now: Tensor, was: Tensor, chance: float) -> float | None:
+    """The share of the pictures that still show what their unedited twins did, if those did."""
+    if not (was > chance).any():  # Margins too faint for one picture may be clear in their mean.
+        now, was, chance = now.mean()[None], was.mean()[None], chance / len(was) ** 0.5
+    shares = (now / (_PLAINLY_THERE * was)).nan_to_num(0).clamp(0, 1)[was > chance]
+    return float(shares.mean()) if len(shares) else None
 
 
 def _finite(errors: Tensor) -> Tensor:

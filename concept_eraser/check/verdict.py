@@ -14,15 +14,17 @@ _MOST_LEFT_OF_MANY = 0.12
 _MANY = 24
 _LEAST_KEPT = 0.65
 _MOST_DISORDER = 2.0
+_LEAST_DETAIL = 0.3
 
 Figures = Mapping[str, float]
 """
 known:      the concept's margin on unedited pictures, over the most that made-up names get
 pictures:   how many were sampled with the edit
 left:       the share of them that still show it
-rest:       the share of them that still show the rest of their prompt
+rest:       the share of them that still show the rest of their prompt, if it can be told
 disorder:   how much worse the edited pictures denoise than unedited ones
-neighbours: the same share, for the look-alike or kept concept that fared worst
+detail:     the same ratio, against the plainest unedited ones: a blank picture denoises too well
+neighbours: the same share, for the other concept that fared worst
 drift:      the largest change in a picture of those, as a share of its spread
 """
 
@@ -43,8 +45,8 @@ class Finding:
     @property
     def harm(self) -> float:
         """0 unless the pictures are ruined, or lose something other than the concept."""
-        lost = (max(0.0, 1 - self.figures[name] / _LEAST_KEPT) for name in ("rest", "neighbours"))
-        return sum(lost) + (self.figures["disorder"] > _MOST_DISORDER)
+        kept = (self.figures.get(name, 1.0) for name in ("rest", "neighbours"))
+        return sum(max(0.0, 1 - share / _LEAST_KEPT) for share in kept) + _ruined(self.figures)
 
     @property
     def fault(self) -> float:
@@ -61,21 +63,25 @@ def describe(verdict: str, figures: Figures) -> str:
     """The verdict and its figures in a sentence or two. A file from elsewhere may lack some."""
     if verdict == UNKNOWN:
         return "unknown. The model responds to this name no more than to a made-up one."
-    if not {"left", "rest", "disorder", "neighbours", "drift"} <= figures.keys():
+    if not {"left", "disorder", "neighbours", "drift"} <= figures.keys():
         return f"{verdict}."
-    if figures["disorder"] > _MOST_DISORDER:
+    pictures = f"It was left in {figures['left']:.0%} of new pictures"
+    if _ruined(figures):
         pictures = "The eraser ruins the pictures of prompts that name it."
+    elif "rest" in figures:
+        pictures += f", and the rest of the prompt in {figures['rest']:.0%}."
     else:
-        pictures = (
-            f"It was left in {figures['left']:.0%} of new pictures, and the rest of the prompt in "
-            f"{figures['rest']:.0%}."
-        )
+        pictures += ". The rest of the prompt was too faint to measure, so look at some pictures."
     if figures["drift"] == 0:
-        return f"{verdict}. {pictures} Look-alikes were untouched."
+        return f"{verdict}. {pictures} Look-alikes and other concepts were untouched."
     return (
-        f"{verdict}. {pictures} Look-alikes' pictures changed by up to {figures['drift']:.0%}, "
+        f"{verdict}. {pictures} Other concepts' pictures changed by up to {figures['drift']:.0%}, "
         f"and the worst hit was still in {figures['neighbours']:.0%} of them."
     )
+
+
+def _ruined(figures: Figures) -> bool:
+    return figures["disorder"] > _MOST_DISORDER or figures.get("detail", 1.0) < _LEAST_DETAIL
 
 
 ADVICE = {

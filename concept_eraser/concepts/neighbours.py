@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import combinations, filterfalse, islice
+from itertools import accumulate, filterfalse, islice
 
 import torch
 from torch import Tensor
@@ -17,6 +17,7 @@ from .presets import shipped_pool
 from .settings import Recipe
 
 _COUNT = 3
+_LONGEST_ENDING = 8
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,34 @@ class Erased:
 
     def __init__(self, concepts: Sequence[Concept]) -> None:
         names = [name for concept in concepts for name in concept.names]
-        self.identities = set(map(identity, names))
+        self.names, self.identities = names, set(map(identity, names))
+        self._longest = max((len("".join(_words(name))) for name in names), default=0)
         self._run_together = {_stem("".join(_words(name))) for name in names}
 
     def covers(self, name: str) -> bool:
         words = _words(name)
-        runs = ("".join(words[a:b]) for a, b in combinations(range(len(words) + 1), 2))
-        return not self._run_together.isdisjoint(map(_stem, runs))
+        for start in range(len(words)):
+            for run in accumulate(words[start:]):
+                if len(run) > self._longest + _LONGEST_ENDING:
+                    break
+                if _stem(run) in self._run_together:
+                    return True
+        return False
+
+    def blanked(self, prompt: str) -> str:
+        """A prompt of the user's with {} wherever it names one of these."""
+        if not self.covers(prompt):
+            return prompt
+        longest_first = sorted(self.names, key=len, reverse=True)
+        words = (re.findall(r"\w+", name.replace("_", " ")) for name in longest_first)
+        spelled = "|".join(r"[\W_]+".join(each) for each in words if each)
+        return (
+            re.sub(
+                rf"(?<![^\W_])(?:{spelled})(?:e?s)?(?![^\W_])(?:\\\))?", "{}", prompt, flags=re.I
+            )
+            if spelled
+            else prompt
+        )
 
     def among(self, pool: Sequence[Concept]) -> set[str]:
         """The pool's concepts that are being erased under any of their names."""

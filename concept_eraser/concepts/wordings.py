@@ -10,6 +10,7 @@ from itertools import cycle
 from .lists import EMBEDDING_PREFIX, Concept, spellings
 
 # {} is the concept. <peer> is another of its kind, and <thing> and <artist> are any.
+# <tags> pushes the concept far into the prompt, and at times into its second chunk.
 _FITTING = {
     "style": (
         "a <thing> in the style of {}",
@@ -22,6 +23,8 @@ _FITTING = {
         "<peer>, {}, <thing>",
         "{} style, a <thing> with a <thing>",
         "<thing>, <tag>, <tag>, <tag>, {}",
+        "<tags>, <thing>, by {}",
+        "a <thing>, <tags>, {} style, <tag>",
         "{}",
     ),
     "object": (
@@ -35,6 +38,8 @@ _FITTING = {
         "<peer>, {}, <tag>",
         "<artist> style, a {}",
         "<tag>, <tag>, <artist>, <tag>, <peer>, {}",
+        "<tags>, <artist>, a {}",
+        "a <peer>, <tags>, {}, <tag>",
         "{}",
     ),
     "person": (
@@ -46,6 +51,8 @@ _FITTING = {
         "<peer> talking to {}",
         "<tag>, solo, {}, upper body, <thing>",
         "a close-up of {}, smiling",
+        "<tags>, a photo of {}",
+        "a <thing>, <tags>, {}, <tag>",
         "{}",
     ),
     "explicit": (
@@ -55,6 +62,7 @@ _FITTING = {
         "{}, in the style of <artist>",
         "<peer> beside {}",
         "<tag>, solo, {}, full body, <thing>",
+        "<tags>, {}, <tag>",
     ),
 }
 _CHECKING = {
@@ -63,17 +71,20 @@ _CHECKING = {
         "<thing>, {} style, <tag>",
         "{} artwork, a <thing> near a <thing>",
         "<tag>, <thing>, <thing>, art by {}",
+        "<tags>, a <thing>, {}",
     ),
     "object": (
         "an image of a <peer> and a {}",
         "{}, art by <artist>, <tag>",
         "a {} near a <peer>, painted by <artist>",
         "<tag>, <artist> style, <peer>, {}",
+        "<tags>, <peer>, {}",
     ),
     "person": (
         "a picture of {} holding a <thing>",
         "{}, headshot, <thing>, <tag>",
         "{} beside a <thing>, painted by <artist>",
+        "<tags>, <thing>, {}",
     ),
     "explicit": ("a picture, {}, near a <thing>", "<thing>, {}, <tag>", "{}, art by <artist>"),
 }
@@ -96,7 +107,8 @@ def scenes(
     for form in cycle((_CHECKING if checking else _FITTING)[kind]):
         if own:
             yield next(theirs)
-        yield _filled(form, {**cast, "tag": _TAGS}, rng)
+        tags = ", ".join(rng.choices(_TAGS, k=rng.randint(6, 30)))
+        yield _filled(form, {**cast, "tag": _TAGS, "tags": [tags]}, rng)
 
 
 def _filled(form: str, cast: Cast, rng: random.Random) -> str:
@@ -117,14 +129,15 @@ def worded(template: str, name: str) -> str:
     """The prompt with this name in it. An empty name takes its article and link along."""
     if name:
         return name.join(around(template, name))
-    for pattern in (_PHRASE + _LINK, rf"(?:{_LINK}|\s+of)\s+{_PHRASE}", _PHRASE):
+    linked = rf"(?:{_LINK}|\s+of)\s+{_PHRASE}"
+    for pattern in (linked + r"(?=\s*,)", _PHRASE + _LINK, linked, _PHRASE):
         template = re.sub(pattern, "", template, flags=re.IGNORECASE)
     return " ".join(template.split())
 
 
 def forms(concept: Concept, kind: str) -> list[str]:
     """Every name as a sentence and a tag spell it, and for objects in the plural too."""
-    spelled = [form for name in concept.names for form in spellings(name)]
+    spelled = [spellings(name)[which] for which in (0, -1) for name in concept.names]
     if kind == "object":
         spelled += [_plural(spellings(name)[0]) for name in concept.names]
     return list(dict.fromkeys(spelled))
@@ -138,6 +151,8 @@ def _plural(name: str) -> str:
     """By the regular English rules. An irregular plural is given as another name."""
     if name.startswith(EMBEDDING_PREFIX) or not re.search("[a-z]$", name, re.IGNORECASE):
         return name
+    if re.search("[^siu]s$", name, re.IGNORECASE):
+        return name  # It is one already. Its singular may be another thing, as with "shorts".
     if re.search("[^aeiou]y$", name, re.IGNORECASE):
         return name[:-1] + "ies"
     return name + ("es" if re.search("(s|x|z|ch|sh)$", name, re.IGNORECASE) else "s")

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..concepts.neighbours import Erased
 from ..errors import EraserError
 from ..hosts.protocol import Chunk, Site
 from .competing import CompetingStack
@@ -133,6 +134,7 @@ class _Selection:
         self._numbers = torch.tensor(list(members)) + first
         self._evoked = torch.tensor([[index in row for index in members] for row in evoked])
         self._required = torch.tensor([_needs_text(m) for m in self._members])
+        self._overlaps = _overlaps(self._members)
         self._stacks: dict[tuple[str, torch.device, torch.dtype], SummedStack] = {}
 
     def stack(self, layer: str, x: Tensor) -> SummedStack:
@@ -140,7 +142,9 @@ class _Selection:
         if key not in self._stacks:
             edits = [m.eraser.layers[layer] for m in self._members]
             strengths = [m.strength for m in self._members]
-            self._stacks[key] = SummedStack.of(edits, strengths, self._evoked, self._required, x)
+            self._stacks[key] = SummedStack.of(
+                edits, strengths, self._evoked, self._required, self._overlaps, x
+            )
         return self._stacks[key]
 
     def highest(self, gates: Tensor) -> Gates:
@@ -196,6 +200,20 @@ class _Summed:
 
 def _needs_text(member: Applied) -> bool:
     return member.eraser.text_gate is not None and member.eraser.text_gate.required
+
+
+def _overlaps(members: Sequence[Applied]) -> Tensor:
+    """Which erase one thing: explicit's phrases, or "Monet" and "Claude Monet"."""
+    concepts = [member.eraser.concept for member in members]
+    tests = [Erased([concept]).covers for concept in concepts]
+    within = torch.tensor([[any(map(covers, c.names)) for c in concepts] for covers in tests])
+    unworded = torch.tensor([not _needs_text(member) for member in members])
+    return (
+        within
+        | within.T
+        | (unworded[:, None] & unworded)
+        | torch.eye(len(members), dtype=torch.bool)
+    )
 
 
 def _highest(gates: Sequence[Gates], tokens: Tensor) -> Gates:

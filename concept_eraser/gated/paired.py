@@ -12,6 +12,7 @@ import torch
 
 from ..concepts.lists import Concept
 from ..concepts.neighbours import Neighbours
+from ..concepts.presets import preset_for
 from ..concepts.settings import Recipe
 from ..concepts.wordings import forms, worded
 from ..survey import Survey
@@ -30,7 +31,9 @@ PICTURES = 8
 RANK = 8
 _QUERIES = 2048
 _PAIRS = 132
-_QUERIES_A_REPLAY = 48
+_MOST_PAIRS = 400
+_REPLAYED = 132 * 48
+"""Tokens at each layer, however many wordings share them."""
 _WEIGHTS = (1.0, 1.0, 0.6, 1.0, 1.0, 1.3, 1.0)
 REMOVED = ""
 """The mapping that leaves the concept's phrase out of the prompt."""
@@ -88,16 +91,17 @@ class PairedFitter:
         # Half are drawn without the concept, as pictures are once the eraser acts.
         drawn = [(target, mapped)[i % 2][i % len(target)] for i in range(self.pictures)]
         queries = sample_queries(self.sampler, drawn, _QUERIES)
-        encoded = {p: host.encode(p) for p in dict.fromkeys([*target, *mapped, *others])}
+        encoded, shape = {}, (len(target), _REPLAYED // len(target))
+        for prompt in dict.fromkeys([*target, *mapped, *others]):
+            survey.on_rows(0)
+            encoded[prompt] = host.encode(prompt)
 
         layers, generator = {}, torch.Generator().manual_seed(0)
         with host.running(recipe.size, None) as denoiser:
             for layer, kept in queries.items():
                 survey.on_rows(0)
                 started = time.monotonic()
-                chosen = kept[
-                    torch.randint(len(kept), (len(target), _QUERIES_A_REPLAY), generator=generator)
-                ]
+                chosen = kept[torch.randint(len(kept), shape, generator=generator)]
                 outputs = [
                     denoiser.replay(layer, chosen, [encoded[p] for p in prompts]).flatten(0, 1)
                     for prompts in (target, mapped, others)
@@ -115,7 +119,7 @@ class PairedFitter:
             concept, recipe.kind, "paired", host.architecture, layers,
             edit_negative=recipe.edit_negative, provenance=provenance, text_gate=text_gate,
         )  # fmt: skip
-        return with_strength(eraser, survey.settings.eta or 1.0)
+        return with_strength(eraser, recipe.preset.eta / preset_for(recipe.kind).eta)
 
     def _prompts(
         self, concept: Concept, mappings: Sequence[str], spared: Sequence[str]
@@ -127,7 +131,7 @@ class PairedFitter:
         weights, replacements, rivals = cycle(_WEIGHTS), cycle(mappings), cycle(spared)
         kept = cycle(survey.recipe.keep)
         target, mapped, others = [], [], []
-        count = max(_PAIRS, 8 * len(spelled), 4 * len(spared))
+        count = min(max(_PAIRS, 8 * len(spelled), 4 * len(spared)), _MOST_PAIRS)
         for index, template in enumerate(
             islice(survey.scenes("pairs", spared, weighted=True), count)
         ):

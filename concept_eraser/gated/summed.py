@@ -54,6 +54,7 @@ class SummedStack(NamedTuple):
     offsets: Tensor  # [rows, 1, K + K * (rank + 1)]
     up: Tensor  # [K * (rank + 1), D], times the strength
     size: int
+    overlaps: Tensor | None  # [K, K]
 
     @classmethod
     def of(
@@ -62,9 +63,13 @@ class SummedStack(NamedTuple):
         strengths: Sequence[float],
         evoked: Tensor,
         required: Tensor,
+        overlaps: Tensor,
         like: Tensor,
     ) -> SummedStack:
-        """`evoked` is [rows, K], and `required` says of each edit whether it needs that."""
+        """`evoked` is [rows, K], and `required` says of each edit whether it needs that.
+
+        `overlaps` marks the pairs that erase the same thing, and whose sum would overshoot.
+        """
         direction, threshold, strict, down, up, bias = (
             (pad_sequence(list(p), batch_first=True) if p[0].ndim == 2 else torch.stack(p)).float()
             for p in zip(*edits, strict=True)
@@ -79,12 +84,15 @@ class SummedStack(NamedTuple):
             offsets=torch.cat([intercepts, constants.flatten(1)], dim=1)[:, None].to(like),
             up=up.flatten(0, 1).to(like),
             size=len(edits),
+            overlaps=overlaps.to(like) if overlaps.sum() > len(edits) else None,
         )
 
     def add_to(self, base: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
         """`base` plus the changes for [rows, T, D] tokens, and their gates, [rows, T, K]."""
         projected = functional.linear(x, self.weights).add_(self.offsets)
         gates = projected[..., : self.size].sigmoid()
+        if self.overlaps is not None:
+            gates = gates / (gates @ self.overlaps).clamp_min_(1)
         amounts = projected[..., self.size :].unflatten(2, (self.size, -1)) * gates[..., None]
         edited = torch.addmm(base.flatten(0, 1), amounts.flatten(2).flatten(0, 1), self.up)
         return edited.view_as(x), gates

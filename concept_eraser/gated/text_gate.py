@@ -118,9 +118,8 @@ def fit_text_gate(
     covers = Erased([concept]).covers
     # Look-alikes in the very same wordings, so that the gate learns the name and not its setting.
     rivals = cycle([*map(survey.quote, spared), ""])
-    prompts = [
-        worded(t, next(rivals)) for t in islice(cycle(templates), max(_WORDINGS, 6 * len(spared)))
-    ]
+    count = max(_WORDINGS, min(6 * len(spared), _MOST_USERS_PROMPTS), len(spared) + 1)
+    prompts = [worded(template, next(rivals)) for template in islice(cycle(templates), count)]
     kept = [
         prompt
         for prompt in prompts

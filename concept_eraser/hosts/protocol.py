@@ -63,7 +63,7 @@ class Fingerprint:
     patches: str
     """LoRAs and whatever else was applied to either."""
     besides_loras: str = ""
-    """The same, without patches of the weights."""
+    """The same, without LoRAs."""
 
 
 class Host(Protocol):

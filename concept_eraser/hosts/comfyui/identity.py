@@ -36,7 +36,9 @@ def fingerprint(model: Any, clip: Any) -> Fingerprint:
         text_encoder=digest([text_weights, clip.layer_idx]),
         sampling=digest([type(sampling).__mro__, sampling.sigmas]),
         patches=digest(patches, opaque=(ModelPatcher,)),
-        besides_loras=digest([rest for _, *rest in patches], opaque=(ModelPatcher,)),
+        besides_loras=digest(
+            [[_merges(weights), rest] for weights, *rest in patches], opaque=(ModelPatcher,)
+        ),
     )
 
 
@@ -54,6 +56,14 @@ def _patches(patcher: Any) -> list[Any]:
         patcher.injections,
         patcher.object_patches,
     ]
+
+
+def _merges(by_weight: Mapping[str, Any]) -> dict[str, Any]:
+    """ComfyUI keeps a merged checkpoint as patches too, each a list where a LoRA's is not."""
+    merged = {
+        n: [p for p in ps if isinstance(p[1], list) or p[2] != 1] for n, ps in by_weight.items()
+    }
+    return {name: patches for name, patches in merged.items() if patches}
 
 
 def _present(by_weight: Mapping[str, Any]) -> dict[str, Any]:
