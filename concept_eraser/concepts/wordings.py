@@ -139,7 +139,7 @@ def forms(concept: Concept, kind: str) -> list[str]:
     """Every name as a sentence and a tag spell it, and for objects in the plural too."""
     spelled = [spellings(name)[which] for which in (0, -1) for name in concept.names]
     if kind == "object":
-        spelled += [_plural(spellings(name)[0]) for name in concept.names]
+        spelled += [plural(spellings(name)[0]) for name in concept.names]
     return list(dict.fromkeys(spelled))
 
 
@@ -147,7 +147,7 @@ def _article(name: str) -> str:
     return "an " if name.lstrip("( ")[:1].lower() in tuple("aeiou") else "a "
 
 
-def _plural(name: str) -> str:
+def plural(name: str) -> str:
     """By the regular English rules. An irregular plural is given as another name."""
     if name.startswith(EMBEDDING_PREFIX) or not re.search("[a-z]$", name, re.IGNORECASE):
         return name

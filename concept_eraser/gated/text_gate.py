@@ -13,7 +13,7 @@ from torch.nn import functional
 from ..concepts.lists import Concept
 from ..concepts.neighbours import Erased, akin_to, stems
 from ..concepts.presets import shipped_pool
-from ..concepts.wordings import around, forms, scenes, worded
+from ..concepts.wordings import around, forms, plural, scenes, worded
 from ..files.shared import Tensors
 from ..survey import Survey
 from .eraser import TextGate
@@ -56,6 +56,7 @@ class Crowd:
         recipe, quote, rng = self.survey.recipe, self.survey.quote, random.Random(0)
         kinds = {"style": "styles", "object": "objects", "person": "people"}
         pools = {kind: [c.name for c in shipped_pool(pool)] for kind, pool in kinds.items()}
+        pools["object"] += map(plural, list(pools["object"]))
         cast = dict.fromkeys(("peer", "thing", "artist"), ("{}",))
 
         def prompts(kind: str, names: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
@@ -74,8 +75,9 @@ class Crowd:
 
         shipped = [made for kind, names in pools.items() for made in prompts(kind, names)]
         own = [name for c in self.survey.settings.concepts("pool") for name in c.names]
+        own += map(plural, list(own))  # It may hold objects, whatever the kind.
         rounds = max(1, min(_PROMPTS_OF_A_USERS_NAME, _MOST_USERS_PROMPTS // max(1, len(own))))
-        return [shipped, prompts(recipe.kind, own * rounds * 2)]
+        return [shipped, prompts(recipe.kind, own * rounds)]
 
     def encode(self, prompts: Sequence[str]) -> Tensors:
         """Each prompt's words, its end token, and a little of the padding, which is all alike."""
@@ -117,8 +119,9 @@ def fit_text_gate(
     tokens, scatter = crowd.without(concept)
     covers = Erased([concept]).covers
     # Look-alikes in the very same wordings, so that the gate learns the name and not its setting.
-    rivals = cycle([*map(survey.quote, spared), ""])
-    count = max(_WORDINGS, min(6 * len(spared), _MOST_USERS_PROMPTS), len(spared) + 1)
+    spelled = forms(Concept(tuple(spared)), survey.recipe.kind)
+    rivals = cycle([*map(host.quote, spelled), ""])
+    count = max(_WORDINGS, min(8 * len(spelled), _MOST_USERS_PROMPTS), len(spared) + 1)
     prompts = [worded(template, next(rivals)) for template in islice(cycle(templates), count)]
     kept = [
         prompt
