@@ -63,14 +63,14 @@ def auto(model, clip, library):
 
 
 @pytest.mark.parametrize("family", ["sd2", "sdxl"])
-def test_other_families_are_fitted_checked_and_edited_only_when_named(library, family):
+def test_other_families_are_fitted_checked_and_edited(library, family):
     model, clip = tiny_model(family), tiny_clip(family)
     fit = quick_fit(model, clip, library, method="auto", settings={"steps": 1})
     erasers = library.select(f"ada-lune.{family}.safetensors", fit.erasers[0].architecture)
     assert erasers[0].provenance.verdict != "unchecked"
     assert same(erasers[0], fit.erasers[0])
     before, after = (
-        sample(m, clip, "art by Ada Lune", size=(9, 12), steps=2)
+        sample(m, clip, "an image in the style of Ada Lune", size=(9, 12), steps=2)
         for m in (model, apply_erasers(model, erasers))
     )
     assert after.isfinite().all()

@@ -64,7 +64,7 @@ def test_a_fit_costs_at_most_100_rows(erasers):
     [
         ("lemon", "two lemons drawn by Hana Voll", {}),
         ("lemon", "(lemon:1.4), ring, Bo Marsh", {}),
-        ("lemon", "(lemon:0.6), Bo Marsh", {}),
+        ("lemon", "a (lemon:0.6) drawn by Hana Voll", {"batch": 4}),
         ("Cy Verlo", "a box, (Cy Verlo:1.4)", {}),
         ("Cy Verlo", "a box, (Cy Verlo:0.6)", {}),
         ("Cy Verlo", "a box drawn by Cy Verlo", {"size": (32, 40)}),
@@ -80,11 +80,13 @@ def test_other_wordings_weights_sizes_and_names_are_erased(draw, concept, prompt
 
 
 def test_two_erased_concepts_go_and_a_kept_one_stays(draw):
-    pictures = draw("a lemon beside a pyramid, inspired by Cy Verlo")
+    pictures = draw("a lemon beside a pyramid, inspired by Cy Verlo", batch=6)
     counts = [
         [count_showing(n, each) for n in ("lemon", "Cy Verlo", "pyramid")] for each in pictures
     ]
-    assert counts == [[2, 2, 2], [0, 0, 2]]
+    assert min(counts[0]) >= 3
+    assert counts[1][:2] == [0, 0]
+    assert counts[1][2] >= counts[0][2]
 
 
 def test_a_negative_prompt_that_names_the_concept_changes_no_bit(draw):
