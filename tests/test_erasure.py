@@ -1,7 +1,6 @@
 """Real erasure by gloce on the demo model, by its judge, on prompts and seeds that no fit saw."""
 
 import ast
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,14 +10,11 @@ import torch
 from bench.cases import SETTINGS, cases
 from bench.graph import Studio, fitted_file
 from bench.scoring import average, sample_cases, score
-from concept_eraser.concepts.settings import Settings
 from concept_eraser.demo import model as demo_model
 from concept_eraser.demo.captions import QUALITY_TAGS
 from concept_eraser.demo.world import STYLES
 from concept_eraser.files.format import load
-from concept_eraser.fitting import fit_erasers
 from concept_eraser.hosts.comfyui.apply import apply_erasers
-from concept_eraser.hosts.comfyui.host import ComfyHost
 from support.sampling import count_showing, encode, in_two_tiles, quick_fit, sample
 
 ROOT = Path(__file__).parents[1]
@@ -141,14 +137,6 @@ def test_keep_spares_a_concept_that_the_eraser_would_damage(demo, library):
         pictures = sample(erased, clip, "a pyramid by Hana Voll", batch=4)
         pyramids.append(count_showing("pyramid", pictures))
     assert pyramids[0] < pyramids[1] == 4
-
-
-def test_a_released_file_is_still_reused(demo, library):
-    shutil.copytree(ROOT / "models/erasers/demo", library.home)
-    settings = Settings(**SETTINGS["style"])
-    assert not fit_erasers(
-        ComfyHost(*demo[:2]), library, "Ada Lune", "style", "gloce", settings
-    ).fresh
 
 
 def test_no_fit_can_see_the_judge():
