@@ -77,7 +77,7 @@ def fit_erasers(
         Agenda(progress, status),
     )
     survey = Survey.of(host, library, listed, kind, settings, size, agenda.advance)
-    keys, cache = Keys(host, survey.recipe, settings, method), FitCache(library)
+    keys, cache = Keys(survey, method), FitCache(library)
     outcomes = dict(_reused(survey, listed, keys, cache))
 
     def save(concept: Concept, eraser: Eraser, started: float) -> None:
@@ -86,7 +86,7 @@ def fit_erasers(
             eraser.provenance,
             key=key,
             base_key=base_key,
-            checkpoint=keys.fingerprint.checkpoint,
+            checkpoint=survey.fingerprint.checkpoint,
             created=datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
             settings=survey.settings.chosen(),
             size=survey.recipe.size,

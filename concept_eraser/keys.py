@@ -6,22 +6,22 @@ from dataclasses import asdict
 
 from .check import checker
 from .concepts.lists import Concept, spellings
-from .concepts.settings import Recipe, Settings
 from .gated import gloce, paired
 from .hosts.fingerprint import digest
-from .hosts.protocol import Host
+from .survey import Survey
 
 
 class Keys:
-    def __init__(self, host: Host, recipe: Recipe, settings: Settings, method: str) -> None:
-        self._host, self.fingerprint = host, host.fingerprint()
+    def __init__(self, survey: Survey, method: str) -> None:
+        host, recipe, settings = survey.host, survey.recipe, survey.settings
+        self._host = host
         named = [*recipe.keep, *recipe.mappings, *recipe.surrogates]
         tokens = [host.identify(text) for text in [*recipe.templates, *map(host.quote, named)]]
         fit = [asdict(recipe), tokens, method, gloce.VERSION]
         if method != "gloce":  # A recipe holds GLoCE's defaults, and these methods have their own.
             typed = [settings.steps, settings.pictures]
             fit += [paired.VERSION, checker.VERSION, typed, settings.own_templates(recipe.preset)]
-        model = asdict(self.fingerprint)
+        model = asdict(survey.fingerprint)
         besides_loras = model.pop("besides_loras")
         self._exact = digest([model, *fit])
         self._base = digest([model | {"patches": besides_loras}, *fit])

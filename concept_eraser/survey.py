@@ -11,7 +11,7 @@ from itertools import cycle, islice
 import torch
 from torch import Tensor
 
-from .concepts.lists import Concept, spellings
+from .concepts.lists import EMBEDDING_PREFIX, Concept, spellings
 from .concepts.neighbours import Erased, Neighbours, candidates, choose_neighbours, refuse_conflicts
 from .concepts.presets import shipped_pool
 from .concepts.settings import Recipe, Settings, make_recipe
@@ -45,12 +45,13 @@ class Survey:
         recipe: Recipe,
         settings: Settings,
         erased: Erased,
-        cache: SharedCache,
+        library: Library,
         on_rows: Callable[[int], None],
     ) -> None:
         """`on_rows` is told of concepts' own rows, and of 0 during other work. It may raise."""
         self.host, self.recipe, self.settings, self.erased = host, recipe, settings, erased
-        self.cache, self.on_rows = cache, on_rows
+        self.fingerprint, self.on_rows = host.fingerprint(), on_rows
+        self.cache = SharedCache(library.home / FOLDER, asdict(self.fingerprint))
         self.own_rows = self.shared_rows = 0
 
     @classmethod
@@ -70,8 +71,7 @@ class Survey:
             Erased(erased),
         )
         refuse_conflicts(recipe, names)
-        cache = SharedCache(library.home / FOLDER, asdict(host.fingerprint()))
-        return cls(host, recipe, settings, names, cache, on_rows)
+        return cls(host, recipe, settings, names, library, on_rows)
 
     def count(self, rows: int, shared: bool = False) -> None:
         if shared:
@@ -88,9 +88,12 @@ class Survey:
     def quote(self, name: str) -> str:
         return self.host.quote(spellings(name)[0]) if name else ""
 
+    def emphasised(self, phrase: str, weight: float) -> str:
+        return phrase if weight == 1 else self.host.weighted(phrase, weight)
+
     def shared(self, what: object, texts: Sequence[str], compute: Callable[[], Tensors]) -> Tensors:
         """An entry that depends on these texts, and on the contents of any embedding in them."""
-        learned = [self.host.identify(text) for text in texts if "embedding:" in text]
+        learned = [self.host.identify(text) for text in texts if EMBEDDING_PREFIX in text]
         return self.cache.get([VERSION, what, texts, learned], compute)
 
     def neighbours(self, concepts: Sequence[Concept], known: bool) -> list[Neighbours]:

@@ -99,9 +99,7 @@ class Checker:
         names = map(host.quote, cycle(spelled))
         drawn, judged = [], []
         for scene, name, weight in zip(scenes, names, cycle(_WEIGHTS)):
-            drawn.append(
-                worded(scene.template, name if weight == 1 else host.weighted(name, weight))
-            )
+            drawn.append(worded(scene.template, survey.emphasised(name, weight)))
             mapped = worded(scene.template, survey.quote(mapping))
             alike = worded(scene.template, survey.quote(anchors[0]))
             judged.append([worded(scene.template, name), mapped, scene.stranger, alike, scene.bare])

@@ -139,6 +139,6 @@ class PairedFitter:
             if survey.recipe.keep and index % 5 == 4:
                 template += ", " + survey.quote(next(kept))
             name, weight = next(names), next(weights)
-            target.append(worded(template, name if weight == 1 else host.weighted(name, weight)))
+            target.append(worded(template, survey.emphasised(name, weight)))
             mapped.append(worded(template, survey.quote(next(replacements))))
         return target, mapped, others

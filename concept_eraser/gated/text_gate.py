@@ -20,7 +20,6 @@ from .eraser import TextGate
 
 _WORDINGS = 33
 _WEIGHTS = (1.0, 1.0, 0.5, 1.0, 1.4)
-_NAMES_IN_A_PROMPT = 4
 _PROMPTS_OF_A_USERS_NAME = 8
 _MOST_USERS_PROMPTS = 400
 _RIDGE = 0.05
@@ -137,7 +136,7 @@ def fit_text_gate(
         for template, weight in zip(templates, cycle(_WEIGHTS)):
             survey.on_rows(0)
             name = host.quote(form)
-            phrase = name if weight == 1 else host.weighted(name, weight)
+            phrase = survey.emphasised(name, weight)
             before, after = around(template, phrase)
             first, last = host.end_of(before), host.end_of(before + phrase)
             spans.append(
