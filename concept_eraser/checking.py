@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .check.checker import Checker, Subject
+from .check.unasked import Probe
 from .check.verdict import Finding
 from .concepts.lists import Concept, merge_repeats, parse_concepts
 from .concepts.presets import PRESETS, preset_for
 from .concepts.settings import Recipe, Settings
 from .errors import EraserError
 from .files.library import Library
-from .gated.paired import default_mappings
+from .gated.eraser import Eraser
 from .hosts.protocol import Host
 from .progress import Agenda, Progress, Status, no_progress, no_status
+from .sieve.sieve import Sieve
 from .survey import Survey
 
 _ROUND = 500
@@ -40,13 +42,16 @@ def check_model(
     size: tuple[int, int] | None = None,
     progress: Progress = no_progress,
     status: Status = no_status,
+    sieves: Sequence[Sieve] = (),
 ) -> list[Checked]:
-    """With no `concepts`, those of the subject's erasers, each as the kind it was fitted as."""
-    erasers = [member.eraser for member in subject.bank.members] if subject.bank else []
+    """With no `concepts`, those of the subject's erasers and `sieves`, each as its own kind."""
+    members = subject.bank.members if subject.bank else ()
+    erasers: list[Eraser | Sieve] = [*(member.eraser for member in members), *sieves]
     if not erasers and subject.host is None:
         raise EraserError(
             "The model has no eraser, or only at strength 0. Connect the model from Apply Gated "
-            "Eraser. To check a LoRA or a merge, also connect the model without it to original."
+            "Eraser or Concept Sieve Merge. To check a LoRA, also connect the model without it to "
+            "original."
         )
     if subject.host and subject.host.architecture != original.architecture:
         raise EraserError(
@@ -78,11 +83,13 @@ def check_model(
             size,
             agenda.advance,
         )
-        checker = Checker(survey, _ROUND, second_look=True)
+        # Only an edit of the weights reaches prompts that do not name the concept.
+        probe = Probe(survey) if subject.host else None
+        checker = Checker(survey, _ROUND, second_look=True, probe=probe)
         neighbours = dict(zip(listed, survey.neighbours(listed, known=True), strict=True))
         for concept in agenda.each("Checking", listed, checker.first_rows + checker.rows):
             start, near = survey.own_rows, neighbours[concept]
-            mapping = default_mappings(survey.recipe, near)[0]
+            mapping = survey.mappings(near)[0]
             finding = checker.check(concept, subject, near.anchors, mapping)
             checked.append(Checked(concept, survey.recipe, finding, survey.own_rows - start))
     return checked

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from .check import checker
@@ -12,12 +13,13 @@ from .survey import Survey
 
 
 class Keys:
-    def __init__(self, survey: Survey, method: str) -> None:
+    def __init__(self, survey: Survey, method: str, more: Sequence[object] = ()) -> None:
+        """`more` is whatever else the method depends on."""
         host, recipe, settings = survey.host, survey.recipe, survey.settings
         self._host = host
         named = [*recipe.keep, *recipe.mappings, *recipe.surrogates]
         tokens = [host.identify(text) for text in [*recipe.templates, *map(host.quote, named)]]
-        fit = [asdict(recipe), tokens, method, gloce.VERSION]
+        fit = [asdict(recipe), tokens, method, gloce.VERSION, *more]
         if method != "gloce":  # A recipe holds GLoCE's defaults, and these methods have their own.
             typed = [settings.steps, settings.pictures]
             fit += [paired.VERSION, checker.VERSION, typed, settings.own_templates(recipe.preset)]

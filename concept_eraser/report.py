@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from torch import Tensor
 
 from .check.checker import Subject
 from .check.verdict import ADVICE, SPILLS, UNCHECKED, UNKNOWN, WEAK, Figures, describe
 from .checking import Checked
-from .fitting import Fit, Outcome
+from .files.library import Fitted
+from .files.lora import Lora
 from .gated.bank import Applied, Bank
 from .gated.eraser import Eraser
 from .hosts.protocol import Host
+from .ledger import Fit, Outcome
 from .preview import compare
 from .progress import Progress
+from .sieve.deltas import deltas_of
+from .sieve.sieve import Sieve
 
 _BARELY_OPEN = 0.01
+_NOTICEABLE_ROUNDING = 0.25
 _FAULTS = {
     WEAK: "Checked as weak, so the concept may still be drawn",
     SPILLS: "Checked as spills, so other things may be damaged",
@@ -25,7 +31,7 @@ _FAULTS = {
 }
 
 
-def write_report(fit: Fit) -> str:
+def write_report(fit: Fit[Fitted]) -> str:
     count, fitted = len(fit.outcomes), fit.fresh
     rows = fit.shared_rows + sum(outcome.eraser.provenance.rows for outcome in fitted)
     seconds = sum(outcome.seconds or 0 for outcome in fitted)
@@ -64,18 +70,34 @@ def write_check_report(checked: Sequence[Checked]) -> str:
     )
 
 
-def cautions(erasers: Sequence[Eraser], checkpoint: str) -> list[str]:
-    """What to tell someone who applies these erasers to this checkpoint."""
+def write_export_report(lora: Lora, path: Path) -> str:
+    lines = [
+        f"Saved as {path.name} in the LoRA folder: {path.stat().st_size / 1e6:.2f} MB",
+        f"It leaves out {lora.error:.1%} of the edit's norm. Check it with Check Eraser."
+        if lora.error
+        else "It is exact.",
+        "Load it at strength 1. It has no trigger word.",
+    ]
+    if lora.dense:
+        lines.append(
+            "It holds whole matrices, which some programs cannot load. A rank avoids that."
+        )
+    return _listing(lines)
 
-    def listed(chosen: Sequence[Eraser]) -> str:
+
+def cautions(erasers: Sequence[Eraser | Sieve], checkpoint: str) -> list[str]:
+    """What to tell someone who applies these erasers or sieves to this checkpoint."""
+
+    def listed(chosen: Sequence[Eraser | Sieve]) -> str:
         more = f" and {len(chosen) - 3:,} more" if len(chosen) > 3 else ""
         return "; ".join(eraser.concept.name for eraser in chosen[:3]) + more
 
     notices = []
     if foreign := [e for e in erasers if e.provenance.checkpoint != checkpoint]:
+        node = "Fit Concept Sieve" if isinstance(foreign[0], Sieve) else "Fit Concept Eraser"
         notices.append(
             f"Fitted on another checkpoint, and unchecked on this one: {listed(foreign)}. Connect "
-            "this model to Check Eraser, or refit with Fit Concept Eraser."
+            f"this model to Check Eraser, or refit with {node}."
         )
     for verdict, fault in _FAULTS.items():
         if poor := [eraser for eraser in erasers if eraser.provenance.verdict == verdict]:
@@ -88,13 +110,29 @@ def cautions(erasers: Sequence[Eraser], checkpoint: str) -> list[str]:
     return notices
 
 
-def before_and_after(host: Host, fit: Fit, progress: Progress) -> list[Tensor]:
+def rounding_caution(noise: float) -> list[str]:
+    """`noise` is what rounding the merged weights adds, as a multiple of the edit."""
+    if noise < _NOTICEABLE_ROUNDING:
+        return []
+    return [
+        f"This model's weights are too coarse for so small an edit: rounding adds {noise:.0%} of "
+        "its size as noise, so it may not survive, here or in a saved checkpoint. Load the model "
+        "in fp16, or connect this model to Check Eraser."
+    ]
+
+
+def before_and_after(host: Host, fit: Fit[Fitted], progress: Progress) -> list[Tensor]:
     """For the first newly fitted concepts, two latents each: without the erasers, and with."""
     fresh = [(outcome.eraser.concept, fit.recipe) for outcome in fit.fresh]
-    return compare(host, Subject(Bank(map(Applied, fit.erasers))), fresh, progress)
+    if not fresh:
+        return []
+    gated = [Applied(eraser) for eraser in fit.erasers if isinstance(eraser, Eraser)]
+    sieves = [sieve for sieve in fit.erasers if isinstance(sieve, Sieve)]
+    merged = host.with_deltas(deltas_of(sieves, host.weights())) if sieves else None
+    return compare(host, Subject(Bank(gated) if gated else None, merged), fresh, progress)
 
 
-def _paragraph(outcome: Outcome) -> str:
+def _paragraph(outcome: Outcome[Fitted]) -> str:
     eraser, made = outcome.eraser, outcome.eraser.provenance
     action = "reused" if outcome.seconds is None else "saved as"
     lines = [f"{eraser.concept.name}: {action} {outcome.file}"]
@@ -105,10 +143,14 @@ def _paragraph(outcome: Outcome) -> str:
         )
     if made.verdict != UNCHECKED:
         lines += _verdict(made.verdict, made.figures)
-    if len(made.tried) > 1:
+    if len(made.tried) > 1 or (made.tried and isinstance(eraser, Sieve)):
         lines.append(f"Tried: {'; '.join(made.tried)}")
-    lines.append(f"Replaced with: {'; '.join(made.mappings) or 'nothing'}")
-    lines.append(f"Told apart from: {'; '.join(made.anchors)}")
+    if made.mappings or eraser.method != "siever":
+        lines.append(f"Replaced with: {'; '.join(made.mappings) or 'nothing'}")
+    if made.anchors:
+        lines.append(f"Told apart from: {'; '.join(made.anchors)}")
+    if isinstance(eraser, Sieve):
+        lines += _sieve_lines(eraser)
     if made.coverage is not None:
         lines.append(f"On a new picture of it, its gates opened on {made.coverage:.0%} of tokens.")
     if _barely_opens(eraser):
@@ -122,6 +164,19 @@ def _paragraph(outcome: Outcome) -> str:
             f"Cost: {made.rows:,} denoiser rows in {outcome.seconds:.0f} s ({eraser.method})"
         )
     return _listing(lines)
+
+
+def _sieve_lines(sieve: Sieve) -> list[str]:
+    edits = (
+        f"{len(sieve.layers)} layers, {sieve.columns:g}% of their columns, lambda {sieve.scale:.3g}"
+    )
+    lines = [f"Edits: {edits}"]
+    if sieve.method == "siever" and sieve.provenance.verdict == UNCHECKED:
+        lines.append(
+            "That lambda is the paper's, for SD1.4, and may do nothing or ruin pictures here. Turn "
+            "on calibrate in Sieve Fit Settings, or find a strength with Sieve Trade-off Grid."
+        )
+    return lines
 
 
 def _verdict(verdict: str, figures: Figures) -> list[str]:
@@ -141,6 +196,6 @@ def _listing(lines: Sequence[str]) -> str:
     return "\n- ".join(lines)  # A list as plain text and as Markdown, which the editor may show.
 
 
-def _barely_opens(eraser: Eraser) -> bool:
+def _barely_opens(eraser: Eraser | Sieve) -> bool:
     made = eraser.provenance
     return made.verdict == UNCHECKED and made.coverage is not None and made.coverage < _BARELY_OPEN

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,9 +11,17 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from .hosts.protocol import Hook, Host
+from .hosts.protocol import Conditioning, Denoiser, Hook, Host
 
 _PICTURES_AT_ONCE = 6
+
+Steer = Callable[[Denoiser, Tensor, float, Tensor], Tensor]
+"""Gets a step's latents, sigma and guided prediction, and returns the prediction to follow."""
+
+
+def sigma_at(host: Host, level: float) -> float:
+    """The sigma of the host's schedule that is nearest to this noise-to-signal ratio."""
+    return min(host.sigmas(50)[:-1], key=lambda s: abs(math.log(host.noise_level(s) / level)))
 
 
 @dataclass(frozen=True)
@@ -46,16 +55,28 @@ class Sampler:
 
     @torch.no_grad()
     def denoise(self, prompts: Sequence[str], noise: Tensor, hook: Hook | None = None) -> Tensor:
-        encoded = {p: self.host.encode(p) for p in dict.fromkeys([*prompts, self.negative])}
-        positive, negative = [encoded[p] for p in prompts], [encoded[self.negative]] * len(prompts)
+        encoded = {p: self.host.encode(p) for p in dict.fromkeys(prompts)}
+        return self.draw([encoded[p] for p in prompts], noise, hook)
+
+    @torch.no_grad()
+    def draw(
+        self,
+        positive: Sequence[Conditioning],
+        noise: Tensor,
+        hook: Hook | None = None,
+        steer: Steer | None = None,
+    ) -> Tensor:
+        negative = [self.host.encode(self.negative)] * len(positive)
         x = self.host.add_noise(torch.zeros_like(noise), noise, self.sigmas[0])
         with self.host.running(self.size, hook) as denoise:
             for sigma, following in pairwise(self.sigmas):
                 clean = denoise(x, sigma, positive, conditional=True)
                 if self.cfg != 1:
                     clean = denoise(x, sigma, negative, conditional=False).lerp(clean, self.cfg)
+                if steer:
+                    clean = steer(denoise, x, sigma, clean)
                 x = clean.lerp(x, following / sigma)
-                self.on_rows(self.rows(len(prompts)) // (len(self.sigmas) - 1))
+                self.on_rows(self.rows(len(positive)) // (len(self.sigmas) - 1))
         return x
 
     def _noise(self, picture: int) -> Tensor:

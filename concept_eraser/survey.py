@@ -12,7 +12,14 @@ import torch
 from torch import Tensor
 
 from .concepts.lists import EMBEDDING_PREFIX, Concept, spellings
-from .concepts.neighbours import Erased, Neighbours, candidates, choose_neighbours, refuse_conflicts
+from .concepts.neighbours import (
+    Erased,
+    Neighbours,
+    candidates,
+    choose_neighbours,
+    default_mappings,
+    refuse_conflicts,
+)
 from .concepts.presets import shipped_pool
 from .concepts.settings import Recipe, Settings, make_recipe
 from .concepts.wordings import Cast, scenes, worded
@@ -135,6 +142,13 @@ class Survey:
         rng = random.Random(f"{purpose}/{self.recipe.seed}")
         own = rng.sample(self._own_templates, len(self._own_templates))
         return scenes(self.recipe.kind, cast, own, rng, checking)
+
+    def mappings(self, neighbours: Neighbours) -> tuple[str, ...]:
+        return default_mappings(self.recipe, neighbours)
+
+    def peers(self, count: int) -> list[str]:
+        """Some names of the list's own kind that the model knows, none of which is being erased."""
+        return random.Random(0).sample(self._peers, min(count, len(self._peers)))
 
     def company(self, count: int) -> list[str]:
         """Some names of every kind that the model knows, none of which is being erased."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import cycle, filterfalse, islice
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..concepts.lists import Concept
 from ..concepts.neighbours import akin_to
-from ..concepts.wordings import forms, worded
+from ..concepts.wordings import MADE_UP, forms, worded
 from ..files.shared import Tensors
 from ..gated.bank import Bank
 from ..gated.statistics import not_finite
@@ -21,6 +21,8 @@ from ..hosts.protocol import Host
 from ..sampling import Sampler
 from ..survey import Survey
 from .scoring import LEVELS, log_errors
+from .unasked import PICTURES as _UNASKED_PICTURES
+from .unasked import Probe
 from .verdict import Finding, in_doubt
 
 VERSION = 1
@@ -32,16 +34,20 @@ _UNEDITED_PICTURES = 8
 _NEIGHBOUR_PICTURES = 6
 _UNRELATED = 12
 _WEIGHTS = (1.0, 1.0, 1.3, 1.0, 0.8, 1.0, 1.0)
-_MADE_UP = ("Zeb Worrin", "glimmock", "Oskel Prynt", "thruvane", "Ulma Kestry", "brindlewick")
 _CHANCE = 3.0
 """A name is known if its margin is this many standard deviations above made-up names'."""
 _PLAINLY_THERE = 0.5
 """A picture counts in full from this share of the unedited margin."""
 _TOLD_APART = 0.75
 """A look-alike is a rival only if this share of the unedited pictures clearly beat it."""
+_FAINT = 2.0
+"""Below this `known`, a thing that is drawn unasked is looked for with the probe alone."""
 _NAMED, _MAPPED, _STRANGER, _ALIKE, _BARE = range(5)
 """The prompts that a picture is judged under."""
 _RUINED = {"left": 0.0, "rest": 0.0, "disorder": 1e6, "neighbours": 1.0, "drift": 0.0}
+
+Draw = Callable[[Sampler, list[tuple[str, str]]], Tensor]
+"""Gets templates, each with a quoted name of the concept, and returns a latent for each."""
 
 
 @dataclass(frozen=True)
@@ -71,13 +77,19 @@ class _Chance(NamedTuple):
 class Checker:
     """One set of prompts and seeds. Another `round_` has others, and no fit uses any of them."""
 
-    def __init__(self, survey: Survey, round_: int = 0, second_look: bool = False) -> None:
-        """With `second_look`, a result near the limit gets as many pictures again."""
-        self._second_look = second_look
+    def __init__(
+        self, survey: Survey, round_: int = 0, second_look: bool = False, probe: Probe | None = None
+    ) -> None:
+        """With `second_look`, a result near the limit gets as many pictures again.
+
+        With a `probe`, it also looks at prompts that do not name the concept.
+        """
+        self._second_look, self._probe = second_look, probe
         self.survey, self._purpose = survey, f"check {round_}"
         seed = -1 - round_ - 1000 * survey.recipe.seed
         self._sampler, self._shared = (survey.sampler(STEPS, seed, s) for s in (False, True))
-        self._unedited: dict[Concept, Tensor] = {}
+        self._pictures: dict[Concept, Tensor] = {}
+        self._unedited: dict[tuple[Concept, str | None], Tensor] = {}
         self._memory: dict[object, Tensors] = {}
         host = survey.host
         self._text = lru_cache(4 * _UNRELATED)(lambda prompt: host.text_tokens(host.encode(prompt)))
@@ -92,38 +104,30 @@ class Checker:
         self, concept: Concept, subject: Subject, anchors: Sequence[str], mapping: str
     ) -> Finding:
         """`mapping` is what should be drawn instead, or empty for nothing."""
-        survey, host = self.survey, self.survey.host
-        scenes = self._scenes()
-        chance = self._chance(scenes)
-        spelled = forms(concept, survey.recipe.kind)
-        names = map(host.quote, cycle(spelled))
-        drawn, judged = [], []
-        for scene, name, weight in zip(scenes, names, cycle(_WEIGHTS)):
-            drawn.append(worded(scene.template, survey.emphasised(name, weight)))
-            mapped = worded(scene.template, survey.quote(mapping))
-            alike = worded(scene.template, survey.quote(anchors[0]))
-            judged.append([worded(scene.template, name), mapped, scene.stranger, alike, scene.bare])
-
-        if concept not in self._unedited:
-            latents = self._sampler.sample(drawn[:_UNEDITED_PICTURES])
-            rows = [row[:_BARE] for row in judged[:_UNEDITED_PICTURES]]
-            self._unedited[concept] = _finite(log_errors(self._sampler, latents, rows))
-        before = self._unedited[concept]
-        margins = _margins(before)
-        # Other names that the model doesn't know must not outvote the first.
-        first_name = margins[:: len(spelled)] if len(concept.names) > 1 else margins
-        margin = float(margins.mean().maximum(first_name.mean()))
-        figures = {"known": min(max(0.0, margin) / chance.margin, 1e6)}
-        if figures["known"] <= 1:
+        survey, probe, chance = self.survey, self._probe, self._chance(self._scenes)
+        drawn, judged = self._prompts(concept, anchors[0], mapping)
+        before = self._before(concept, mapping, drawn, judged)
+        figures = {"known": self._known(concept, before, chance)}
+        unasked = probe.base_rate(concept) if probe else 0.0
+        if figures["known"] <= 1 and not unasked:
             return Finding(figures)
 
-        after = self._edited_errors(subject, drawn, judged, first=0)
-        if self._second_look and in_doubt(float(_presence(after, before).mean())):
-            more = self._edited_errors(subject, drawn, judged, first=len(drawn))
-            after = torch.cat([after, more])
+        edited, faint = self._edited(subject), unasked and figures["known"] < _FAINT
+        latents = edited.sample(drawn, subject.bank)
+        after = log_errors(self._sampler, latents, judged)
+        if self._second_look and not faint and in_doubt(float(_presence(after, before).mean())):
+            more = edited.sample(drawn, subject.bank, first=len(drawn))
+            after = torch.cat([after, log_errors(self._sampler, more, judged)])
+        presence = _presence(after, before)
+        if probe and unasked:
+            figures["known"] = max(figures["known"], probe.known(concept))
+            figures["unasked_before"] = unasked
+            figures["unasked"] = probe.rate(concept, edited, subject.bank, self._purpose)
+            if faint:
+                presence = probe.shown(concept, latents, [s.stranger for s in self._scenes])
         if not after.isfinite().all():
             return Finding(figures | _RUINED)
-        presence, rests = _presence(after, before), chance.rests.repeat(len(after) // len(drawn))
+        rests = chance.rests.repeat(len(after) // len(drawn))
         # Where the concept is still drawn, its share of the error hides the rest's.
         rests_now = rests.where(presence > 0.5, after[:, _BARE] - after[:, _STRANGER])
         error, usual = after.amin(1).mean(), (chance.error, float(before.amin(1).mean()))
@@ -140,23 +144,73 @@ class Checker:
             figures["rest"] = rest
         return Finding(figures)
 
-    def _edited_errors(
-        self, subject: Subject, drawn: Sequence[str], judged: Sequence[Sequence[str]], first: int
-    ) -> Tensor:
-        latents = self._edited(subject).sample(drawn, subject.bank, first)
-        return log_errors(self._sampler, latents, judged)
+    def shown(self, concept: Concept, draw: Draw, anchors: Sequence[str]) -> float | None:
+        """The share of `draw`'s pictures that show the concept, if that can be told."""
+        drawn, judged = self._prompts(concept, anchors[0], None)
+        before = self._before(concept, None, drawn, judged)
+        if self._known(concept, before, self._chance(self._scenes)) <= 1:
+            return None
+        if self._probe and self._probe.base_rate(concept):
+            return None  # No change to a prompt is rid of it.
+        names = cycle(map(self.survey.host.quote, forms(concept, self.survey.recipe.kind)))
+        scenes = [(scene.template, next(names)) for scene in self._scenes[: len(before)]]
+        rows = [row[:_BARE] for row in judged[: len(before)]]
+        after = _finite(log_errors(self._sampler, draw(self._sampler, scenes), rows))
+        return min(float(_presence(after, before).mean()), 1.0)
 
+    def unasked_rows(self, concept: Concept) -> int:
+        """What a check costs on top of `rows` for a concept that the model draws unasked."""
+        if self._probe and self._probe.base_rate(concept):
+            return self._sampler.rows(_UNASKED_PICTURES) + 2 * self._probe.rows
+        return 0
+
+    def _prompts(
+        self, concept: Concept, alike: str, mapping: str | None
+    ) -> tuple[list[str], list[list[str]]]:
+        """What is drawn, and under what each picture is judged. A mapping of None is no rival."""
+        survey, drawn, judged = self.survey, [], []
+        names = map(survey.host.quote, cycle(forms(concept, survey.recipe.kind)))
+        for (template, bare, stranger), name, weight in zip(self._scenes, names, cycle(_WEIGHTS)):
+            drawn.append(worded(template, survey.emphasised(name, weight)))
+            mapped = stranger if mapping is None else worded(template, survey.quote(mapping))
+            twin = worded(template, survey.quote(alike))
+            judged.append([worded(template, name), mapped, stranger, twin, bare])
+        return drawn, judged
+
+    def _before(
+        self,
+        concept: Concept,
+        mapping: str | None,
+        drawn: Sequence[str],
+        judged: Sequence[Sequence[str]],
+    ) -> Tensor:
+        if (concept, mapping) not in self._unedited:
+            if concept not in self._pictures:  # Only the latest, as a list may have thousands.
+                self._pictures = {concept: self._sampler.sample(drawn[:_UNEDITED_PICTURES])}
+            rows = [row[:_BARE] for row in judged[:_UNEDITED_PICTURES]]
+            errors = log_errors(self._sampler, self._pictures[concept], rows)
+            self._unedited[concept, mapping] = _finite(errors)
+        return self._unedited[concept, mapping]
+
+    def _known(self, concept: Concept, before: Tensor, chance: _Chance) -> float:
+        margins, count = _margins(before), len(forms(concept, self.survey.recipe.kind))
+        # Other names that the model doesn't know must not outvote the first.
+        first_name = margins[::count] if len(concept.names) > 1 else margins
+        margin = float(margins.mean().maximum(first_name.mean()))
+        return min(max(0.0, margin) / chance.margin, 1e6)
+
+    @cached_property
     def _scenes(self) -> list[_Scene]:
         templates = self.survey.scenes(self._purpose, checking=True)
-        emptied = self.survey.scenes(self._purpose, checking=True, strangers=_MADE_UP[::-1])
+        emptied = self.survey.scenes(self._purpose, checking=True, strangers=MADE_UP[::-1])
         return [
             _Scene(template, "" if bare == template else worded(bare, name), worded(template, name))
-            for template, bare, name in islice(zip(templates, emptied, cycle(_MADE_UP)), _PICTURES)
+            for template, bare, name in islice(zip(templates, emptied, cycle(MADE_UP)), _PICTURES)
         ]
 
     def _chance(self, scenes: Sequence[_Scene]) -> _Chance:
         """Any picture denoises best under its own prompt, so a made-up name has a margin too."""
-        others = islice(cycle(_MADE_UP), 2, None)
+        others = islice(cycle(MADE_UP), 2, None)
         rows = [[s.stranger, worded(s.template, name), s.bare] for s, name in zip(scenes, others)]  # noqa: B905
         errors = self._reference(rows, pictures=False)["errors"]
         margins, rests = (errors[:, 1:] - errors[:, :1]).T
@@ -169,7 +223,7 @@ class Checker:
         kept, drift, budget = 1.0, 0.0, _NEIGHBOUR_PICTURES
         for name in dict.fromkeys(names):
             templates = islice(self.survey.scenes(f"{self._purpose}/{name}", checking=True), 2)
-            rows = [[worded(t, self.survey.quote(name)), worded(t, _MADE_UP[0])] for t in templates]
+            rows = [[worded(t, self.survey.quote(name)), worded(t, MADE_UP[0])] for t in templates]
             prompts = [row[0] for row in rows]
             if budget < len(rows) or not any(self._may_edit(subject, p) for p in prompts):
                 continue

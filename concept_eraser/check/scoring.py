@@ -5,14 +5,13 @@ See Li et al., "Your Diffusion Model is Secretly a Zero-Shot Classifier", ICCV 2
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from ..sampling import Sampler
+from ..sampling import Sampler, sigma_at
 
 LEVELS = (1.0, 3.0)
 """Noise-to-signal ratios. Below, the prompt hardly matters; above, the picture hardly does."""
@@ -25,12 +24,12 @@ def log_errors(sampler: Sampler, latents: Tensor, prompts: Sequence[Sequence[str
 
     A picture's prompts all get the same noise, so that their differences are not chance.
     """
-    host, schedule = sampler.host, sampler.host.sigmas(50)[:-1]
+    host = sampler.host
     encoded = {p: host.encode(p) for p in dict.fromkeys(p for row in prompts for p in row)}
     errors = torch.zeros(len(latents), len(prompts[0]))
     with host.running(sampler.size, None) as denoise:
         for number, level in enumerate(LEVELS, 1):
-            sigma = min(schedule, key=lambda s: abs(math.log(host.noise_level(s) / level)))
+            sigma = sigma_at(host, level)
             noise = replace(sampler, seed=-number - 8 * abs(sampler.seed)).noise(
                 range(len(latents))
             )

@@ -12,6 +12,7 @@ _MOST_LEFT = 0.06
 """Less than one picture in twelve: one clear sighting is too many."""
 _MOST_LEFT_OF_MANY = 0.12
 _MANY = 24
+_MOST_UNASKED = 0.03
 _LEAST_KEPT = 0.65
 _MOST_DISORDER = 2.0
 _LEAST_DETAIL = 0.3
@@ -21,6 +22,8 @@ Figures = Mapping[str, float]
 known:      the concept's margin on unedited pictures, over the most that made-up names get
 pictures:   how many were sampled with the edit
 left:       the share of them that still show it
+unasked:    the share that show it among pictures of prompts that do not name it
+unasked_before: the same without the edit. Both are absent if the model does not draw it unasked
 rest:       the share of them that still show the rest of their prompt, if it can be told
 disorder:   how much worse the edited pictures denoise than unedited ones
 detail:     the same ratio, against the plainest unedited ones: a blank picture denoises too well
@@ -40,7 +43,8 @@ class Finding:
         if self.harm > 0:
             return SPILLS
         most = _MOST_LEFT_OF_MANY if self.figures.get("pictures", 0) >= _MANY else _MOST_LEFT
-        return WEAK if self.figures["left"] > most else ERASED
+        unasked = self.figures.get("unasked", 0.0) > _MOST_UNASKED
+        return WEAK if unasked or self.figures["left"] > most else ERASED
 
     @property
     def harm(self) -> float:
@@ -51,7 +55,8 @@ class Finding:
     @property
     def fault(self) -> float:
         """Orders poor erasers: lower is better."""
-        return self.figures["left"] + self.harm + 0.25 * (self.harm > 0)
+        left = self.figures["left"] + self.figures.get("unasked", 0.0)
+        return left + self.harm + 0.25 * (self.harm > 0)
 
 
 def in_doubt(left: float) -> bool:
@@ -72,6 +77,11 @@ def describe(verdict: str, figures: Figures) -> str:
         pictures += f", and the rest of the prompt in {figures['rest']:.0%}."
     else:
         pictures += ". The rest of the prompt was too faint to measure, so look at some pictures."
+    if {"unasked", "unasked_before"} <= figures.keys():
+        pictures += (
+            f" Prompts that do not name it drew it in {figures['unasked_before']:.0%} of pictures "
+            f"before, and {figures['unasked']:.0%} now."
+        )
     if figures["drift"] == 0:
         return f"{verdict}. {pictures} Look-alikes and other concepts were untouched."
     return (
@@ -85,9 +95,9 @@ def _ruined(figures: Figures) -> bool:
 
 
 ADVICE = {
-    WEAK: "Raise the strength in Apply. Or fit it again with its other names after a |, with your "
+    WEAK: "Raise the strength. Or fit it again with its other names after a |, with your "
     "own prompts as example_prompts, or with another replace_with.",
-    SPILLS: "Lower the strength in Apply. Or fit it again with what must survive in keep, or with "
+    SPILLS: "Lower the strength. Or fit it again with what must survive in keep, or with "
     "another replace_with.",
     UNKNOWN: "Check the spelling. If a LoRA teaches this concept, load that LoRA before this node "
     "and fit its trigger word.",

@@ -18,6 +18,8 @@ from .settings import Recipe
 
 _COUNT = 3
 _LONGEST_ENDING = 8
+REMOVED = ""
+"""The mapping that leaves the concept's phrase out of the prompt."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,11 @@ def choose_neighbours(
         mappings = recipe.mappings or tuple(sorted(_first_others(concept, ranked[::-1])))
         chosen.append(Neighbours(_first_others(concept, ranked), mappings))
     return chosen
+
+
+def default_mappings(recipe: Recipe, neighbours: Neighbours) -> tuple[str, ...]:
+    """An object is left out. Given another in its place, the model completes what it has begun."""
+    return (REMOVED,) if recipe.kind == "object" and not recipe.mappings else neighbours.mappings
 
 
 def _first_others(concept: Concept, ranked: Sequence[str]) -> tuple[str, ...]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..errors import EraserError
@@ -13,6 +14,59 @@ from .presets import Preset, preset_for, shipped_pool
 MAX_PROMPTS = 200
 MAX_PROMPT_LENGTH = 5_000
 LIMITS = {"steps": 200, "cfg": 30, "fit_seed": 2**53, "tau1": 20, "eta": 20, "pictures": 200}
+SIEVE_LIMITS = {
+    "rank": 64,
+    "layers": 1_000,
+    "train_steps": 10_000,
+    "learning_rate": 1,
+    "negation_noise": 1_000,
+    "dora_scale": math.inf,
+}
+SEARCH_SPACES = ALL, CROSS_ATTENTION, QUERY_AND_KEY = "all", "cross-attention", "query and key"
+UNPROMPTED = IF_FOUND, ALWAYS, NEVER = "if found", "always", "never"
+
+
+@dataclass(frozen=True)
+class SieveSettings:
+    """What only a sieve's fit reads. Blank or 0 means the preset's value."""
+
+    unprompted: str = IF_FOUND
+    rank: int = 0
+    train_steps: int = 0
+    learning_rate: float = 0.0
+    layers: int = 0
+    search_space: str = ""
+    dora_scale: float = 0.0
+    negation_noise: float = 0.0
+    linearised: bool = True
+    calibrate: bool = False
+
+    def __post_init__(self) -> None:
+        _require_within(self, SIEVE_LIMITS)
+        for name, choices in ("search_space", SEARCH_SPACES), ("unprompted", UNPROMPTED):
+            if (value := getattr(self, name)) and value not in choices:
+                raise EraserError(f"The setting {name} is '{value}'. Give: {', '.join(choices)}.")
+
+    def chosen(self) -> dict[str, Any]:
+        """Those that differ from their defaults, as JSON can hold them."""
+        own = asdict(self).items() - asdict(SieveSettings()).items()
+        return {name: "infinite" if value == math.inf else value for name, value in sorted(own)}
+
+
+def parse_dora_scale(text: str) -> float:
+    """Blank is 0, the preset's."""
+    word = text.strip().lower()
+    try:
+        return math.inf if word in ("infinite", "\N{INFINITY}") else float(word or 0)
+    except ValueError:
+        raise EraserError(f"dora_scale is '{text[:40]}'. Give a number, or infinite.") from None
+
+
+def _require_within(settings: object, limits: Mapping[str, float]) -> None:
+    for name, limit in limits.items():
+        if not 0 <= (value := getattr(settings, name)) <= limit:
+            most = f"to {limit:,}" if limit < math.inf else "or more"
+            raise EraserError(f"The setting {name} is {value}. Give 0 {most}.")
 
 
 @dataclass(frozen=True)
@@ -33,12 +87,10 @@ class Settings:
     pictures: int = 0
     edit_negative: bool = False
     refit: bool = False
+    sieve: SieveSettings = field(default_factory=SieveSettings)
 
     def __post_init__(self) -> None:
-        for name, limit in LIMITS.items():
-            value = getattr(self, name)
-            if not (math.isfinite(value) and 0 <= value <= limit):
-                raise EraserError(f"The setting {name} is {value}. Give 0 to {limit:,}.")
+        _require_within(self, LIMITS)
         for template in _lines(self.templates, "templates"):
             if "{}" not in template:
                 raise EraserError(
@@ -54,7 +106,9 @@ class Settings:
 
     def chosen(self) -> dict[str, Any]:
         """The settings that shape an eraser and differ from their defaults."""
-        return {name: value for name, value in asdict(self).items() if value and name != "refit"}
+        return {
+            n: value for n, value in asdict(self).items() if value and n not in ("refit", "sieve")
+        }
 
     def own_templates(self, preset: Preset) -> list[str]:
         """The user's templates, and their example prompts with the concept worked in."""

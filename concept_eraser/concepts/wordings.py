@@ -92,6 +92,8 @@ _TAGS = (
     "masterpiece", "best quality", "highly detailed", "sharp focus", "8k", "cinematic lighting",
     "trending on artstation", "high resolution", "intricate", "colorful", "outdoors", "soft light",
 )  # fmt: skip
+MADE_UP = ("Zeb Worrin", "glimmock", "Oskel Prynt", "thruvane", "Ulma Kestry", "brindlewick")
+"""Names that no model knows."""
 _PHRASE = r"(?:\b(?:an?|the|one|some)\s+)?\{\}"
 _LINK = r"(?:\s*,|\s+(?:and|with|beside|near|next to)\b)"
 

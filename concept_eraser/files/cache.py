@@ -3,46 +3,48 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, Generic
 
 from ..errors import EraserError
-from ..gated.eraser import Eraser
 from . import atomic
-from .format import encode, load
+from .format import load
 from .header import read_header
-from .library import Library
+from .library import Fitted, Library, encoded
 
-_unsaved: dict[tuple[Path, str], Eraser] = {}
+_unsaved: dict[tuple[Path, str], Any] = {}
 """Fits that the disk refused. The next run saves them instead of fitting again."""
 
 
-class FitCache:
-    def __init__(self, library: Library) -> None:
+class FitCache(Generic[Fitted]):
+    def __init__(self, library: Library, read: Callable[[Path], Fitted] | None = None) -> None:
+        """`read` loads a file of the type that is wanted: without it, an eraser."""
         self.library = library
+        self._read: Callable[[Path], Any] = read or (lambda path: load(path)[0])
         self.warnings: list[str] = []
         self._paths = replace(library, shipped=None).files()
         self._names: dict[object, list[str]] = defaultdict(list)
         for name, path in self._paths.items():
             with suppress(EraserError):
-                header = read_header(path)
+                header = read_header(path, None)
                 self._names[header.get("key")].append(name)
                 self._names[header.get("base_key"), header.get("verdict")].append(name)
 
-    def find(self, key: str) -> Iterator[tuple[str, Eraser]]:
+    def find(self, key: str) -> Iterator[tuple[str, Fitted]]:
         """The sound files with this key, whatever they were renamed to, as name and eraser."""
         if eraser := _unsaved.get((self.library.home, key)):
             yield self.store(eraser), eraser
         yield from (found for found in self._load(key) if found[1].provenance.key == key)
 
-    def find_with_other_loras(self, base_key: str, verdict: str) -> Iterator[tuple[str, Eraser]]:
+    def find_with_other_loras(self, base_key: str, verdict: str) -> Iterator[tuple[str, Fitted]]:
         for name, eraser in self._load((base_key, verdict)):
             if (eraser.provenance.base_key, eraser.provenance.verdict) == (base_key, verdict):
                 yield name, eraser
 
-    def store(self, eraser: Eraser, provisional: str | None = None) -> str:
+    def store(self, eraser: Fitted, provisional: str | None = None) -> str:
         """`provisional` names the file of this same fit's first try, which it takes over."""
         if provisional and self._finish(provisional, eraser):
             return provisional
@@ -57,18 +59,18 @@ class FitCache:
         self._paths[name] = self.library.home / name
         return name
 
-    def _finish(self, name: str, eraser: Eraser) -> bool:
+    def _finish(self, name: str, eraser: Fitted) -> bool:
         with suppress(EraserError, OSError):
-            there = load(self._paths[name])[0].provenance
+            there = self._read(self._paths[name]).provenance
             if there.key == eraser.provenance.key and not there.final:
-                atomic.replace(self._paths[name], encode([eraser]))
+                atomic.replace(self._paths[name], encoded(eraser))
                 return True
         return False
 
-    def _load(self, wanted: object) -> Iterator[tuple[str, Eraser]]:
+    def _load(self, wanted: object) -> Iterator[tuple[str, Fitted]]:
         for name in self._names.get(wanted, []):
             try:
-                yield name, load(self._paths[name])[0]
+                yield name, self._read(self._paths[name])
             except EraserError as error:
                 if (warning := f"Not reused, and left as it is: {error}") not in self.warnings:
                     self.warnings.append(warning)

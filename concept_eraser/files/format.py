@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -17,13 +18,17 @@ from ..concepts.lists import MAX_CONCEPTS
 from ..errors import EraserError
 from ..gated.eraser import Eraser
 from ..hosts.families import FAMILIES
-from .header import PREFIX, VERSION, Header, damaged, read_header, unreadable
+from ..sieve.sieve import Sieve
+from .header import ERASER, PREFIX, SIEVE, Header, damaged, read_header, unreadable
 from .tensors import assemble, disassemble
 
 _CHECKSUM = "modelspec.hash_sha256"
 _BLANK_CHECKSUM = "0x" + "0" * 64
 _NAMES_IN_HEADER = 50
 _SETTINGS_IN_HEADER = 16_000
+_DESCRIPTIONS = {ERASER: "A gated eraser of", SIEVE: "A weight edit that erases"}
+
+T = TypeVar("T")
 
 
 def encode(erasers: Sequence[Eraser]) -> bytes:
@@ -39,22 +44,34 @@ def encode(erasers: Sequence[Eraser]) -> bytes:
     except ValueError as fault:
         raise EraserError(f"'{erasers[0].concept.name}' cannot be saved: {fault}.") from None
 
-    data = save(tensors, _metadata(erasers))
+    # The lowest version that can hold them, so that older installs read what they can.
+    version = 2 if any(eraser.text_gate for eraser in erasers) else 1
+    return sealed(tensors, summary(erasers, ERASER, version))
+
+
+def load(path: Path) -> tuple[Eraser, ...]:
+    """A file's erasers, after every check that the file alone allows."""
+    return opened(path, ERASER, assemble)
+
+
+def sealed(tensors: dict[str, Tensor], metadata: dict[str, str]) -> bytes:
+    """A safetensors file that carries its tensors' checksum."""
+    data = save(tensors, metadata | {_CHECKSUM: _BLANK_CHECKSUM})
     start = 8 + int.from_bytes(data[:8], "little")
     body = memoryview(data)[start:]
     blank, real = (f'"{_CHECKSUM}":"{v}"'.encode() for v in (_BLANK_CHECKSUM, checksum([body])))
     return data[:start].replace(blank, real) + body
 
 
-def load(path: Path) -> tuple[Eraser, ...]:
-    """A file's erasers, after every check that the file alone allows."""
-    header = read_header(path)
+def opened(path: Path, file_type: str, build: Callable[[dict[str, Tensor]], T]) -> T:
+    """What `build` makes of a sound file's tensors. It says what is wrong with a ValueError."""
+    header = read_header(path, file_type)
     try:
         with ThreadPoolExecutor(1) as pool:
             verified = pool.submit(_verify, path, header)
             with safe_open(str(path), framework="pt") as file:
                 tensors = {name: _copy(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
-            erasers = assemble(tensors)
+            built = build(tensors)
             verified.result()
     except OSError as error:
         raise unreadable(path, error) from error
@@ -62,7 +79,7 @@ def load(path: Path) -> tuple[Eraser, ...]:
         raise damaged(path, f"it is not valid safetensors ({error})") from None
     except ValueError as fault:
         raise damaged(path, str(fault)) from None
-    return erasers
+    return built
 
 
 def checksum(blocks: Iterable[bytes | memoryview]) -> str:
@@ -86,7 +103,7 @@ def _verify(path: Path, header: Header) -> None:
             raise ValueError("its tensors do not match their checksum")
 
 
-def _metadata(erasers: Sequence[Eraser]) -> dict[str, str]:
+def summary(erasers: Sequence[Eraser | Sieve], file_type: str, version: int) -> dict[str, str]:
     """A summary of the records, for whatever reads headers only."""
 
     def shared(values: Iterable[str]) -> str:
@@ -99,9 +116,8 @@ def _metadata(erasers: Sequence[Eraser]) -> dict[str, str]:
     title = names[0] + (f" and {len(erasers) - 1:,} more" if len(erasers) > 1 else "")
     settings = shared(json.dumps(eraser.provenance.settings) for eraser in erasers)
     own = {
-        # The lowest version that can hold them, so that older installs read what they can.
-        "format": str(VERSION if any(eraser.text_gate for eraser in erasers) else 1),
-        "type": "eraser",
+        "format": str(version),
+        "type": file_type,
         "count": str(len(erasers)),
         "concepts": json.dumps(names, ensure_ascii=False),
         "kind": shared(eraser.kind for eraser in erasers),
@@ -116,11 +132,10 @@ def _metadata(erasers: Sequence[Eraser]) -> dict[str, str]:
     }
     return {PREFIX + name: value for name, value in own.items()} | {
         "modelspec.sai_model_spec": "1.0.0",
-        "modelspec.architecture": f"{base}/concept-eraser",
+        "modelspec.architecture": f"{base}/concept-{file_type}",
         "modelspec.implementation": "concept-eraser",
-        "modelspec.title": f"Eraser: {title}",
-        "modelspec.description": f"A gated eraser of {title}, for Concept Eraser.",
+        "modelspec.title": f"{file_type.title()}: {title}",
+        "modelspec.description": f"{_DESCRIPTIONS[file_type]} {title}, for Concept Eraser.",
         "modelspec.author": "unknown",
         "modelspec.date": max(eraser.provenance.created for eraser in erasers),
-        _CHECKSUM: _BLANK_CHECKSUM,
     }

@@ -1,4 +1,4 @@
-"""Reads a file's safetensors header, and tells an eraser from everything else."""
+"""Reads a file's safetensors header, and tells erasers and sieves from everything else."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from ..errors import EraserError
 
-VERSION = 2
+VERSION = 3
+ERASER, SIEVE = "eraser", "sieve"
+"""The types of file."""
 PREFIX = "concept_eraser."
 MAX_FILE_BYTES = 8 * 2**30
 MAX_HEADER_BYTES = 2**20
@@ -16,6 +18,8 @@ MAX_HEADER_BYTES = 2**20
 _LARGEST_SAFETENSORS_HEADER = 100_000_000
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02\x8a", b"\x80\x04\x95", b"\x80\x05\x95")
 _LORA_MARKS = ("lora_", ".lora", "lokr_", "hada_")
+_NAMES = {ERASER: ("an eraser", "Fit Concept Eraser"), SIEVE: ("a sieve", "Fit Concept Sieve")}
+_USED_WITH = {ERASER: "Apply Gated Eraser", SIEVE: "Concept Sieve Merge"}
 _FETCH_AGAIN = "Copy or download it again, or fit the concept again."
 
 
@@ -35,8 +39,9 @@ def unreadable(path: Path, error: OSError) -> EraserError:
     return EraserError(f"Cannot read '{path.name}': {error.strerror or error}.")
 
 
-def read_header(path: Path) -> Header:
-    """The header of an eraser file that this version can read. Tensors are not touched."""
+def read_header(path: Path, wanted: str | None = ERASER) -> Header:
+    """The header of a file of this type, or with None of either. Tensors are not touched."""
+    what, fit_node = _NAMES[wanted or ERASER]
     try:
         size = path.stat().st_size
         with path.open("rb") as file:
@@ -56,8 +61,8 @@ def read_header(path: Path) -> Header:
     version = header.get("format")
     if not version:
         if any(mark in name for name in index for mark in _LORA_MARKS):
-            raise EraserError(f"'{path.name}' is a LoRA, not an eraser. Use it with Load LoRA.")
-        raise EraserError(f"'{path.name}' is not an eraser. Make one with Fit Concept Eraser.")
+            raise EraserError(f"'{path.name}' is a LoRA, not {what}. Use it with Load LoRA.")
+        raise EraserError(f"'{path.name}' is not {what}. Make one with {fit_node}.")
     if not (version.isdecimal() and len(version) < 10 and int(version) > 0):
         raise damaged(path, f"its format version is '{version[:20]}'")
     if int(version) > VERSION:
@@ -65,8 +70,10 @@ def read_header(path: Path) -> Header:
             f"'{path.name}' has format version {version}, which is newer than this Concept Eraser "
             f"reads (version {VERSION}). Update Concept Eraser."
         )
-    if header.get("type") != "eraser":
-        raise EraserError(f"'{path.name}' is a '{header.get('type')[:40]}' file, not an eraser.")
+    if (own := header.get("type")) not in ([wanted] if wanted else _NAMES):
+        advice = f" Use it with {_USED_WITH[own]}." if own in _USED_WITH else ""
+        article = "an" if own == ERASER else "a"
+        raise EraserError(f"'{path.name}' is {article} '{own[:40]}' file, not {what}.{advice}")
     if size > MAX_FILE_BYTES or length > MAX_HEADER_BYTES:
         raise EraserError(
             f"'{path.name}' is too large: the limits are {MAX_FILE_BYTES // 2**30} GiB for a file "

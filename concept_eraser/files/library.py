@@ -1,20 +1,26 @@
-"""The folders of eraser files that a host lists, reads and writes."""
+"""The folders of eraser and sieve files that a host lists, reads and writes."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import TypeVar
 
 from ..concepts.lists import identity
 from ..errors import EraserError
 from ..gated.eraser import Eraser
 from ..hosts.families import Architecture
+from ..sieve.sieve import Sieve
 from . import atomic
 from .format import encode, load
-from .header import read_header
+from .header import ERASER, SIEVE, read_header
 from .names import SUFFIX, file_names
+from .sieves import encode_sieve, load_sieve
+
+Fitted = TypeVar("Fitted", Eraser, Sieve)
 
 
 @dataclass(frozen=True)
@@ -36,66 +42,82 @@ class Library:
                 found.setdefault(path.relative_to(root).as_posix(), path)
         return dict(sorted(found.items()))
 
-    def names(self) -> list[str]:
-        """What can be applied: the files, and the folders that hold any."""
-        files = self.files()
+    def names(self, file_type: str = ERASER) -> list[str]:
+        """What can be picked: the files of this type, and the folders that hold any."""
+        files = _of_type(self.files(), file_type)
         folders = {f"{p}/" for name in files for p in PurePosixPath(name).parents if p.name}
         return sorted([*files, *folders], key=str.casefold)
 
-    def resolve(self, name: str) -> dict[str, Path]:
+    def resolve(self, name: str, file_type: str = ERASER) -> dict[str, Path]:
         """The file with this name, or the files in this folder. Only listed files are reachable."""
         written = PureWindowsPath(name)  # Reads both kinds of slash, so workflows travel.
         if written.anchor or ".." in written.parts:
             raise EraserError(
-                f"The eraser name '{name}' leads outside the erasers folder. Put the file in "
+                f"The {file_type} name '{name}' leads outside the erasers folder. Put the file in "
                 "models/erasers and pick it from the list."
             )
         wanted = "/".join(written.parts)
         found = {n: p for n, p in self.files().items() if f"{n}/".startswith(f"{wanted}/")}
-        if not found:
+        if not (found := found if wanted in found else _of_type(found, file_type)):
             raise EraserError(
-                f"The eraser '{name}' was not found. Put its {SUFFIX} file in models/erasers and "
-                "refresh the list, or fit the concept."
+                f"The {file_type} '{name}' was not found. Put its {SUFFIX} file in models/erasers "
+                "and refresh the list, or fit the concept."
             )
         return found
 
-    def stamp(self, name: str | None) -> list[tuple[str, int, int]]:
+    def stamp(self, name: str | None, file_type: str = ERASER) -> list[tuple[str, int, int]]:
         """Changes whenever what `select` gives may have: for this name, or with None for any."""
-        files = self.files() if name is None else self.resolve(name)
+        files = self.files() if name is None else self.resolve(name, file_type)
         stats = {file: path.stat() for file, path in files.items() if path.exists()}
         return [(file, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()]
 
     def select(self, name: str, model: Architecture) -> tuple[Eraser, ...]:
         """A file's erasers, or from a folder each concept's newest for the model's family."""
-        files = self.resolve(name)
+        return self._select(name, model, ERASER, load)
+
+    def select_sieves(self, name: str, model: Architecture) -> tuple[Sieve, ...]:
+        return self._select(name, model, SIEVE, lambda path: [load_sieve(path)])
+
+    def _select(
+        self,
+        name: str,
+        model: Architecture,
+        file_type: str,
+        read: Callable[[Path], Sequence[Fitted]],
+    ) -> tuple[Fitted, ...]:
+        files = self.resolve(name, file_type)
         is_file = list(files) == [PureWindowsPath(name).as_posix()]
+        families: dict[Path, str] = {
+            path: read_header(path, file_type).get("family") for path in files.values()
+        }
         found = [
             (eraser, file)
             for file, path in files.items()
-            if is_file or read_header(path).get("family") == model.family
-            for eraser in load(path)
+            if is_file or families[path] == model.family
+            for eraser in read(path)
         ]
         if not is_file:
             found.sort(key=lambda pair: pair[0].provenance.created)
             found = list({identity(pair[0].concept.name): pair for pair in found}.values())
         if not found:
-            families = sorted({read_header(path).get("family") for path in files.values()})
+            theirs = ", ".join(sorted({*families.values()}))
             raise EraserError(
-                f"The folder '{name}' has erasers for {', '.join(families)}, but the model is "
-                f"{model}. Fit its concepts again on this model."
+                f"The folder '{name}' has {file_type}s for {theirs}, but the model is {model}. "
+                "Fit its concepts again on this model."
             )
         for eraser, file in found:
             eraser.require(model, f"'{file}'")
         return tuple(eraser for eraser, _ in found)
 
-    def save(self, eraser: Eraser) -> str:
+    def save(self, eraser: Eraser | Sieve) -> str:
         """Write a new file, and return its name."""
-        names = file_names(eraser.concept.name, eraser.architecture.family)
+        mark = SIEVE if isinstance(eraser, Sieve) else ""
+        names = file_names(eraser.concept.name, eraser.architecture.family, mark)
         elsewhere = list(filter(None, [*self.others, self.shipped]))
         free = (name for name in names if not any((root / name).exists() for root in elsewhere))
         try:
             self.home.mkdir(parents=True, exist_ok=True)
-            return atomic.create(self.home, free, encode([eraser])).name
+            return atomic.create(self.home, free, encoded(eraser)).name
         except OSError as error:
             raise self._unwritable(error) from error
 
@@ -112,6 +134,31 @@ class Library:
             f"Cannot write to {self.home}: {error.strerror or error}. Free some disk space or make "
             "the folder writable, then run again. No existing file was changed."
         )
+
+
+def encoded(eraser: Eraser | Sieve) -> bytes:
+    return encode_sieve(eraser) if isinstance(eraser, Sieve) else encode([eraser])
+
+
+def _of_type(files: dict[str, Path], file_type: str) -> dict[str, Path]:
+    """A file that cannot be read counts as either type, so that using it says what is wrong."""
+
+    def matches(path: Path) -> bool:
+        try:
+            stat = path.stat()
+        except OSError:
+            return True
+        return _type_of(path, stat.st_size, stat.st_mtime_ns) in (file_type, None)
+
+    return {name: path for name, path in files.items() if matches(path)}
+
+
+@lru_cache(2**16)
+def _type_of(path: Path, *stamp: int) -> str | None:
+    try:
+        return read_header(path, None).get("type")
+    except EraserError:
+        return None
 
 
 def _walk(root: Path) -> Iterator[Path]:

@@ -15,9 +15,12 @@ _MAX_BYTES = 80
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d")
 
 
-def file_names(concept_name: str, family: str) -> Iterator[str]:
-    """`van-gogh.sd15.safetensors`, then `van-gogh.2.sd15.safetensors`, and so on."""
-    stem = slug(concept_name)
+def file_names(concept_name: str, family: str, mark: str = "") -> Iterator[str]:
+    """`van-gogh.sd15.safetensors`, then `van-gogh.2.sd15.safetensors`, and so on.
+
+    A `mark` follows the name: `van-gogh.sieve.sd15.safetensors`.
+    """
+    stem = slug(concept_name) + (f".{mark}" if mark else "")
     yield f"{stem}.{family}{SUFFIX}"
     yield from (f"{stem}.{number}.{family}{SUFFIX}" for number in count(2))
 

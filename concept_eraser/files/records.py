@@ -1,19 +1,21 @@
-"""The JSON part of a file: everything about its erasers except their tensors."""
+"""The JSON part of a file: everything about its erasers or its sieve except their tensors."""
 
 from __future__ import annotations
 
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple, TypeVar
 
 from ..concepts.lists import MAX_CONCEPTS, MAX_NAME_LENGTH, MAX_NAMES, Concept
 from ..gated.eraser import Eraser, Provenance
 from ..hosts.families import Architecture
+from ..sieve.sieve import Sieve, Tau
 
 MAX_RANK = 256
+_LARGEST_SCALE = 1e9
 _OPTIONAL: dict[str, Any] = {"figures": {}, "tried": [], "final": True, "base_key": ""}
 
 T = TypeVar("T")
@@ -51,6 +53,26 @@ def encode_records(erasers: Sequence[Eraser]) -> bytes:
 
 def decode_records(data: bytes) -> list[Record]:
     """Raises ValueError, saying what is wrong, unless every field is as it should be."""
+    document, architecture = _document(data)
+    entries = _field(document, "erasers", list)
+    if not 0 < len(entries) <= MAX_CONCEPTS:
+        raise ValueError(f"it holds {len(entries):,} concepts, not 1 to {MAX_CONCEPTS:,}")
+    return [_record(entry, architecture) for entry in entries]
+
+
+def decode_sieve(data: bytes, read_layer: Callable[[str], Tau]) -> Sieve:
+    """Raises ValueError, as `decode_records` does."""
+    entry, architecture = _document(data)
+    scale, columns = _number(entry, "scale"), _number(entry, "columns")
+    if not (scale and scale <= _LARGEST_SCALE and columns and columns <= 100):
+        raise ValueError("its lambda or its share of columns is out of range")
+    if not (names := _items(entry, "layers", str)):
+        raise ValueError("it edits no layer")
+    layers = {name: read_layer(name) for name in names}
+    return Sieve(*_identity(entry), architecture, layers, scale, columns, _provenance(entry))
+
+
+def _document(data: bytes) -> tuple[Any, Architecture]:
     try:
         document = json.loads(data)
     except (ValueError, RecursionError):
@@ -64,56 +86,61 @@ def decode_records(data: bytes) -> list[Record]:
     )
     if not layers or not re.fullmatch(r"[a-z0-9-]{1,40}", architecture.family):
         raise ValueError("it names no layers or no model family")
-    entries = _field(document, "erasers", list)
-    if not 0 < len(entries) <= MAX_CONCEPTS:
-        raise ValueError(f"it holds {len(entries):,} concepts, not 1 to {MAX_CONCEPTS:,}")
-    return [_record(entry, architecture) for entry in entries]
+    return document, architecture
 
 
 def _record(entry: Any, architecture: Architecture) -> Record:
-    names = _items(entry, "names", str)
-    if not 0 < len(names) <= MAX_NAMES or not all(
-        0 < len(name) <= MAX_NAME_LENGTH and not re.search("[\0-\x1f\ud800-\udfff]", name)
-        for name in names
-    ):
-        raise ValueError("a concept's names are missing, too long or not text")
+    identity = _identity(entry)
     if (gate := _field(entry, "gate", str)) not in ("subspace", "linear"):
         raise ValueError("it has an unknown kind of gate")
     start = _number(entry, "start")
-    made = _OPTIONAL | _field(entry, "provenance", dict)
-    figures = _field(made, "figures", dict)
-    if not all(type(value) in (int, float) and abs(value) < 1e30 for value in figures.values()):
-        raise _invalid("figures")
     eraser = Eraser(
-        Concept(names),
-        _field(entry, "kind", str),
-        _field(entry, "method", str),
+        *identity,
         architecture,
         layers={},
         start=math.inf if start is None else start,
         edit_negative=_field(entry, "edit_negative", bool),
-        provenance=Provenance(
-            key=_field(made, "key", str),
-            checkpoint=_field(made, "checkpoint", str),
-            created=_field(made, "created", str),
-            settings=_field(made, "settings", dict),
-            size=_items(made, "size", int),
-            anchors=_items(made, "anchors", str),
-            mappings=_items(made, "mappings", str),
-            rows=_field(made, "rows", int),
-            coverage=_number(made, "coverage"),
-            verdict=_field(made, "verdict", str),
-            figures=figures,
-            tried=_items(made, "tried", str),
-            final=_field(made, "final", bool),
-            base_key=_field(made, "base_key", str),
-        ),
+        provenance=_provenance(entry),
     )
     if eraser.start == 0:
         raise ValueError("an eraser's window never starts")
     ranks = _count(entry, "gate_rank", MAX_RANK), _count(entry, "edit_rank", MAX_RANK)
     paired = gate == "linear"
     return Record(eraser, *ranks, paired, paired and _field(entry, "text_required", bool))
+
+
+def _identity(entry: Any) -> tuple[Concept, str, str]:
+    """The concept, its kind, and the method."""
+    names = _items(entry, "names", str)
+    if not 0 < len(names) <= MAX_NAMES or not all(
+        0 < len(name) <= MAX_NAME_LENGTH and not re.search("[\0-\x1f\ud800-\udfff]", name)
+        for name in names
+    ):
+        raise ValueError("a concept's names are missing, too long or not text")
+    return Concept(names), _field(entry, "kind", str), _field(entry, "method", str)
+
+
+def _provenance(entry: Any) -> Provenance:
+    made = _OPTIONAL | _field(entry, "provenance", dict)
+    figures = _field(made, "figures", dict)
+    if not all(type(value) in (int, float) and abs(value) < 1e30 for value in figures.values()):
+        raise _invalid("figures")
+    return Provenance(
+        key=_field(made, "key", str),
+        checkpoint=_field(made, "checkpoint", str),
+        created=_field(made, "created", str),
+        settings=_field(made, "settings", dict),
+        size=_items(made, "size", int),
+        anchors=_items(made, "anchors", str),
+        mappings=_items(made, "mappings", str),
+        rows=_field(made, "rows", int),
+        coverage=_number(made, "coverage"),
+        verdict=_field(made, "verdict", str),
+        figures=figures,
+        tried=_items(made, "tried", str),
+        final=_field(made, "final", bool),
+        base_key=_field(made, "base_key", str),
+    )
 
 
 def _invalid(name: str) -> ValueError:

@@ -13,15 +13,15 @@ from torch import Tensor
 from ..gated.eraser import Eraser, LayerEdit, PairedEdit, TextGate
 from .records import Record, decode_records, encode_records
 
-_RECORDS = "records"
+RECORDS = "records"
 _FACTORS = ("down", "up")
-_LARGEST_VALUE = 1e12
+LARGEST_VALUE = 1e12
 """Far above any fit's, and low enough that applying an eraser cannot overflow fp32."""
 
 
 def disassemble(erasers: Sequence[Eraser]) -> dict[str, Tensor]:
     records = bytearray(encode_records(erasers))
-    tensors = {_RECORDS: torch.frombuffer(records, dtype=torch.uint8)}
+    tensors = {RECORDS: torch.frombuffer(records, dtype=torch.uint8)}
 
     def add(prefix: str, edits: Sequence[Any], halved: Sequence[str] = ()) -> None:
         for name in edits[0]._fields if edits else ():
@@ -42,9 +42,9 @@ def disassemble(erasers: Sequence[Eraser]) -> dict[str, Tensor]:
 
 def assemble(tensors: dict[str, Tensor]) -> tuple[Eraser, ...]:
     """Raises ValueError, saying what is wrong, unless every tensor is as it should be."""
-    if _RECORDS not in tensors or tensors[_RECORDS].dtype != torch.uint8:
+    if RECORDS not in tensors or tensors[RECORDS].dtype != torch.uint8:
         raise ValueError("it has no records")
-    records = decode_records(tensors[_RECORDS].numpy().tobytes())
+    records = decode_records(tensors[RECORDS].numpy().tobytes())
     reader, model = _Reader(tensors), records[0].eraser.architecture
     gloce, paired = ([r for r in records if r.paired == kind] for kind in (False, True))
     edits = {name: reader.gloce(name, width, gloce) for name, width in model.layers.items()}
@@ -85,7 +85,7 @@ class _Reader:
     """Reads a kind's tensors when its first eraser asks, so a file needs only the kinds it has."""
 
     def __init__(self, tensors: dict[str, Tensor]) -> None:
-        self.unread = {name: tensor for name, tensor in tensors.items() if name != _RECORDS}
+        self.unread = {name: tensor for name, tensor in tensors.items() if name != RECORDS}
 
     def take(self, key: str, *shape: int, bits: int = 32) -> Tensor:
         tensor = self.unread.pop(key, None)
@@ -148,4 +148,4 @@ def _within_range(tensor: Tensor) -> bool:
     if tensor.dtype == torch.float16:  # Infinities and NaNs have every exponent bit set.
         bits = tensor.numpy()
         return bool(bits.view("int16").max() < 0x7C00 and bits.view("uint16").max() < 0xFC00)
-    return bool(tensor.max() <= _LARGEST_VALUE and tensor.min() >= -_LARGEST_VALUE)
+    return bool(tensor.max() <= LARGEST_VALUE and tensor.min() >= -LARGEST_VALUE)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from ..concepts.lists import Concept
-from ..errors import EraserError
+from ..fitted import Provenance as Provenance
+from ..fitted import require_architecture
 from ..hosts.families import Architecture
 
 
@@ -59,32 +60,6 @@ class TextGate(NamedTuple):
     """If not, the image gate may open alone, at its strict threshold."""
 
 
-@dataclass(frozen=True)
-class Provenance:
-    """How an eraser was made. It has no effect on pictures."""
-
-    key: str = ""
-    """Equal for two fits of the same concept, model and settings."""
-    checkpoint: str = ""
-    created: str = ""
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    size: tuple[int, ...] = ()
-    anchors: tuple[str, ...] = ()
-    mappings: tuple[str, ...] = ()
-    rows: int = 0
-    coverage: float | None = None
-    """The share of tokens whose gate was open, on a new picture of the concept."""
-    verdict: str = "unchecked"
-    figures: Mapping[str, float] = field(default_factory=dict)
-    """What the check measured."""
-    tried: tuple[str, ...] = ()
-    """The fits that `auto` checked, each with its verdict."""
-    final: bool = True
-    """False while `auto` has retries to make."""
-    base_key: str = ""
-    """As `key`, but equal whatever LoRAs and patches are applied."""
-
-
 @dataclass(frozen=True, eq=False)
 class Eraser:
     concept: Concept
@@ -103,11 +78,4 @@ class Eraser:
 
     def require(self, model: Architecture, source: str) -> None:
         """Refuse a model that this eraser was not made for, wholly or in part."""
-        own = self.architecture
-        if own == model:
-            return
-        message = f"{source} was fitted for {own}, but the model is {model}."
-        if own.family == model.family and own.layers != model.layers:
-            shared = len(own.layers.items() & model.layers.items())
-            message += f" Only {shared} of their layers match in name and width."
-        raise EraserError(f"{message} Fit '{self.concept.name}' again on this model.")
+        require_architecture(self.architecture, model, source, self.concept.name)

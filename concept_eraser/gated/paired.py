@@ -11,9 +11,10 @@ from itertools import cycle, islice
 import torch
 
 from ..concepts.lists import Concept
+from ..concepts.neighbours import REMOVED as REMOVED
 from ..concepts.neighbours import Neighbours
+from ..concepts.neighbours import default_mappings as default_mappings
 from ..concepts.presets import preset_for
-from ..concepts.settings import Recipe
 from ..concepts.wordings import forms, worded
 from ..survey import Survey
 from . import regression
@@ -35,13 +36,6 @@ _MOST_PAIRS = 400
 _REPLAYED = 132 * 48
 """Tokens at each layer, however many wordings share them."""
 _WEIGHTS = (1.0, 1.0, 0.6, 1.0, 1.0, 1.3, 1.0)
-REMOVED = ""
-"""The mapping that leaves the concept's phrase out of the prompt."""
-
-
-def default_mappings(recipe: Recipe, neighbours: Neighbours) -> tuple[str, ...]:
-    """An object is left out. Given another in its place, the model completes what it has begun."""
-    return (REMOVED,) if recipe.kind == "object" and not recipe.mappings else neighbours.mappings
 
 
 def with_strength(eraser: Eraser, strength: float) -> Eraser:

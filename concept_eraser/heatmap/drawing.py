@@ -22,7 +22,7 @@ _COLOURS = torch.tensor(
         (240, 228, 66), (213, 94, 0), (0, 114, 178), (255, 255, 255),
     ]
 ) / 255  # fmt: skip
-_PAGE, _TEXT = (38, 38, 42), (230, 230, 230)
+PAGE, TEXT = (38, 38, 42), (230, 230, 230)
 _CELL, _GAP, _LINE, _MARGIN, _LABELS, _SCALE = 48, 3, 20, 12, 96, 160
 _MAX_COLUMNS = 25
 # Those that cover Chinese, Japanese and Korean come first.
@@ -57,7 +57,7 @@ def _grid(heat: Heat, picture: int, height: int, width: int) -> Tensor:
     across, down = max(width, 36) + _GAP, max(height, 16) + _GAP
     left, top = _MARGIN + _LABELS, _MARGIN + _LINE * (len(heat.labels) + 4)
     size = max(left + across * columns, 560) + _MARGIN, top + down * len(heat.layers) + _MARGIN
-    page = Image.new("RGB", size, _PAGE)
+    page = Image.new("RGB", size, PAGE)
     _legend(page, heat, picture)
 
     _write(page, _MARGIN, top - 2 * _LINE, "step")
@@ -108,7 +108,7 @@ def to_image(colours: Tensor) -> Image.Image:
 
 
 def _write(page: Image.Image, x: int, y: int, text: str) -> None:
-    ImageDraw.Draw(page).text((x, y), text, _TEXT, font(12))
+    ImageDraw.Draw(page).text((x, y), text, TEXT, font(12))
 
 
 @cache

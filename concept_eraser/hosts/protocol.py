@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import torch
 from torch import Tensor
 
 from .families import Architecture
@@ -48,8 +49,16 @@ class Site(NamedTuple):
     """The text that it attended to, [rows, length, width]: one object while it does not change."""
 
 
+Delta = Tensor | tuple[Tensor, Tensor]
+"""What to add to a weight: a matrix, or two whose product it is."""
+
 Hook = Callable[[Tensor, Site], Tensor]
 """Gets a layer's image tokens, [rows, tokens, width], and returns them or an edited copy."""
+
+
+class Addition(Protocol):
+    def __call__(self, x: Tensor, product: Tensor, /) -> Tensor:
+        """What to add to a linear layer's output, from its input and its output without bias."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +101,9 @@ class Host(Protocol):
 
     def encode(self, prompt: str) -> Conditioning: ...
 
+    def encode_noised(self, parts: tuple[str, str, str], amount: float, seed: int) -> Conditioning:
+        """The joined parts, with noise on the middle one before the encoder's last layer."""
+
     def text_tokens(self, encoded: Conditioning) -> Tensor:
         """What the layers attend to for this prompt, [length, width]."""
 
@@ -111,6 +123,18 @@ class Host(Protocol):
     def running(self, size: tuple[int, int], hook: Hook | None) -> AbstractContextManager[Denoiser]:
         """Make the denoiser ready, hooked for the length of the block. Encode prompts before."""
 
+    def linear_layers(self) -> list[str]:
+        """Those of the transformer blocks, by their names in the original checkpoint."""
+
+    def weights(self) -> Callable[[str], Tensor]:
+        """Reads a linear layer's weight in the checkpoint, without LoRAs, until the model runs."""
+
+    def with_deltas(self, deltas: Mapping[str, Delta]) -> Host:
+        """The model with these added to its layers' weights. This one is not changed."""
+
+    def training(self, size: tuple[int, int]) -> AbstractContextManager[Network]:
+        """The denoiser with its LoRAs, outside inference mode. Encode prompts before."""
+
 
 class Denoiser(Protocol):
     def __call__(
@@ -123,3 +147,21 @@ class Denoiser(Protocol):
 
         The result stays on the model's device.
         """
+
+
+class Network(Protocol):
+    """A denoiser with frozen weights and derivatives in both modes. Tensors are on `device`."""
+
+    device: torch.device
+    rows_at_once: int
+
+    def weight(self, layer: str) -> Tensor: ...
+
+    def gain(self, sigmas: Tensor) -> Tensor:
+        """How far the clean latent moves with the network's own output, be that noise or v."""
+
+    def adding(self, additions: Mapping[str, Addition]) -> AbstractContextManager[None]:
+        """Edit linear layers for the length of the block, which must hold the backward pass too."""
+
+    def __call__(self, x: Tensor, sigmas: Tensor, prompts: Sequence[Conditioning]) -> Tensor:
+        """The clean latents, in fp32. Each row has its own sigma, and a prompt of one length."""

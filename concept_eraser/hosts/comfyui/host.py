@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from itertools import groupby
 from typing import Any
 
@@ -20,13 +20,16 @@ from ...concepts.lists import EMBEDDING_PREFIX
 from ...errors import EraserError
 from ..families import FAMILIES, Architecture
 from ..fingerprint import digest
-from ..protocol import Chunk, Conditioning, Denoiser, Fingerprint, Hook
+from ..protocol import Chunk, Conditioning, Delta, Denoiser, Fingerprint, Hook, Network
 from . import identity
 from .apply import without_erasers
 from .layers import PATCH_POINT, Layers, Options, noise_level, note_inputs_last
+from .merge import add_deltas
+from .network import training
+from .text import end_token, noised, word_slots
+from .weights import Weights
 
 _CALL = "concept_eraser_fit"
-_CLIP_END = 49407
 _SD2_V_LATENT_SIZE = 96
 _REPLAYS_AT_ONCE = 32
 _MEMORY_MARGIN = 1.5
@@ -89,18 +92,24 @@ class ComfyHost:
     def encode(self, prompt: str) -> Conditioning:
         return self._encode(self._clip.tokenize(prompt))
 
+    def encode_noised(self, parts: tuple[str, str, str], amount: float, seed: int) -> Conditioning:
+        tokens = [self._clip.tokenize("".join(parts[:count])) for count in (1, 2, 3)]
+        before, through, whole = map(word_slots, tokens)
+        with noised(self._clip, whole[len(before) : len(through)], amount, seed):
+            return self._encode(tokens[-1])
+
     def text_tokens(self, encoded: Conditioning) -> Tensor:
         return encoded["cond"][0].float().cpu()
 
     def end_of(self, prompt: str) -> int:
         *whole, last = next(iter(self._clip.tokenize(prompt).values()))
-        return sum(map(len, whole)) + _end_token(last)
+        return sum(map(len, whole)) + end_token(last)
 
     def embed(self, prompt: str) -> Tensor:
         """The end token, which CLIP pools at. The pooled output may come from unused weights."""
         tokens = self._clip.tokenize(prompt)
         first_chunk = next(iter(tokens.values()))[0]
-        return self.text_tokens(self._encode(tokens))[_end_token(first_chunk)]
+        return self.text_tokens(self._encode(tokens))[end_token(first_chunk)]
 
     def _encode(self, tokens: dict[str, Any]) -> dict[str, Tensor]:
         encoded = self._clip.encode_from_tokens(tokens, return_pooled=True, return_dict=True)
@@ -137,6 +146,19 @@ class ComfyHost:
             yield denoiser
         finally:
             model.cleanup()
+
+    def linear_layers(self) -> list[str]:
+        modules = self._model.model.diffusion_model.named_modules()
+        return [n for n, m in modules if ".transformer_blocks." in n and hasattr(m, "in_features")]
+
+    def weights(self) -> Callable[[str], Tensor]:
+        return Weights(self._model).of_layer
+
+    def with_deltas(self, deltas: Mapping[str, Delta]) -> ComfyHost:
+        return ComfyHost(add_deltas(self._model, deltas), self._clip)
+
+    def training(self, size: tuple[int, int]) -> AbstractContextManager[Network]:
+        return training(self._model, self.latent_shape(size))
 
 
 class _Denoiser:
@@ -188,11 +210,6 @@ class _Denoiser:
         slots = [ready] if conditional else [None, ready]
         sigmas = x.new_full([len(x)], sigma)
         return comfy.samplers.calc_cond_batch(network, slots, x, sigmas, self._options)[-1].cpu()
-
-
-def _end_token(chunk: Sequence[tuple[Any, float]]) -> int:
-    ends = (i for i, (t, _) in enumerate(chunk) if isinstance(t, int) and t == _CLIP_END)
-    return next(ends, len(chunk) - 1)
 
 
 def _batches(prompts: Sequence[Conditioning], limit: int) -> Iterator[slice]:

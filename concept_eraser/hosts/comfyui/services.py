@@ -37,6 +37,10 @@ def library() -> Library:
     return Library(home, [folder for folder in folders if folder not in (home, _SHIPPED)], _SHIPPED)
 
 
+def lora_folder() -> Path:
+    return Path(folder_paths.get_folder_paths("loras")[0])
+
+
 def progress_bar() -> Progress:
     bar = comfy.utils.ProgressBar(1)
 

@@ -1,0 +1,91 @@
+"""Writes weight deltas as a LoRA file, in the key names that most loaders read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import chain, count
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..errors import EraserError
+from ..hosts.families import FAMILIES
+from ..hosts.protocol import Delta
+from ..sieve.deltas import as_matrix
+from ..sieve.sieve import Sieve
+from . import atomic
+from .format import sealed
+from .names import SUFFIX, slug
+
+
+class Lora(NamedTuple):
+    tensors: dict[str, Tensor]
+    error: float
+    """The norm of what it leaves out of the deltas, as a share of theirs."""
+
+    @property
+    def dense(self) -> bool:
+        """Whether it holds whole matrices, which not every loader reads."""
+        return any(name.endswith(".diff") for name in self.tensors)
+
+
+def to_lora(deltas: Mapping[str, Delta], rank: int = 0) -> Lora:
+    """Exact, or the nearest of a given rank (Eckart and Young 1936)."""
+    if rank < 0:
+        raise EraserError(f"The rank is {rank}. Give 1 or more, or 0 for an exact export.")
+    tensors, lost, whole = {}, 0.0, 0.0
+    for layer, delta in deltas.items():
+        key, matrix = "lora_unet_" + layer.replace(".", "_"), as_matrix(delta)
+        if rank and (isinstance(delta, Tensor) or len(delta[1]) > rank):
+            u, gains, v = torch.linalg.svd(matrix, full_matrices=False)
+            delta = u[:, :rank] * gains[:rank].sqrt(), gains[:rank, None].sqrt() * v[:rank]
+            lost += float((as_matrix(delta) - matrix).norm()) ** 2
+        whole += float(matrix.norm()) ** 2
+        if isinstance(delta, Tensor):
+            tensors[f"{key}.diff"] = delta
+        else:
+            tensors[f"{key}.lora_up.weight"], tensors[f"{key}.lora_down.weight"] = delta
+            tensors[f"{key}.alpha"] = torch.tensor(float(len(delta[1])))
+    return Lora(
+        {n: t.contiguous() for n, t in tensors.items()}, math.sqrt(lost / whole) if lost else 0.0
+    )
+
+
+def save_lora(lora: Lora, sieves: Sequence[Sieve], folder: Path, name: str = "") -> Path:
+    """Never in place of another file. One that holds the same tensors already is reused."""
+    family, title = sieves[0].architecture.family, ", ".join(s.concept.name for s in sieves[:3])
+    title += f" and {len(sieves) - 3} more" if len(sieves) > 3 else ""
+    metadata = {
+        "modelspec.sai_model_spec": "1.0.0",
+        "modelspec.architecture": f"{FAMILIES[family].modelspec}/lora",
+        "modelspec.implementation": "concept-eraser",
+        "modelspec.title": f"Without {title}",
+        "modelspec.description": f"Erases {title} at strength 1. It has no trigger word.",
+    }
+    data, stem = (
+        sealed(lora.tensors, metadata),
+        slug(name.strip().removesuffix(SUFFIX) or f"without {title}"),
+    )
+    numbers = chain([""], (f".{number}" for number in count(2)))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for number in numbers:
+            path = folder / f"{stem}{number}.{family}{SUFFIX}"
+            if not path.exists():
+                return atomic.create(folder, [path.name], data)
+            if _holds(path, data):
+                break
+    except OSError as error:
+        raise EraserError(
+            f"Cannot write to {folder}: {error.strerror or error}. Free some disk space or make "
+            "the folder writable, then run again. No existing file was changed."
+        ) from error
+    return path
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    body = data[8 + int.from_bytes(data[:8], "little") :]
+    return path.stat().st_size == len(data) and path.read_bytes().endswith(body)

@@ -1,0 +1,21 @@
+"""Attention for training. The hosts' fast kernels lack a forward derivative, and some lack any."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+from torch.nn import functional
+
+MAX_SCORES = 2**24
+"""Queries are taken in slices once their scores would pass this many."""
+
+
+def differentiable_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """All are [rows, heads, tokens, width]."""
+    if all(unpack_dual(t).tangent is None for t in (q, k, v)):
+        return functional.scaled_dot_product_attention(q, k, v)
+    # In fp32, since SD2's scores overflow half precision.
+    keys, values = k.float().mT * q.shape[-1] ** -0.5, v.float()
+    slices = q.split(max(1, MAX_SCORES // k.shape[:-1].numel()), dim=2)
+    return torch.cat([(part.float() @ keys).softmax(-1) @ values for part in slices], 2).to(q.dtype)

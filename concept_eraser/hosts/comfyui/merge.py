@@ -1,0 +1,87 @@
+"""Merges sieves into a clone of a ComfyUI model, as weight patches like a LoRA's."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from comfy.weight_adapter import LoRAAdapter
+from torch import Tensor
+
+from ...sieve.deltas import deltas_of, rounding_noise
+from ...sieve.sieve import Sieve
+from ..protocol import Delta
+from .layers import Layers
+from .weights import DENOISER, Weights
+
+_KEY = "concept_sieve"
+
+
+class _Merged(NamedTuple):
+    sieves: tuple[Sieve, ...] = ()
+    patches: tuple[Any, ...] = ()
+
+
+def sieve_deltas(
+    model: Any, sieves: Sequence[Sieve], strength: float = 1.0, columns: float = 0.0
+) -> dict[str, Delta]:
+    architecture = Layers.of(model).architecture
+    for sieve in sieves:
+        sieve.require(architecture, f"The sieve of '{sieve.concept.name}'")
+    return deltas_of(sieves, Weights(model).of_layer, strength, columns)
+
+
+def merge_sieves(
+    model: Any, sieves: Sequence[Sieve], strength: float = 1.0, columns: float = 0.0
+) -> Any:
+    """A clone with these sieves, on top of any that the model already has."""
+    patches = _patches(sieve_deltas(model, sieves, strength, columns))
+    clone, earlier = _patched(model, patches), _merged(model)
+    if patches:
+        merged = _Merged((*earlier.sieves, *sieves), (*earlier.patches, *patches.values()))
+        clone.set_attachments(_KEY, merged)
+    return clone
+
+
+def add_deltas(model: Any, deltas: Mapping[str, Delta]) -> Any:
+    return _patched(model, _patches(deltas))
+
+
+def merge_noise(model: Any, sieves: Sequence[Sieve], strength: float, columns: float) -> float:
+    """What rounding to the model's weight type adds, as a multiple of the sieves' edit."""
+    weights, deltas = Weights(model), sieve_deltas(model, sieves, strength, columns)
+    return rounding_noise(deltas, weights.of_layer, lambda n: weights.stored_as(f"{n}.weight"))
+
+
+def sieves_of(model: Any) -> tuple[Sieve, ...]:
+    return _merged(model).sieves
+
+
+def without_sieves(model: Any) -> Any:
+    clone, ours = model.clone(), set(map(id, _merged(model).patches))
+    kept = {key: [p for p in each if id(p[1]) not in ours] for key, each in clone.patches.items()}
+    clone.patches = {key: each for key, each in kept.items() if each}
+    clone.patches_uuid = uuid.uuid4()
+    clone.remove_attachments(_KEY)
+    return clone
+
+
+def _merged(model: Any) -> _Merged:
+    return model.get_attachment(_KEY) or _Merged()
+
+
+def _patches(deltas: Mapping[str, Delta]) -> dict[str, Any]:
+    def patch(delta: Delta) -> Any:
+        if isinstance(delta, Tensor):
+            return "diff", (delta,)
+        return LoRAAdapter(set(), (*delta, None, None, None, None))
+
+    return {f"{DENOISER}{layer}.weight": patch(delta) for layer, delta in deltas.items()}
+
+
+def _patched(model: Any, patches: Mapping[str, Any]) -> Any:
+    clone = model.clone()
+    if patches:
+        clone.add_patches(patches)
+    return clone

@@ -1,0 +1,144 @@
+"""A private copy of a ComfyUI denoiser, through which derivatives can be taken.
+
+The host's own modules will not do: nodes load them in inference mode, and clones share them.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import comfy.model_management as memory
+import comfy.ops
+import torch
+from comfy.ldm.modules.attention import BasicTransformerBlock
+from comfy.ldm.modules.diffusionmodules.openaimodel import ResBlock
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from ...errors import EraserError
+from ..attention import differentiable_attention
+from ..protocol import Addition, Conditioning
+from .weights import Weights
+
+LARGE = 100_000_000
+"""From this many parameters, blocks are recomputed for the backward pass instead of kept."""
+_TRAINING_ROW = 4.0
+"""The memory of a row with its derivatives, over ComfyUI's estimate for sampling."""
+_PIXELS_PER_LATENT = 8
+
+
+class ComfyNetwork:
+    def __init__(self, model: Any, shape: Sequence[int]) -> None:
+        """`shape` is one latent's."""
+        base, self.device = model.model, model.load_device
+        self._base, self._sampling = base, model.get_model_object("model_sampling")
+        self._dtype = base.manual_cast_dtype or base.get_dtype()
+        stored = base.get_dtype() if base.get_dtype().itemsize > 1 else self._dtype
+        config = base.model_config.unet_config | {"dtype": stored, "use_checkpoint": False}
+        # These operations convert each weight as it is used, so that half precision can be stored.
+        self._unet = type(base.diffusion_model)(
+            **config, device="meta", operations=comfy.ops.manual_cast
+        )
+        count = sum(weight.numel() for weight in self._unet.parameters())
+        row_bytes = _TRAINING_ROW * base.memory_required([1, *shape])
+        if self.device.type != "cpu":
+            memory.free_memory(count * stored.itemsize + 2 * row_bytes, self.device)
+        weights = Weights(model)
+        own = {n: weights.effective(n).to(self.device, stored) for n in self._unet.state_dict()}
+        self._unet.load_state_dict(own, assign=True)
+        self._unet.requires_grad_(False).eval()
+        self.rows_at_once = max(1, int(memory.get_free_memory(self.device) / row_bytes))
+        if count >= LARGE:
+            for block in self._unet.modules():
+                if isinstance(block, (BasicTransformerBlock, ResBlock)):
+                    block.forward = partial(_recomputed, block.forward)
+
+    def weight(self, layer: str) -> Tensor:
+        return self._unet.get_submodule(layer).weight
+
+    def gain(self, sigmas: Tensor) -> Tensor:
+        ones = torch.ones_like(sigmas)
+        return self._sampling.calculate_denoised(sigmas, ones, 0 * ones).abs()
+
+    @contextmanager
+    def adding(self, additions: Mapping[str, Addition]) -> Iterator[None]:
+        with ExitStack() as hooks:
+            for layer, addition in additions.items():
+                hook = self._unet.get_submodule(layer).register_forward_hook(
+                    partial(_add, addition)
+                )
+                hooks.callback(hook.remove)
+            yield
+
+    def __call__(self, x: Tensor, sigmas: Tensor, prompts: Sequence[Conditioning]) -> Tensor:
+        height, width = (side * _PIXELS_PER_LATENT for side in x.shape[-2:])
+        text = {name: torch.cat([prompt[name] for prompt in prompts]) for name in prompts[0]}
+        conds = self._base.extra_conds(
+            cross_attn=text.pop("cond"), noise=x, device=self.device, width=width, height=height,
+            **text,
+        )  # fmt: skip
+        ready = {name: c.cond.to(self.device, self._dtype, copy=True) for name, c in conds.items()}
+        scaled = self._sampling.calculate_input(sigmas, x)
+        if "c_concat" in ready:
+            scaled = torch.cat([scaled, ready.pop("c_concat")], dim=1)
+        output = self._unet(
+            scaled.to(self._dtype),
+            self._sampling.timestep(sigmas).float(),
+            context=ready.pop("c_crossattn"),
+            transformer_options={"optimized_attention_override": _attention},
+            **ready,
+        )
+        return self._sampling.calculate_denoised(sigmas, output.float(), x)
+
+    def release(self) -> None:
+        """At once: the host keeps an error's traceback, and with it whatever the frames hold."""
+        self._unet.to_empty(device="meta")
+
+
+@contextmanager
+def training(model: Any, shape: Sequence[int]) -> Iterator[ComfyNetwork]:
+    network = None
+    try:
+        with torch.inference_mode(False), torch.no_grad():
+            network = ComfyNetwork(model, shape)
+            yield network
+    except (MemoryError, RuntimeError) as error:
+        if not _out_of_memory(error):
+            raise
+        raise EraserError(
+            "There is not enough memory to train a sieve at this size, and nothing was saved for "
+            "this concept. Connect a smaller latent, close other programs that use the GPU, or "
+            "fit a gated eraser, which needs no training."
+        ) from None
+    finally:
+        if network:
+            network.release()
+        if model.load_device.type != "cpu":
+            gc.collect()
+            memory.soft_empty_cache()
+
+
+def _out_of_memory(error: Exception) -> bool:
+    said = any(words in str(error).lower() for words in ("out of memory", "not enough memory"))
+    refused = "can't allocate memory" in str(error)
+    return said or refused or isinstance(error, (MemoryError, torch.cuda.OutOfMemoryError))
+
+
+def _add(addition: Addition, layer: Any, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+    product = output if layer.bias is None else output - layer.bias.to(output.dtype)
+    return output + addition(inputs[0], product).to(output.dtype)
+
+
+def _recomputed(forward: Any, *inputs: Any, **options: Any) -> Tensor:
+    if not torch.is_grad_enabled():
+        return forward(*inputs, **options)
+    return checkpoint(forward, *inputs, use_reentrant=False, **options)
+
+
+def _attention(_: Any, q: Tensor, k: Tensor, v: Tensor, heads: int, *a: Any, **kw: Any) -> Tensor:
+    q, k, v = (t.unflatten(-1, (heads, -1)).transpose(1, 2) for t in (q, k, v))
+    return differentiable_attention(q, k, v).transpose(1, 2).flatten(2)

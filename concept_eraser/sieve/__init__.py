@@ -1,0 +1,1 @@
+"""Erasure as an edit of the weights."""

@@ -1,0 +1,69 @@
+"""From a typed list to sieve files."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import asdict, replace
+
+from ..check import unasked
+from ..concepts.settings import Settings
+from ..errors import EraserError
+from ..files.cache import FitCache
+from ..files.library import Library
+from ..files.sieves import load_sieve
+from ..hosts.protocol import Host
+from ..keys import Keys
+from ..ledger import Fit, Ledger, listed_concepts
+from ..progress import Agenda, Progress, Status, no_progress, no_status
+from ..survey import Survey
+from . import distilled, siever
+from .auto import Calibrator
+from .negation import Fitter
+from .sieve import Sieve
+
+METHODS = ("auto", "distilled", "siever")
+
+
+def fit_sieves(
+    host: Host,
+    library: Library,
+    concepts: str,
+    kind: str,
+    method: str = "auto",
+    settings: Settings | None = None,
+    size: tuple[int, int] | None = None,
+    progress: Progress = no_progress,
+    status: Status = no_status,
+) -> Fit[Sieve]:
+    """Give every concept of a list a sieve. `size` is the latent's height and width."""
+    if method not in METHODS:
+        raise EraserError(f"'{method}' is not a sieve method. Choose from: {', '.join(METHODS)}.")
+    listed, settings = listed_concepts(concepts, kind), settings or Settings()
+    agenda = Agenda(progress, status)
+    survey = Survey.of(host, library, listed, kind, settings, size, agenda.advance)
+    versions = [siever.VERSION, distilled.VERSION, unasked.VERSION]
+    keys = Keys(survey, f"{method} sieve", [versions, asdict(settings.sieve)])
+    chosen = settings.chosen() | settings.sieve.chosen()
+    ledger = Ledger(survey, listed, keys, FitCache(library, load_sieve), chosen)
+
+    if missing := [concept for concept in listed if concept not in ledger.outcomes]:
+        library.require_writable()
+        host.weights()(host.linear_layers()[0])  # Packed weights fail now, not after the pictures.
+        neighbours = dict(zip(missing, survey.neighbours(missing, known=True), strict=True))
+        probe = unasked.Probe(survey)
+        fitter: Fitter = (
+            siever.SieverFitter(survey)
+            if method == "siever"
+            else distilled.DistilledFitter(survey, probe)
+        )
+        checked = method == "auto" or settings.sieve.calibrate
+        calibrator = Calibrator(survey, fitter, probe) if checked else None
+        for concept in agenda.each("Training", missing, (calibrator or fitter).rows):
+            started, start, near = time.monotonic(), survey.own_rows, neighbours[concept]
+            if calibrator:
+                sieve = calibrator.fit(concept, near)
+            else:
+                sieve = fitter.fit(concept, near, fitter.negations(concept, near)[0])
+            made = replace(sieve.provenance, rows=survey.own_rows - start)
+            ledger.save(replace(sieve, provenance=made), started)
+    return ledger.fit(method)
