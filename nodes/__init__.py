@@ -11,6 +11,11 @@ from .demo_model import LoadDemoModel
 from .fit import FitConceptEraser
 from .heatmap import GateHeatmap
 from .settings import EraserFitSettings
+from .sieve_export import ExportSieve
+from .sieve_fit import FitConceptSieve
+from .sieve_grid import SieveGrid
+from .sieve_merge import ConceptSieveMerge
+from .sieve_settings import SieveFitSettings
 
 
 class ConceptEraserExtension(ComfyExtension):
@@ -21,6 +26,11 @@ class ConceptEraserExtension(ComfyExtension):
             ApplyGatedEraser,
             CheckEraser,
             GateHeatmap,
+            FitConceptSieve,
+            SieveFitSettings,
+            ConceptSieveMerge,
+            SieveGrid,
+            ExportSieve,
             LoadDemoModel,
         ]
 

@@ -7,15 +7,15 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..concept_eraser.errors import EraserError
+from ..concept_eraser.files.header import ERASER
 from ..concept_eraser.gated.eraser import Eraser
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.apply import apply_erasers
 from ..concept_eraser.hosts.comfyui.identity import checkpoint_digest
 from ..concept_eraser.hosts.comfyui.layers import Layers
 from ..concept_eraser.report import cautions
+from .picking import NONE, name_input, stamp, validate_name
 from .sockets import CATEGORY, EraserSocket
-
-_NONE = "none"
 
 
 class ApplyGatedEraser(io.ComfyNode):
@@ -29,11 +29,7 @@ class ApplyGatedEraser(io.ComfyNode):
             "sampler. Several of these nodes in a row act as one.",
             inputs=[
                 io.Model.Input("model", tooltip="It is not changed."),
-                io.Combo.Input(
-                    "eraser_name",
-                    options=[_NONE, *services.library().names()],
-                    tooltip="A file in models/erasers, or a folder there for all its concepts.",
-                ),
+                name_input(ERASER),
                 io.Float.Input(
                     "strength",
                     default=1.0,
@@ -54,27 +50,18 @@ class ApplyGatedEraser(io.ComfyNode):
 
     @classmethod
     def validate_inputs(cls, eraser_name: str | None) -> bool | str:
-        """Replaces ComfyUI's check against the list, which would not say what to do."""
-        if eraser_name not in (None, _NONE):
-            try:
-                services.library().resolve(str(eraser_name))
-            except EraserError as error:
-                return str(error)
-        return True
+        return validate_name(eraser_name, ERASER)
 
     @classmethod
     def fingerprint_inputs(cls, eraser_name: str | None = None, **_: Any) -> str:
-        if eraser_name == _NONE:
-            return ""
-        # A name that comes over a link is not known yet, so any file may matter.
-        return str(services.library().stamp(eraser_name))
+        return stamp(eraser_name, ERASER)
 
     @classmethod
     def execute(
         cls, model: Any, eraser_name: str, strength: float, eraser: tuple[Eraser, ...] | None = None
     ) -> io.NodeOutput:
         erasers = list(eraser or ())
-        if eraser_name != _NONE:
+        if eraser_name != NONE:
             erasers += services.library().select(eraser_name, Layers.of(model).architecture)
         if not erasers:
             raise EraserError(

@@ -13,8 +13,10 @@ from ..concept_eraser.concepts.settings import Settings
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.apply import bank_of
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
+from ..concept_eraser.hosts.comfyui.merge import sieves_of, without_sieves
 from ..concept_eraser.preview import compare
 from ..concept_eraser.report import write_check_report
+from .fitting import report_output
 from .previews import side_by_side
 from .sockets import CATEGORY, SettingsSocket
 
@@ -30,7 +32,7 @@ class CheckEraser(io.ComfyNode):
             "is intact. Use it on a downloaded eraser, or on another checkpoint.",
             is_output_node=True,
             inputs=[
-                io.Model.Input("model", tooltip="From Apply Gated Eraser, or any patched model."),
+                io.Model.Input("model", tooltip="From Apply or Merge, or any patched model."),
                 io.Clip.Input("clip", tooltip="Its text encoder."),
                 io.String.Input(
                     "concepts",
@@ -60,13 +62,11 @@ class CheckEraser(io.ComfyNode):
                 io.Model.Input(
                     "original",
                     optional=True,
-                    tooltip="The model before it was edited. Needed only for an edit of the "
-                    "weights, such as a LoRA.",
+                    tooltip="The model before it was edited. Needed only for an edit made by "
+                    "other nodes, such as a LoRA.",
                 ),
             ],
-            outputs=[
-                io.String.Output(display_name="report", tooltip="Read it with Preview as Text.")
-            ],
+            outputs=[report_output()],
             hidden=[io.Hidden.unique_id],
         )
 
@@ -82,12 +82,23 @@ class CheckEraser(io.ComfyNode):
         vae: Any = None,
         original: Any = None,
     ) -> io.NodeOutput:
+        if (sieves := sieves_of(model)) and original is None:
+            original = without_sieves(model)
         host, progress = ComfyHost(original or model, clip), services.progress_bar()
         subject = Subject(bank_of(model), ComfyHost(model, clip) if original else None)
         size = tuple(latent["samples"].shape[-2:]) if latent else None
         with services.status_line(cls.hidden.unique_id) as status:
             checked = check_model(
-                host, subject, services.library(), concepts, kind, settings, size, progress, status
+                host,
+                subject,
+                services.library(),
+                concepts,
+                kind,
+                settings,
+                size,
+                progress,
+                status,
+                sieves,
             )
         report = write_check_report(checked)
         shown: dict[str, Any] = {"report": [report]}

@@ -50,8 +50,8 @@ class EraserFitSettings(io.ComfyNode):
                 _text("example_prompts", "Your own prompts, one a line. No {} is needed."),
                 _whole(
                     "steps",
-                    "Sampling steps for each picture. 0 means 4 for paired, 6 for the check and 50 "
-                    "for gloce.",
+                    "Sampling steps for each picture. 0 means 4 for paired and distilled, 6 for "
+                    "the check, 8 for siever and 50 for gloce.",
                 ),
                 _number("cfg", "Guidance while fitting. 0 means the model family's usual value."),
                 _whole("fit_seed", "Another number fits on other pictures."),
@@ -68,8 +68,9 @@ class EraserFitSettings(io.ComfyNode):
                 ),
                 _whole(
                     "pictures",
-                    "For paired, pictures in all: 0 means 8. For gloce, pictures of each "
-                    "look-alike: 0 means 3 (8 for explicit), or one for each prompt above if more.",
+                    "Pictures to fit on. 0 means 8 for paired, 24 for distilled and 200 pairs for "
+                    "siever. For gloce, those of each look-alike: 3 (8 for explicit), or one for "
+                    "each prompt above if more.",
                     optional=True,
                 ),
                 io.Boolean.Input(

@@ -7,5 +7,8 @@ CATEGORY = "Concept Eraser"
 EraserSocket = io.Custom("ERASER")
 """Carries a tuple of `Eraser`."""
 
+SieveSocket = io.Custom("SIEVE")
+"""Carries a tuple of `Sieve`."""
+
 SettingsSocket = io.Custom("ERASER_SETTINGS")
 """Carries a `Settings`."""

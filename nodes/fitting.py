@@ -1,0 +1,80 @@
+"""What the two Fit nodes share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..concept_eraser.concepts.presets import KINDS
+from ..concept_eraser.concepts.settings import Settings
+from ..concept_eraser.hosts.comfyui import services
+from ..concept_eraser.hosts.comfyui.host import ComfyHost
+from ..concept_eraser.ledger import Fit
+from ..concept_eraser.report import before_and_after, write_report
+from .previews import side_by_side
+from .sockets import SettingsSocket
+
+
+def fit_inputs(
+    methods: Sequence[str], methods_tooltip: str, settings_tooltip: str
+) -> list[io.Input]:
+    return [
+        io.Model.Input("model", tooltip="The model that should stop drawing the concepts."),
+        io.Clip.Input("clip", tooltip="Its text encoder."),
+        io.String.Input(
+            "concepts",
+            multiline=True,
+            default="",
+            placeholder="What to erase: Van Gogh, Claude Monet",
+            tooltip='Commas or line breaks separate concepts. Put "quotes" around a name with a '
+            "comma in it, and | between other names of one concept.",
+        ),
+        io.Combo.Input(
+            "kind",
+            options=list(KINDS),
+            tooltip="What the concepts are. A watermark is an object. explicit needs no concepts "
+            "typed.",
+        ),
+        io.Combo.Input("method", options=list(methods), tooltip=methods_tooltip),
+        SettingsSocket.Input("settings", optional=True, tooltip=settings_tooltip),
+        io.Latent.Input(
+            "latent",
+            optional=True,
+            tooltip="Sets the size to fit at. Without it, the model's native size.",
+        ),
+        io.Vae.Input(
+            "vae",
+            optional=True,
+            tooltip="Shows before and after for new fits, except explicit ones.",
+        ),
+    ]
+
+
+def report_output() -> io.Output:
+    return io.String.Output(display_name="report", tooltip="Read it with Preview as Text.")
+
+
+def run_fit(
+    node: Any,
+    fit_all: Callable[..., Fit[Any]],
+    model: Any,
+    clip: Any,
+    concepts: str,
+    kind: str,
+    method: str,
+    settings: Settings | None = None,
+    latent: dict[str, Any] | None = None,
+    vae: Any = None,
+) -> io.NodeOutput:
+    host, progress = ComfyHost(model, clip), services.progress_bar()
+    size = tuple(latent["samples"].shape[-2:]) if latent else None
+    with services.status_line(node.hidden.unique_id) as status:
+        library = services.library()
+        fit = fit_all(host, library, concepts, kind, method, settings, size, progress, status)
+    report = write_report(fit)
+    shown: dict[str, Any] = {"report": [report]}
+    if vae is not None:
+        shown |= side_by_side(node, host, before_and_after(host, fit, progress), vae)
+    return io.NodeOutput(fit.erasers, report, ui=shown)

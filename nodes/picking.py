@@ -1,0 +1,97 @@
+"""What the nodes that pick a file from the library share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..concept_eraser.errors import EraserError
+from ..concept_eraser.files.header import SIEVE
+from ..concept_eraser.hosts.comfyui import services
+from ..concept_eraser.hosts.comfyui.layers import Layers
+from ..concept_eraser.sieve.sieve import Sieve
+from .sockets import SieveSocket
+
+NONE = "none"
+MOST_STRENGTH = 100.0
+
+
+def name_input(file_type: str) -> io.Input:
+    return io.Combo.Input(
+        f"{file_type}_name",
+        options=[NONE, *services.library().names(file_type)],
+        tooltip="A file in models/erasers, or a folder there for all its concepts.",
+    )
+
+
+def validate_name(name: str | None, file_type: str) -> bool | str:
+    """Replaces ComfyUI's check against the list, which would not say what to do."""
+    if name not in (None, NONE):
+        try:
+            services.library().resolve(str(name), file_type)
+        except EraserError as error:
+            return str(error)
+    return True
+
+
+def stamp(name: str | None, file_type: str) -> str:
+    # A name that comes over a link is not known yet, so any file may matter.
+    return "" if name == NONE else str(services.library().stamp(name, file_type))
+
+
+class SieveNode(io.ComfyNode):
+    """It has the inputs `sieve_name` and `sieve`."""
+
+    @classmethod
+    def validate_inputs(cls, sieve_name: str | None) -> bool | str:
+        return validate_name(sieve_name, SIEVE)
+
+    @classmethod
+    def fingerprint_inputs(cls, sieve_name: str | None = None, **_: Any) -> str:
+        return stamp(sieve_name, SIEVE)
+
+
+def sieve_socket() -> io.Input:
+    return SieveSocket.Input(
+        "sieve", optional=True, tooltip="From Fit Concept Sieve. With a name too, both apply."
+    )
+
+
+def strength_and_columns() -> list[io.Input]:
+    return [
+        io.Float.Input(
+            "strength",
+            default=1.0,
+            min=0.0,
+            max=MOST_STRENGTH,
+            step=0.05,
+            tooltip="1 is what the fit chose, and 0 is off.",
+        ),
+        io.Float.Input(
+            "columns",
+            default=0.0,
+            min=0.0,
+            max=100.0,
+            step=5.0,
+            tooltip="The percentage of each layer's columns that are edited: fewer erases less "
+            "and spares more. 0 is what the fit chose.",
+        ),
+    ]
+
+
+def given_sieves(model: Any, name: str, linked: tuple[Sieve, ...] | None) -> list[Sieve]:
+    """One that is both picked and linked counts once."""
+    sieves, architecture = list(linked or ()), Layers.of(model).architecture
+    for sieve in sieves:
+        sieve.require(architecture, f"The sieve of '{sieve.concept.name}'")
+    if name != NONE:
+        made = [(sieve.provenance.key, sieve.provenance.created) for sieve in sieves]
+        picked = services.library().select_sieves(name, architecture)
+        sieves += [s for s in picked if (s.provenance.key, s.provenance.created) not in made]
+    if not sieves:
+        raise EraserError(
+            "No sieve was given. Pick a file in sieve_name, or connect Fit Concept Sieve to the "
+            "sieve socket."
+        )
+    return sieves

@@ -1,0 +1,73 @@
+"""Export Sieve as LoRA."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..concept_eraser.errors import EraserError
+from ..concept_eraser.files.header import SIEVE
+from ..concept_eraser.files.lora import save_lora, to_lora
+from ..concept_eraser.hosts.comfyui import services
+from ..concept_eraser.hosts.comfyui.merge import sieve_deltas
+from ..concept_eraser.report import write_export_report
+from ..concept_eraser.sieve.sieve import Sieve
+from .fitting import report_output
+from .picking import SieveNode, given_sieves, name_input, sieve_socket, strength_and_columns
+from .sockets import CATEGORY
+
+
+class ExportSieve(SieveNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ConceptSieveExport",
+            display_name="Export Sieve as LoRA",
+            category=CATEGORY,
+            description="Saves sieves as one file in models/loras, which Load LoRA reads without "
+            "this pack.",
+            is_output_node=True,
+            inputs=[
+                io.Model.Input("model", tooltip="The checkpoint that the LoRA is for."),
+                name_input(SIEVE),
+                *strength_and_columns(),
+                io.Int.Input(
+                    "rank",
+                    default=0,
+                    min=0,
+                    max=256,
+                    tooltip="0 is exact. Any other gives the nearest LoRA of that rank, and its "
+                    "error.",
+                ),
+                io.String.Input("name", default="", tooltip="Blank names it after its concepts."),
+                sieve_socket(),
+            ],
+            outputs=[report_output()],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def fingerprint_inputs(cls, sieve_name: str | None = None, **_: Any) -> str:
+        """So that an export which was deleted or moved is written again."""
+        folder = services.lora_folder()
+        changed = folder.stat().st_mtime_ns if folder.exists() else 0
+        return f"{SieveNode.fingerprint_inputs(sieve_name)} {changed}"
+
+    @classmethod
+    def execute(
+        cls,
+        model: Any,
+        sieve_name: str,
+        strength: float,
+        columns: float,
+        rank: int,
+        name: str,
+        sieve: tuple[Sieve, ...] | None = None,
+    ) -> io.NodeOutput:
+        sieves = given_sieves(model, sieve_name, sieve)
+        if not (deltas := sieve_deltas(model, sieves, strength, columns)):
+            raise EraserError("At strength 0 the LoRA would do nothing. Raise the strength.")
+        lora = to_lora(deltas, rank)
+        report = write_export_report(lora, save_lora(lora, sieves, services.lora_folder(), name))
+        return io.NodeOutput(report, ui={"report": [report]})

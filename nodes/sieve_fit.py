@@ -1,0 +1,40 @@
+"""Fit Concept Sieve."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..concept_eraser.sieve.fitting import METHODS, fit_sieves
+from .fitting import fit_inputs, report_output, run_fit
+from .sockets import CATEGORY, SieveSocket
+
+
+class FitConceptSieve(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ConceptSieveFit",
+            display_name="Fit Concept Sieve",
+            category=CATEGORY,
+            description="Trains an edit of the weights for each concept and saves it in "
+            "models/erasers. Unlike a gated eraser it stays in a saved checkpoint, and removes "
+            "things that no prompt names, such as watermarks.",
+            is_output_node=True,
+            inputs=fit_inputs(
+                METHODS,
+                "auto trains, checks the result and sets its strength. distilled is the same "
+                "training, unchecked. siever is the published method, unchecked.",
+                "From Eraser Fit Settings or Sieve Fit Settings.",
+            ),
+            outputs=[
+                SieveSocket.Output(display_name="sieve", tooltip="For Concept Sieve Merge."),
+                report_output(),
+            ],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def execute(cls, **inputs: Any) -> io.NodeOutput:
+        return run_fit(cls, fit_sieves, **inputs)

@@ -1,0 +1,102 @@
+"""Sieve Trade-off Grid."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from comfy_api.latest import io, ui
+
+from ..concept_eraser.files.header import SIEVE
+from ..concept_eraser.hosts.comfyui import services
+from ..concept_eraser.hosts.comfyui.host import ComfyHost
+from ..concept_eraser.hosts.families import FAMILIES
+from ..concept_eraser.progress import Meter
+from ..concept_eraser.sampling import Sampler
+from ..concept_eraser.sieve.grid import cells_of, default_prompts, draw_grid, parse_numbers
+from ..concept_eraser.sieve.sieve import Sieve
+from .picking import MOST_STRENGTH, SieveNode, given_sieves, name_input, sieve_socket
+from .sockets import CATEGORY
+
+
+def _prompt(name: str, tooltip: str) -> io.Input:
+    return io.String.Input(
+        name, default="", multiline=True, placeholder=f"{name}: {tooltip}", tooltip=tooltip
+    )
+
+
+class SieveGrid(SieveNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ConceptSieveGrid",
+            display_name="Sieve Trade-off Grid",
+            category=CATEGORY,
+            description="Draws one seed at every strength and share of columns, for a prompt with "
+            "the concept and one without. Pick the cell that loses the first and keeps the second.",
+            is_output_node=True,
+            inputs=[
+                io.Model.Input("model", tooltip="Without the sieve merged."),
+                io.Clip.Input("clip", tooltip="Its text encoder."),
+                io.Vae.Input("vae", tooltip="Its VAE."),
+                name_input(SIEVE),
+                _prompt("with_concept", "A prompt that draws the concept. Blank writes one."),
+                _prompt("without_concept", "One that should not change. Blank uses a look-alike."),
+                io.String.Input("strengths", default="0, 0.5, 1, 1.5", tooltip="Left to right."),
+                io.String.Input(
+                    "columns",
+                    default="25, 50, 100",
+                    tooltip="Percentages, top to bottom. 0 is what the fit chose.",
+                ),
+                io.Int.Input(
+                    "grid_seed", default=1, min=0, max=2**53, tooltip="Every cell has this noise."
+                ),
+                io.Int.Input("steps", default=20, min=1, max=200, tooltip="Euler steps."),
+                io.Float.Input(
+                    "cfg",
+                    default=0.0,
+                    min=0.0,
+                    max=30.0,
+                    step=0.5,
+                    tooltip="0 means the model family's usual value.",
+                ),
+                sieve_socket(),
+                io.Latent.Input(
+                    "latent",
+                    optional=True,
+                    tooltip="Sets the size to draw at. Without it, the model's native size.",
+                ),
+            ],
+            outputs=[io.Image.Output(display_name="grid", tooltip="Both prompts, side by side.")],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        model: Any,
+        clip: Any,
+        vae: Any,
+        sieve_name: str,
+        with_concept: str,
+        without_concept: str,
+        strengths: str,
+        columns: str,
+        grid_seed: int,
+        steps: int,
+        cfg: float,
+        sieve: tuple[Sieve, ...] | None = None,
+        latent: dict[str, Any] | None = None,
+    ) -> io.NodeOutput:
+        host, sieves = ComfyHost(model, clip), given_sieves(model, sieve_name, sieve)
+        axes = (
+            parse_numbers(strengths, "strengths", MOST_STRENGTH),
+            parse_numbers(columns, "columns", 100),
+        )
+        named, other = default_prompts(sieves[0], host.quote)
+        prompts = with_concept.strip() or named, without_concept.strip() or other
+        size = tuple(latent["samples"].shape[-2:]) if latent else host.native_size
+        meter, cfg = Meter(services.progress_bar()), cfg or FAMILIES[host.architecture.family].cfg
+        sampler = Sampler(host, size, host.sigmas(steps), cfg, grid_seed, meter.advance)
+        meter.total = sampler.rows(len(prompts) * len(cells_of(*axes)))
+        grid = draw_grid(sampler, sieves, prompts, *axes, partial(host.decode, vae=vae))[None]
+        return io.NodeOutput(grid, ui=ui.PreviewImage(grid, cls=cls))

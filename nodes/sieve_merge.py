@@ -1,0 +1,52 @@
+"""Concept Sieve Merge."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..concept_eraser.files.header import SIEVE
+from ..concept_eraser.hosts.comfyui import services
+from ..concept_eraser.hosts.comfyui.identity import checkpoint_digest
+from ..concept_eraser.hosts.comfyui.merge import merge_noise, merge_sieves
+from ..concept_eraser.report import cautions, rounding_caution
+from ..concept_eraser.sieve.sieve import Sieve
+from .picking import SieveNode, given_sieves, name_input, sieve_socket, strength_and_columns
+from .sockets import CATEGORY
+
+
+class ConceptSieveMerge(SieveNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ConceptSieveMerge",
+            display_name="Concept Sieve Merge",
+            category=CATEGORY,
+            description="Gives a model whose weights lack the sieves' concepts. It costs nothing "
+            "while sampling, and Save Checkpoint keeps it.",
+            inputs=[
+                io.Model.Input("model", tooltip="It is not changed."),
+                name_input(SIEVE),
+                *strength_and_columns(),
+                sieve_socket(),
+            ],
+            outputs=[io.Model.Output(tooltip="For a sampler, or for Save Checkpoint.")],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        model: Any,
+        sieve_name: str,
+        strength: float,
+        columns: float,
+        sieve: tuple[Sieve, ...] | None = None,
+    ) -> io.NodeOutput:
+        sieves = given_sieves(model, sieve_name, sieve)
+        merged = merge_sieves(model, sieves, strength, columns)
+        notices = cautions(sieves, checkpoint_digest(model))
+        notices += rounding_caution(merge_noise(model, sieves, strength, columns))
+        services.tell(cls.hidden.unique_id, "\n".join(notices))
+        return io.NodeOutput(merged, ui={"text": notices})
