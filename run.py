@@ -3,7 +3,7 @@
   python run.py demo                   erase a style in a real ComfyUI, and write out/demo.png
   python run.py test [pytest options]
   python run.py lint                   ruff on everything, and mypy on the source
-  python run.py bench compare|check|speed|erasure|sd15 [options]
+  python run.py bench compare|check|unasked|speed|erasure|sd15|training [options]
   python run.py train model|judge      replace the demo model or its judge
 
 Everything is kept in .runtime/. Set COMFYUI_PATH to use another ComfyUI than the pinned one.
@@ -48,7 +48,7 @@ LEFT_OUT = {
     "pyopengl",
     "comfy-angle",
 }
-BENCHMARKS = ["compare", "check", "speed", "erasure", "sd15"]
+BENCHMARKS = ["compare", "check", "unasked", "speed", "erasure", "sd15", "training"]
 PACK = ["__init__.py", "nodes", "concept_eraser"]
 SCRIPTS = ["install.py", "run.py", "bench", "concept_eraser"]
 

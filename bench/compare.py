@@ -96,7 +96,7 @@ def remarks(method: str, results: Sequence[dict[str, Any]]) -> list[str]:
         lines.append(f"several in one prompt all gone: {sum(together)} of {len(together)}")
     if replay := fmean(result["replay"] for result in results):
         lines.append(f"replay {replay:.1f} s, at most {max(r['rows'] for r in results):,} rows")
-    if method == "auto":
+    if method.endswith(("auto", "calibrated")):
         lines += [note for result in results for note in result["notes"]]
     return [f"- {method}: {line}" for line in lines]
 

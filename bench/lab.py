@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -54,9 +54,9 @@ class Lab:
         return Sampler(host, host.native_size, sigmas, CFG, seed, lambda _: None, edit.negative)
 
     @torch.inference_mode()
-    def draw(self, cases: Sequence[Case], edit: Edit) -> Tensor:
+    def draw(self, cases: Sequence[Case], edit: Edit, cfg: float = CFG) -> Tensor:
         """[N, 3, H, W] in 0..1. Batches are always full, as their size changes the rounding."""
-        sampler, latents = self.sampler(edit), []
+        sampler, latents = replace(self.sampler(edit), cfg=cfg), []
         for start in range(0, len(cases), _BATCH):
             batch = cases[start : start + _BATCH]
             padded = [*batch, *[batch[-1]] * (_BATCH - len(batch))]

@@ -11,11 +11,14 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from concept_eraser.concepts.settings import Settings
+from concept_eraser.concepts.settings import Settings, SieveSettings
 from concept_eraser.files.library import Library
 from concept_eraser.fitting import Fit, fit_erasers
 from concept_eraser.gated.bank import Applied, Bank
 from concept_eraser.gated.eraser import Eraser
+from concept_eraser.hosts.comfyui.merge import merge_sieves
+from concept_eraser.sieve.fitting import fit_sieves
+from concept_eraser.sieve.sieve import Sieve
 
 from .baselines.closed_form import rece, uce
 from .baselines.common import templates
@@ -27,6 +30,8 @@ from .lab import UNEDITED, Edit, Lab
 
 POOL = ", ".join(KINDS)
 """The demo model's vocabulary, in place of the shipped pools, most of which it does not know."""
+_FEWER_PAIRS: dict[str, Any] = {"pictures": 48, "steps": 6}
+"""The paper's 100 training steps then see each pair four times."""
 
 
 class Method(NamedTuple):
@@ -35,13 +40,30 @@ class Method(NamedTuple):
     grid: Sequence[dict[str, Any]] = ({},)
 
 
-def fit(lab: Lab, concepts: Sequence[str], kind: str, method: str, **settings: Any) -> Fit:
+def fit(lab: Lab, concepts: Sequence[str], kind: str, method: str, **settings: Any) -> Fit[Eraser]:
+    return _fit(fit_erasers, lab, concepts, kind, method, **settings)
+
+
+def fit_sieve(
+    lab: Lab, concepts: Sequence[str], kind: str, method: str, **settings: Any
+) -> Fit[Sieve]:
+    return _fit(fit_sieves, lab, concepts, kind, method, **settings)
+
+
+def _fit(
+    fit_all: Callable[..., Fit[Any]],
+    lab: Lab,
+    concepts: Sequence[str],
+    kind: str,
+    method: str,
+    **settings: Any,
+) -> Fit[Any]:
     """Through the product's own entry point. Fits share a cache, as in one user's library."""
     library = Library(Path(_folder().name))
     for path in library.files().values():
         path.unlink()
     chosen = replace(Settings(pool=POOL), **settings)
-    return fit_erasers(lab.host, library, ", ".join(concepts), kind, method, chosen)
+    return fit_all(lab.host, library, ", ".join(concepts), kind, method, chosen)
 
 
 @cache
@@ -51,8 +73,7 @@ def _folder() -> tempfile.TemporaryDirectory[str]:
 
 def _ours(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Edit:
     fits = []
-    for kind in dict.fromkeys(KINDS[name] for name in concepts):
-        names = [name for name in concepts if KINDS[name] == kind]
+    for kind, names in _by_kind(concepts).items():
         if method == "gloce":  # It has no compound prompts of its own.
             settings |= {"templates": "\n".join(templates(names[0])[1:4]), "steps": 12}
         fits.append(fit(lab, names, kind, method, **settings))
@@ -62,8 +83,28 @@ def _ours(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Ed
         rows=sum(eraser.provenance.rows for eraser in erasers),
         replay_seconds=sum(each.replay_seconds for each in fits),
         identity=_identity(erasers),
-        notes=tuple(f"{e.concept.name}: {'; '.join(e.provenance.tried)}" for e in erasers),
+        notes=_notes(erasers),
     )
+
+
+def _sieved(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Edit:
+    fits = (fit_sieve(lab, names, k, method, **settings) for k, names in _by_kind(concepts).items())
+    sieves = [sieve for each in fits for sieve in each.erasers]
+    parts = (t * s.scale for s in sieves for tau in s.layers.values() for t in tau)
+    return Edit(
+        model=merge_sieves(lab.model, sieves),
+        rows=sum(sieve.provenance.rows for sieve in sieves),
+        identity=hashlib.sha256(b"".join(part.numpy().tobytes() for part in parts)).hexdigest(),
+        notes=_notes(sieves),
+    )
+
+
+def _by_kind(concepts: Sequence[str]) -> dict[str, list[str]]:
+    return {KINDS[a]: [b for b in concepts if KINDS[b] == KINDS[a]] for a in concepts}
+
+
+def _notes(fitted: Sequence[Eraser | Sieve]) -> tuple[str, ...]:
+    return tuple(f"{e.concept.name}: {'; '.join(e.provenance.tried)}" for e in fitted)
 
 
 def _identity(erasers: Sequence[Eraser]) -> str:
@@ -94,4 +135,10 @@ METHODS = {
     "gloce": Method(partial(_ours, "gloce"), _grid(tau1=[0.5, 1.0, 1.75])),
     "paired": Method(partial(_ours, "paired")),
     "auto": Method(partial(_ours, "auto")),
+    "siever": Method(partial(_sieved, "siever", **_FEWER_PAIRS)),
+    "siever, calibrated": Method(
+        partial(_sieved, "siever", sieve=SieveSettings(calibrate=True), **_FEWER_PAIRS)
+    ),
+    "distilled": Method(partial(_sieved, "distilled")),
+    "sieve auto": Method(partial(_sieved, "auto")),
 }

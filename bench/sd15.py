@@ -50,12 +50,27 @@ def random_unet() -> Any:
     return unet
 
 
+def random_model() -> Any:
+    """A MODEL in half precision, which a CPU converts as it computes."""
+    import comfy.model_management as memory
+    import comfy.model_patcher
+
+    device = memory.get_torch_device()
+    model = _blank_model(memory.unet_manual_cast(torch.float16, device))
+    model.diffusion_model.load_state_dict(_random_weights(model.diffusion_model), assign=True)
+    return comfy.model_patcher.ModelPatcher(model, device, torch.device("cpu"))
+
+
 def _blank_unet() -> Any:
+    return _blank_model(None).diffusion_model
+
+
+def _blank_model(computes_in: torch.dtype | None) -> Any:
     import comfy.supported_models
 
     config = comfy.supported_models.SD15(_UNET)
-    config.set_inference_dtype(torch.float16, None)
-    return config.get_model({}, device=torch.device("meta")).diffusion_model
+    config.set_inference_dtype(torch.float16, computes_in)
+    return config.get_model({}, device=torch.device("meta"))
 
 
 def _random_weights(network: Any) -> dict[str, torch.Tensor]:
