@@ -35,6 +35,7 @@ PINNED = [
     "requests",  # The server imports it, but its requirements leave it out.
     "concept-erasure==0.2.4",  # LEACE, a baseline.
     "pytest==9.2.0",
+    "pytest-xdist==3.9.0",
     "ruff==0.17.8",
     "mypy==2.5.0",
 ]
@@ -49,6 +50,7 @@ LEFT_OUT = {
     "comfy-angle",
 }
 BENCHMARKS = ["compare", "check", "unasked", "speed", "erasure", "sd15", "training"]
+IN_PARALLEL = ["-n", "2", "--dist", "loadfile"]
 PACK = ["__init__.py", "nodes", "concept_eraser"]
 SCRIPTS = ["install.py", "run.py", "bench", "concept_eraser"]
 
@@ -139,7 +141,7 @@ def main() -> None:
     elif command == "test":
         # Not `-m pytest`: that puts our nodes/ on the path, ahead of ComfyUI's nodes.py.
         script = PYTHON.with_name("pytest.exe" if os.name == "nt" else "pytest")
-        sys.exit(subprocess.run([script, *rest], cwd=ROOT).returncode)
+        sys.exit(subprocess.run([script, *(rest or IN_PARALLEL)], cwd=ROOT).returncode)
     elif command == "lint":
         lint()
     elif command == "bench":

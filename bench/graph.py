@@ -59,6 +59,10 @@ class Studio(Graph):
         inputs = {"model": self.model, "strength": 1.0} | more
         return self.add("ConceptEraserApply", eraser_name=eraser_name, **inputs)
 
+    def merge(self, sieve_name: str = "none", **more: Any) -> Node:
+        inputs = {"model": self.model, "strength": 1.0, "columns": 0.0} | more
+        return self.add("ConceptSieveMerge", sieve_name=sieve_name, **inputs)
+
     def text(self, text: str) -> Node:
         return self.add("CLIPTextEncode", clip=self.clip, text=text)
 

@@ -1,5 +1,6 @@
 """Puts the core and the real ComfyUI on the path. Nodes are tested through a server."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -16,6 +17,10 @@ from concept_eraser.files.library import Library
 from concept_eraser.hosts.comfyui.boot import boot
 
 boot(comfyui_path())
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # The models are too small to gain from more threads.
+    torch.set_num_threads(1)
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 from concept_eraser.demo.model import load as load_demo  # noqa: E402
 from support.models import tiny_clip, tiny_model  # noqa: E402

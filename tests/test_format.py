@@ -1,6 +1,5 @@
 """The file format: what is written comes back, and whatever is wrong is named."""
 
-import hashlib
 import json
 import random
 from dataclasses import replace
@@ -8,8 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from safetensors import safe_open
-from safetensors.torch import load_file, save, save_file
+from safetensors.torch import load_file, save_file
 
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.errors import EraserError
@@ -18,6 +16,7 @@ from concept_eraser.files.format import encode, load
 from concept_eraser.gated.eraser import Provenance
 from concept_eraser.hosts.families import Architecture
 from support.erasers import random_eraser, random_paired, same
+from support.files import data_checksum, metadata_of, rewrite
 
 MADE = Provenance("key", "ckpt", "2026-01-01", {"tau1": 1.0}, (8, 8), ("a",), ("b",), 9, 0.5)
 CHECKED = replace(
@@ -42,25 +41,6 @@ def paired_path(tmp_path):
 @pytest.fixture(params=["path", "paired_path"])
 def either(request):
     return request.getfixturevalue(request.param)
-
-
-def metadata_of(path):
-    with safe_open(path, "pt") as file:
-        return file.metadata()
-
-
-def data_checksum(data):
-    return "0x" + hashlib.sha256(data[8 + int.from_bytes(data[:8], "little") :]).hexdigest()
-
-
-def rewrite(path, change):
-    """Change a file's tensors, records or metadata, keeping its checksum right."""
-    tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
-    metadata, records = metadata_of(path), json.loads(bytes(tensors["records"].tolist()))
-    change(tensors, records, metadata)
-    tensors["records"] = torch.tensor(list(json.dumps(records).encode()), dtype=torch.uint8)
-    metadata["modelspec.hash_sha256"] = data_checksum(save(tensors))
-    path.write_bytes(save(tensors, metadata))
 
 
 def test_a_bundle_of_mixed_ranks_comes_back_whole(tmp_path):
@@ -171,7 +151,7 @@ def test_one_changed_bit_of_a_tensor_fails_the_checksum(path):
         (lambda t, r, m: r["erasers"][0].update(gate_rank=10**9), "'gate_rank'"),
         (lambda t, r, m: r["erasers"].clear(), "0 concepts"),
         (lambda t, r, m: r["model"].update(family="../x"), "family"),
-        (lambda t, r, m: m.update({"concept_eraser.format": "3"}), "version 3.*newer.*Update"),
+        (lambda t, r, m: m.update({"concept_eraser.format": "4"}), "version 4.*newer.*Update"),
         (lambda t, r, m: m.update({"concept_eraser.type": "sieve"}), "'sieve' file"),
         (lambda t, r, m: m.update(padding="x" * 2**20), "too large"),
     ],

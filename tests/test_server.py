@@ -44,6 +44,38 @@ CONTRACT = {
         "settings latent vae original",
         "STRING",
     ),
+    "ConceptSieveFit": (
+        "Fit Concept Sieve",
+        "model clip concepts kind method",
+        "settings latent vae",
+        "SIEVE STRING",
+    ),
+    "ConceptSieveMerge": (
+        "Concept Sieve Merge",
+        "model sieve_name strength columns",
+        "sieve",
+        "MODEL",
+    ),
+    "ConceptSieveExport": (
+        "Export Sieve as LoRA",
+        "model sieve_name strength columns rank name",
+        "sieve",
+        "STRING",
+    ),
+    "ConceptSieveGrid": (
+        "Sieve Trade-off Grid",
+        "model clip vae sieve_name with_concept without_concept strengths columns grid_seed steps "
+        "cfg",
+        "sieve latent",
+        "IMAGE",
+    ),
+    "ConceptSieveSettings": (
+        "Sieve Fit Settings",
+        "unprompted rank train_steps learning_rate layers search_space dora_scale negation_noise "
+        "linearised calibrate",
+        "settings",
+        "ERASER_SETTINGS",
+    ),
     "ConceptEraserDemoModel": ("Load Demo Model", "", "", "MODEL CLIP VAE"),
 }
 
