@@ -105,12 +105,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--method", choices=list(METHODS), action="append")
     parser.add_argument("--part", choices=["each", "half"], action="append")
+    parser.add_argument("--concept", choices=list(KINDS), action="append", help="for `each`")
     parser.add_argument("--pictures", type=int, default=100, help="of each concept, at least 10")
     parser.add_argument("--keep", type=Path, help="a folder to keep results in and resume from")
     arguments = parser.parse_args()
     if arguments.pictures < 10:
         parser.error("--pictures must be at least 10")
-    parts = {"each": [[name] for name in KINDS], "half": [list(HALF)]}
+    parts = {"each": [[name] for name in arguments.concept or KINDS], "half": [list(HALF)]}
 
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
         folder = arguments.keep or Path(scratch)

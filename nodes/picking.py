@@ -74,8 +74,8 @@ def strength_and_columns() -> list[io.Input]:
             min=0.0,
             max=100.0,
             step=5.0,
-            tooltip="The percentage of each layer's columns that are edited: fewer erases less "
-            "and spares more. 0 is what the fit chose.",
+            tooltip="The percentage of each layer's columns that are edited: fewer erases less. "
+            "0 is what the fit chose. Sieve Trade-off Grid shows what it spares.",
         ),
     ]
 

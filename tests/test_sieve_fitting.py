@@ -113,10 +113,12 @@ def test_siever_follows_the_papers_presets_and_the_users_settings(fit):
     assert "lambda is the paper's" in write_report(fitted)
 
 
-def test_the_default_settings_stay_within_a_twentieth_of_the_papers_rows(model, clip, library):
-    host = ComfyHost(model, clip)
-    own = survey.Survey.of(host, library, [Concept(("a",))], "style", Settings(), None, print)
-    assert siever.SieverFitter(own).rows <= auto.BUDGET == 160_000 / 20
+@pytest.mark.parametrize("calibrate", [False, True])
+def test_siever_plans_for_a_twentieth_of_the_papers_rows(model, clip, library, calibrate):
+    host, settings = ComfyHost(model, clip), Settings(sieve=SieveSettings(calibrate=calibrate))
+    own = survey.Survey.of(host, library, [Concept(("a",))], "style", settings, None, print)
+    fitter = siever.SieverFitter(own)
+    assert (auto.Calibrator(own, fitter, Probe(own)).budget if calibrate else fitter.rows) <= 8_000
 
 
 @pytest.mark.parametrize("family", ["sd15", "sdxl"])

@@ -138,6 +138,50 @@ def test_gradients_match_finite_differences_of_the_loss(host, monkeypatch, linea
         assert (loss_at(0.02) - loss_at(-0.02)) / 0.04 == pytest.approx(float(norm), rel=0.02)
 
 
+def gradient_of(host, linearised=True):
+    torch.manual_seed(1)
+    with host.training(SIZE) as network:
+        changes = changes_for(network, host.linear_layers()[:1])
+        up = next(iter(changes.values())).up.requires_grad_()
+        backpropagate(network, examples_for(host), changes, linearised)
+    return up.grad
+
+
+def test_half_precision_trains_with_the_fp32_statistics_of_cudas_norms(host, model, monkeypatch):
+    expected, norm = gradient_of(host), torch.nn.functional.layer_norm
+    model.model.manual_cast_dtype = torch.float16
+    monkeypatch.setattr(
+        torch.nn.functional, "layer_norm", lambda x, s, w, b, e: norm(x, s, w.float(), b.float(), e)
+    )
+    assert 0 < relative(gradient_of(host), expected) < 0.05
+
+
+def test_a_batch_that_runs_out_of_memory_is_halved(host, monkeypatch):
+    expected, predict, sizes = gradient_of(host), private.ComfyNetwork.__call__, set()
+
+    def cramped(network, x, *rest):
+        sizes.add(len(x))
+        if len(x) > 1:
+            raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")
+        return predict(network, x, *rest)
+
+    monkeypatch.setattr(private.ComfyNetwork, "__call__", cramped)
+    assert relative(gradient_of(host), expected) < 1e-3 and sizes == {1, 2}
+
+
+def test_training_works_while_the_host_streams_its_weights(host, monkeypatch):
+    streaming = pytest.importorskip("comfy.memory_management", reason="Only newer hosts do.")
+    expected = gradient_of(host)
+    monkeypatch.setattr(streaming, "aimdo_enabled", True)
+    assert torch.equal(gradient_of(host), expected)
+
+
+def test_an_inpainting_model_trains(clip):
+    model = tiny_model("sd15", in_channels=9)
+    model.model.set_inpaint()
+    assert gradient_of(ComfyHost(model, clip), linearised=False).norm() > 0
+
+
 def test_layers_score_nothing_for_identical_sets_and_the_spaces_nest(host):
     layers, (first, second) = host.linear_layers(), examples_for(host)
     with host.training(SIZE) as network:

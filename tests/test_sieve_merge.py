@@ -1,10 +1,13 @@
 """Merging and exporting sieves, in the real host."""
 
+import json
 from dataclasses import replace
 
+import comfy.ops
 import comfy.sd
 import pytest
 import torch
+from comfy_extras.nodes_model_merging import ModelMergeSimple
 from safetensors.torch import load_file
 
 from concept_eraser.errors import EraserError
@@ -91,6 +94,28 @@ def test_a_merge_and_another_patch_both_act_in_either_order(model, draw, other):
     assert not close(draw(patch(model)), both)
     assert not close(draw(merge_sieves(model, sieves)), both)
     assert torch.equal(draw(without_sieves(patch(merge_sieves(model, sieves)))), draw(patch(model)))
+
+
+def test_on_a_merged_checkpoint_rows_scale_the_merged_weights(model):
+    other, sieve = tiny_model("sd15", 1), random_sieve(model, dense=True)
+    (mixed,) = ModelMergeSimple().merge(model, other, 0.0)
+    ours, expected = (sieve_deltas(each, [sieve]) for each in (mixed, other))
+    assert all(close(ours[layer], delta) for layer, delta in expected.items())
+
+
+@pytest.mark.skipif(not hasattr(comfy.ops, "CastBiasWeightContext"), reason="Needs a newer host.")
+def test_scaled_fp8_weights_are_read_at_their_true_size(model):
+    sieve = random_sieve(model, size=0.006)
+    layer = next(iter(sieve.layers))
+    attention = model.model.diffusion_model.get_submodule(layer.removesuffix(".to_v"))
+    weight, form = attention.to_v.weight.detach(), json.dumps({"format": "float8_e4m3fn"}).encode()
+    operations = comfy.ops.mixed_precision_ops({}, torch.float32)
+    attention.to_v = operations.Linear(*weight.shape[::-1], False, device="cpu")
+    stored = {"weight": (8 * weight).to(torch.float8_e4m3fn), "weight_scale": torch.tensor(1 / 8)}
+    stored["comfy_quant"] = torch.tensor(list(form), dtype=torch.uint8)
+    attention.to_v.load_state_dict(stored, strict=False)
+    torch.testing.assert_close(Weights(model).of_layer(layer), weight, atol=1e-3, rtol=0.07)
+    assert rounding_caution(merge_noise(model, [sieve], 1, 0))
 
 
 def test_a_sieve_that_does_not_fit_the_model_is_refused_and_changes_nothing(model):

@@ -1,6 +1,8 @@
-"""Attention for training. The hosts' fast kernels lack a forward derivative, and some lack any."""
+"""Attention and norms for training. The fast kernels' forward derivatives are missing or wrong."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -9,6 +11,11 @@ from torch.nn import functional
 
 MAX_SCORES = 2**24
 """Queries are taken in slices once their scores would pass this many."""
+
+
+def differentiable_norm(norm: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """On CUDA, a half-precision norm gives its tangent in fp32, which the next layer refuses."""
+    return norm(x) if unpack_dual(x).tangent is None else norm(x.float()).to(x.dtype)
 
 
 def differentiable_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:

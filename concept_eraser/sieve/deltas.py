@@ -49,11 +49,15 @@ def rounding_noise(
 ) -> float:
     """What rounding the merged weights adds, as a multiple of the deltas themselves."""
     noise = sum(
-        (_ROUNDING * torch.finfo(stored_as(layer)).eps * float(weights(layer).norm())) ** 2
-        for layer in deltas
+        (_ROUNDING * _epsilon(stored_as(n)) * float(weights(n).norm())) ** 2 for n in deltas
     )
     size = sum(float(as_matrix(delta).norm()) ** 2 for delta in deltas.values())
     return math.sqrt(noise / size) if size else 0.0
+
+
+def _epsilon(dtype: torch.dtype) -> float:
+    """Quantised integers are taken to be as coarse as fp8."""
+    return torch.finfo(dtype if dtype.is_floating_point else torch.float8_e4m3fn).eps
 
 
 def _weight(sieve: Sieve, layer: str, weights: WeightReader) -> Tensor:

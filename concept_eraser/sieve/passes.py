@@ -10,17 +10,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
 from ..errors import EraserError
+from ..hosts.memory import out_of_memory
 from ..hosts.protocol import Conditioning, Network
 from .sieve import Change
 
 Changes = Mapping[str, Change]
+T = TypeVar("T")
 
 _BACKWARD_SCALES = (1.0, 2.0**-6, 2.0**-12)
 """For a gradient of unit size. The next is tried if half precision overflows."""
@@ -46,11 +48,14 @@ def predict_all(
     network: Network, examples: Sequence[Example], changes: Changes, on_rows: Callable[[int], None]
 ) -> list[Tensor]:
     """The clean latents, on the CPU."""
-    outputs: dict[int, Tensor] = {}
-    for indices in _batches(network, examples):
+
+    def predict(batch: Sequence[Example]) -> Tensor:
         with network.adding(changes):
-            output = network(*_inputs(network, [examples[index] for index in indices]))
-        outputs.update(zip(indices, output.cpu(), strict=True))
+            return network(*_inputs(network, batch)).cpu()
+
+    outputs: dict[int, Tensor] = {}
+    for indices, output in _in_batches(network, examples, predict):
+        outputs.update(zip(indices, output, strict=True))
         on_rows(len(indices))
     return [outputs[index] for index in range(len(examples))]
 
@@ -88,9 +93,8 @@ def backpropagate(
         for name, change in changes.items()
     }
     loss, totals = 0.0, [torch.zeros_like(t) for t in _trained(leaves)]
-    for indices in _batches(network, examples):
-        batch = [examples[index] for index in indices]
-        error, gradients = _gradients(network, batch, leaves, linearised)
+    work = partial(_gradients, network, changes=leaves, linearised=linearised)
+    for _, (error, gradients) in _in_batches(network, examples, work):
         loss += error / len(examples)
         for total, gradient in zip(totals, gradients, strict=True):
             total += gradient / len(examples)
@@ -98,12 +102,24 @@ def backpropagate(
     return loss
 
 
-def _batches(network: Network, examples: Sequence[Example]) -> Iterator[list[int]]:
-    by_length, size = defaultdict(list), min(network.rows_at_once, _MOST_AT_ONCE)
+def _in_batches(
+    network: Network, examples: Sequence[Example], work: Callable[[Sequence[Example]], T]
+) -> Iterator[tuple[list[int], T]]:
+    """Batches are halved whenever memory runs out."""
+    by_length = defaultdict(list)
     for index, example in enumerate(examples):
         by_length[example.length].append(index)
-    for alike in by_length.values():
-        yield from (alike[start : start + size] for start in range(0, len(alike), size))
+    for waiting in by_length.values():
+        while indices := waiting[: min(network.rows_at_once, _MOST_AT_ONCE)]:
+            try:
+                result = work([examples[index] for index in indices])
+            except (MemoryError, RuntimeError) as error:
+                if len(indices) == 1 or not out_of_memory(error):
+                    raise
+                network.rows_at_once = len(indices) // 2
+            else:
+                del waiting[: len(indices)]
+                yield indices, result
 
 
 def _gradients(

@@ -31,6 +31,8 @@ STEPS = 8
 _BATCH = 2
 _SEED = 420
 _LOCALISING_PAIRS = 16
+_CALIBRATED_PAIRS = 64
+"""So few that the checks fit into the same budget."""
 _PICTURES_AT_ONCE = 8
 _TRAINING_LEVELS = 250
 _MORE_NOISE = (1, 4, 16, 64)
@@ -80,7 +82,8 @@ class SieverFitter:
         self._sampler = survey.sampler(STEPS, _SEED + survey.recipe.seed)
         self._used = self.preset.train_steps * _BATCH
         # The paper draws 800 or more, of which its training reaches this many.
-        self._pairs = min(settings.pictures or self._used, self._used)
+        usual = _CALIBRATED_PAIRS if settings.sieve.calibrate else self._used
+        self._pairs = min(settings.pictures or usual, self._used)
         passes = 2 if settings.sieve.linearised else 1
         self.rows = 2 * (self._sampler.rows(self._pairs) + passes * self._used + _LOCALISING_PAIRS)
 

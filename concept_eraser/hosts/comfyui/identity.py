@@ -11,8 +11,8 @@ from torch import Tensor
 
 from ..fingerprint import digest, weights_digest
 from ..protocol import Fingerprint
+from .weights import DENOISER, is_merge
 
-_DENOISER = "diffusion_model."
 _OFTEN_ABSENT = (
     "text_projection",
     "logit_scale",
@@ -24,7 +24,7 @@ _WRAPPERS = (WrappersMP.CALC_COND_BATCH, WrappersMP.APPLY_MODEL, WrappersMP.DIFF
 
 def checkpoint_digest(model: Any) -> str:
     weights = _own_weights(model).items()
-    return weights_digest({n[len(_DENOISER) :]: w for n, w in weights if n.startswith(_DENOISER)})
+    return weights_digest({n[len(DENOISER) :]: w for n, w in weights if n.startswith(DENOISER)})
 
 
 def fingerprint(model: Any, clip: Any) -> Fingerprint:
@@ -59,10 +59,7 @@ def _patches(patcher: Any) -> list[Any]:
 
 
 def _merges(by_weight: Mapping[str, Any]) -> dict[str, Any]:
-    """ComfyUI keeps a merged checkpoint as patches too, each a list where a LoRA's is not."""
-    merged = {
-        n: [p for p in ps if isinstance(p[1], list) or p[2] != 1] for n, ps in by_weight.items()
-    }
+    merged = {name: list(filter(is_merge, patches)) for name, patches in by_weight.items()}
     return {name: patches for name, patches in merged.items() if patches}
 
 

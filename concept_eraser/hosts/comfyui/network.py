@@ -20,7 +20,8 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from ...errors import EraserError
-from ..attention import differentiable_attention
+from ..attention import differentiable_attention, differentiable_norm
+from ..memory import out_of_memory
 from ..protocol import Addition, Conditioning
 from .weights import Weights
 
@@ -31,6 +32,14 @@ _TRAINING_ROW = 4.0
 _PIXELS_PER_LATENT = 8
 
 
+class _Operations(comfy.ops.manual_cast):
+    """They convert each weight as it is used, so that half precision can be stored."""
+
+    class Linear(comfy.ops.manual_cast.Linear):
+        # Without a loader of its own, a layer gets no weight while ComfyUI streams its models.
+        _load_from_state_dict = torch.nn.Linear._load_from_state_dict
+
+
 class ComfyNetwork:
     def __init__(self, model: Any, shape: Sequence[int]) -> None:
         """`shape` is one latent's."""
@@ -39,10 +48,7 @@ class ComfyNetwork:
         self._dtype = base.manual_cast_dtype or base.get_dtype()
         stored = base.get_dtype() if base.get_dtype().itemsize > 1 else self._dtype
         config = base.model_config.unet_config | {"dtype": stored, "use_checkpoint": False}
-        # These operations convert each weight as it is used, so that half precision can be stored.
-        self._unet = type(base.diffusion_model)(
-            **config, device="meta", operations=comfy.ops.manual_cast
-        )
+        self._unet = type(base.diffusion_model)(**config, device="meta", operations=_Operations)
         count = sum(weight.numel() for weight in self._unet.parameters())
         row_bytes = _TRAINING_ROW * base.memory_required([1, *shape])
         if self.device.type != "cpu":
@@ -50,12 +56,14 @@ class ComfyNetwork:
         weights = Weights(model)
         own = {n: weights.effective(n).to(self.device, stored) for n in self._unet.state_dict()}
         self._unet.load_state_dict(own, assign=True)
-        self._unet.requires_grad_(False).eval()
-        self.rows_at_once = max(1, int(memory.get_free_memory(self.device) / row_bytes))
-        if count >= LARGE:
-            for block in self._unet.modules():
-                if isinstance(block, (BasicTransformerBlock, ResBlock)):
-                    block.forward = partial(_recomputed, block.forward)
+        self._unet.requires_grad_(False).train(False)
+        free = memory.get_free_memory(self.device) - memory.minimum_inference_memory()
+        self.rows_at_once = max(1, int(free / row_bytes))
+        for module in self._unet.modules():
+            if isinstance(module, (torch.nn.LayerNorm, torch.nn.GroupNorm)):
+                module.forward = partial(differentiable_norm, module.forward)  # type: ignore[method-assign]
+            elif count >= LARGE and isinstance(module, (BasicTransformerBlock, ResBlock)):
+                module.forward = partial(_recomputed, module.forward)
 
     def weight(self, layer: str) -> Tensor:
         return self._unet.get_submodule(layer).weight
@@ -79,7 +87,7 @@ class ComfyNetwork:
         text = {name: torch.cat([prompt[name] for prompt in prompts]) for name in prompts[0]}
         conds = self._base.extra_conds(
             cross_attn=text.pop("cond"), noise=x, device=self.device, width=width, height=height,
-            **text,
+            latent_image=torch.zeros_like(x), **text,
         )  # fmt: skip
         ready = {name: c.cond.to(self.device, self._dtype, copy=True) for name, c in conds.items()}
         scaled = self._sampling.calculate_input(sigmas, x)
@@ -107,7 +115,7 @@ def training(model: Any, shape: Sequence[int]) -> Iterator[ComfyNetwork]:
             network = ComfyNetwork(model, shape)
             yield network
     except (MemoryError, RuntimeError) as error:
-        if not _out_of_memory(error):
+        if not out_of_memory(error):
             raise
         raise EraserError(
             "There is not enough memory to train a sieve at this size, and nothing was saved for "
@@ -120,12 +128,6 @@ def training(model: Any, shape: Sequence[int]) -> Iterator[ComfyNetwork]:
         if model.load_device.type != "cpu":
             gc.collect()
             memory.soft_empty_cache()
-
-
-def _out_of_memory(error: Exception) -> bool:
-    said = any(words in str(error).lower() for words in ("out of memory", "not enough memory"))
-    refused = "can't allocate memory" in str(error)
-    return said or refused or isinstance(error, (MemoryError, torch.cuda.OutOfMemoryError))
 
 
 def _add(addition: Addition, layer: Any, inputs: tuple[Tensor], output: Tensor) -> Tensor:
