@@ -3,7 +3,7 @@
   python run.py demo                   erase a style in a real ComfyUI, and write out/demo.png
   python run.py test [pytest options]
   python run.py lint                   ruff on everything, and mypy on the source
-  python run.py bench compare|check|unasked|speed|erasure|sd15|training [options]
+  python run.py bench compare|check|unasked|speed|erasure|sd15|training|library [options]
   python run.py train model|judge      replace the demo model or its judge
 
 Everything is kept in .runtime/. Set COMFYUI_PATH to use another ComfyUI than the pinned one.
@@ -36,6 +36,7 @@ PINNED = [
     "concept-erasure==0.2.4",  # LEACE, a baseline.
     "pytest==9.2.0",
     "pytest-xdist==3.9.0",
+    "playwright==1.66.1",
     "ruff==0.17.8",
     "mypy==2.5.0",
 ]
@@ -49,7 +50,7 @@ LEFT_OUT = {
     "pyopengl",
     "comfy-angle",
 }
-BENCHMARKS = ["compare", "check", "unasked", "speed", "erasure", "sd15", "training"]
+BENCHMARKS = ["compare", "check", "unasked", "speed", "erasure", "sd15", "training", "library"]
 IN_PARALLEL = ["-n", "2", "--dist", "loadfile"]
 PACK = ["__init__.py", "nodes", "concept_eraser"]
 SCRIPTS = ["install.py", "run.py", "bench", "concept_eraser"]
@@ -110,6 +111,13 @@ def unpack_comfyui(folder: Path) -> None:
         unpacked.rename(folder)
 
 
+def fetch_newest_frontend() -> None:
+    """The editor is tested on it too. Delete its folder to get a newer one."""
+    if not (folder := RUNTIME / "frontend").exists():
+        options = ["--quiet", "--no-deps", "--target", str(folder)]
+        python("-m", "pip", "install", *options, "comfyui-frontend-package")
+
+
 def lint() -> None:
     python("-m", "ruff", "check", ".")
     python("-m", "ruff", "format", "--check", ".")
@@ -139,6 +147,7 @@ def main() -> None:
     if command == "demo":
         python("-m", "bench.demo", *rest)
     elif command == "test":
+        fetch_newest_frontend()
         # Not `-m pytest`: that puts our nodes/ on the path, ahead of ComfyUI's nodes.py.
         script = PYTHON.with_name("pytest.exe" if os.name == "nt" else "pytest")
         sys.exit(subprocess.run([script, *(rest or IN_PARALLEL)], cwd=ROOT).returncode)

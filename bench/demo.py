@@ -27,11 +27,11 @@ def run_demo(server: Server) -> tuple[str, dict[str, str], dict[str, Tensor]]:
     workflow = json.loads(WORKFLOW.read_text("utf-8"))
     graph = from_workflow(workflow, server.request("/object_info"))
     outputs = server.run(graph)
-    ids = {node.get("title"): str(node["id"]) for node in workflow["nodes"]}
+    ids = {node.get("title", node["type"]): str(node["id"]) for node in workflow["nodes"]}
     prompts = {row: graph.nodes[ids[f"Prompt ({row})"]]["inputs"]["text"] for row in _ROWS}
     titles = [f"{column} ({row})" for row in _ROWS for column in _COLUMNS]
     pictures = {title: server.pictures(outputs, Node(ids[title]), count=1)[0] for title in titles}
-    return outputs[ids["Report"]]["text"][0], prompts, pictures
+    return outputs[ids["ConceptEraserFit"]]["report"][0], prompts, pictures
 
 
 def poster(prompts: dict[str, str], pictures: dict[str, Tensor]) -> Image.Image:

@@ -107,7 +107,9 @@ def from_workflow(workflow: dict[str, Any], object_info: dict[str, Any]) -> Grap
         values, inputs = iter(node.get("widgets_values", ())), {}
         for name, (kind, *options) in (declared["required"] | declared.get("optional", {})).items():
             if isinstance(kind, list) or kind in _WIDGET_TYPES:
-                inputs[name] = next(values)
+                if (value := next(values, None)) is None:
+                    break  # It was saved before this input was added.
+                inputs[name] = value
                 if options and options[0].get("control_after_generate"):
                     next(values)
         linked = {

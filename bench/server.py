@@ -11,6 +11,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from torch import Tensor
 from .graph import Graph, Node
 
 ROOT = Path(__file__).resolve().parents[1]
-_PACK = ("__init__.py", "nodes", "concept_eraser", "models", "example_workflows")
+_PACK = ("__init__.py", "nodes", "js", "concept_eraser", "models", "example_workflows")
 _PATIENCE_SECONDS = 1800
 
 
@@ -39,13 +40,14 @@ class JobError(Exception):
 
 
 class Server:
-    def __init__(self, base: Path, *flags: str) -> None:
+    def __init__(self, base: Path, *flags: str, files: Sequence[str] = _PACK) -> None:
+        """`files` are those of the repository that are installed."""
         self.base, self.flags = base, flags
         self.erasers = base / "models" / "erasers"
         self.log = base / "server.log"
         pack = base / "custom_nodes" / "concept-eraser"
-        pack.mkdir(parents=True)
-        for name in _PACK:
+        for name in files:
+            (pack / name).parent.mkdir(parents=True, exist_ok=True)
             (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, pack / name)
 
     def __enter__(self) -> Server:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import torch
@@ -11,7 +12,12 @@ from torch import Tensor
 from .check.checker import Subject
 from .concepts.lists import Concept, spellings
 from .concepts.settings import Recipe
+from .errors import EraserError
+from .files.credits import Credits
+from .files.library import Fitted, Library
+from .heatmap.drawing import to_image
 from .hosts.protocol import Host
+from .ledger import Fit
 from .progress import Meter, Progress
 from .sampling import Sampler
 
@@ -38,3 +44,11 @@ def compare(
     before = sampler.sample(prompts)
     after = replace(sampler, host=subject.host or host).sample(prompts, subject.bank)
     return list(torch.stack([before, after], dim=1))
+
+
+def keep_previews(library: Library, fit: Fit[Fitted], pictures: Sequence[Tensor]) -> None:
+    """Put each new file's before and after in its header. A person's face is not passed on."""
+    for outcome, picture in zip(fit.fresh, pictures, strict=False):
+        if outcome.eraser.kind != "person":
+            with suppress(EraserError):  # The fit is saved, and matters more than its picture.
+                library.credit(outcome.file, Credits(preview=to_image(picture.clamp(0, 1))))

@@ -11,6 +11,7 @@ from torch import Tensor
 from .check.checker import Subject
 from .check.verdict import ADVICE, SPILLS, UNCHECKED, UNKNOWN, WEAK, Figures, describe
 from .checking import Checked
+from .files.bundles import Bundle
 from .files.library import Fitted
 from .files.lora import Lora
 from .gated.bank import Applied, Bank
@@ -83,6 +84,20 @@ def write_export_report(lora: Lora, path: Path) -> str:
             "It holds whole matrices, which some programs cannot load. A rank avoids that."
         )
     return _listing(lines)
+
+
+def write_bundle_report(bundles: Sequence[Bundle]) -> str:
+    def paragraph(file: str, erasers: Sequence[Eraser]) -> str:
+        lines = [
+            f"{_concepts(len(erasers))} in {file}",
+            _tally(e.provenance.verdict for e in erasers),
+        ]
+        typed = {name for e in erasers for name, v in e.provenance.settings.items() if v == str(v)}
+        if typed:
+            lines.append(f"It carries the text of these settings: {', '.join(sorted(typed))}.")
+        return _listing(lines)
+
+    return "\n\n".join(paragraph(*bundle) for bundle in bundles)
 
 
 def cautions(erasers: Sequence[Eraser | Sieve], checkpoint: str) -> list[str]:

@@ -6,10 +6,12 @@ from comfy_api.latest import ComfyExtension, io
 
 from ..concept_eraser.hosts.comfyui.services import register_folders
 from .apply import ApplyGatedEraser
+from .bundle import SaveEraserBundle
 from .check import CheckEraser
 from .demo_model import LoadDemoModel
 from .fit import FitConceptEraser
 from .heatmap import GateHeatmap
+from .routes import register_routes
 from .settings import EraserFitSettings
 from .sieve_export import ExportSieve
 from .sieve_fit import FitConceptSieve
@@ -26,6 +28,7 @@ class ConceptEraserExtension(ComfyExtension):
             ApplyGatedEraser,
             CheckEraser,
             GateHeatmap,
+            SaveEraserBundle,
             FitConceptSieve,
             SieveFitSettings,
             ConceptSieveMerge,
@@ -37,4 +40,5 @@ class ConceptEraserExtension(ComfyExtension):
 
 async def comfy_entrypoint() -> ComfyExtension:
     register_folders()
+    register_routes()
     return ConceptEraserExtension()

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.concepts.lists import Concept
 from ..concept_eraser.errors import EraserError
+from ..concept_eraser.files.bundles import switch_off
 from ..concept_eraser.files.header import ERASER
 from ..concept_eraser.gated.eraser import Eraser
 from ..concept_eraser.hosts.comfyui import services
@@ -14,8 +17,11 @@ from ..concept_eraser.hosts.comfyui.apply import apply_erasers
 from ..concept_eraser.hosts.comfyui.identity import checkpoint_digest
 from ..concept_eraser.hosts.comfyui.layers import Layers
 from ..concept_eraser.report import cautions
-from .picking import NONE, name_input, stamp, validate_name
+from .picking import NONE, name_input, shown, stamp, switched_off_input, validate_name
 from .sockets import CATEGORY, EraserSocket
+
+_AJAR = 1e-4
+"""A mean gate below this is a sigmoid's tail, not an opening."""
 
 
 class ApplyGatedEraser(io.ComfyNode):
@@ -43,6 +49,7 @@ class ApplyGatedEraser(io.ComfyNode):
                     optional=True,
                     tooltip="From Fit Concept Eraser. With a name too, both apply.",
                 ),
+                switched_off_input(),
             ],
             outputs=[io.Model.Output(tooltip="For a sampler, or for Gate Heatmap.")],
             hidden=[io.Hidden.unique_id],
@@ -58,7 +65,12 @@ class ApplyGatedEraser(io.ComfyNode):
 
     @classmethod
     def execute(
-        cls, model: Any, eraser_name: str, strength: float, eraser: tuple[Eraser, ...] | None = None
+        cls,
+        model: Any,
+        eraser_name: str,
+        strength: float,
+        eraser: tuple[Eraser, ...] | None = None,
+        switched_off: str = "",
     ) -> io.NodeOutput:
         erasers = list(eraser or ())
         if eraser_name != NONE:
@@ -68,7 +80,13 @@ class ApplyGatedEraser(io.ComfyNode):
                 "No eraser was given. Pick a file in eraser_name, or connect Fit Concept Eraser to "
                 "the eraser socket."
             )
-        patched = apply_erasers(model, erasers, strength)
-        notices = cautions(erasers, checkpoint_digest(model))
-        services.tell(cls.hidden.unique_id, "\n".join(notices))
-        return io.NodeOutput(patched, ui={"text": notices})
+        erasers, notices = switch_off(erasers, switched_off)
+        listener = partial(_announce, cls.hidden.unique_id, {e.concept for e in erasers})
+        patched = apply_erasers(model, erasers, strength, listener)
+        notices += cautions(erasers, checkpoint_digest(model))
+        return io.NodeOutput(patched, ui=shown(model, notices))
+
+
+def _announce(node_id: str, own: set[Concept], shares: list[tuple[Eraser, float]]) -> None:
+    opened = [(e.concept.name, share) for e, share in shares if e.concept in own and share > _AJAR]
+    services.announce("gates", {"node": node_id, "opened": opened})

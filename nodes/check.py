@@ -17,7 +17,7 @@ from ..concept_eraser.hosts.comfyui.merge import sieves_of, without_sieves
 from ..concept_eraser.preview import compare
 from ..concept_eraser.report import write_check_report
 from .fitting import report_output
-from .previews import side_by_side
+from .previews import previewed, side_by_side
 from .sockets import CATEGORY, SettingsSocket
 
 
@@ -104,5 +104,5 @@ class CheckEraser(io.ComfyNode):
         shown: dict[str, Any] = {"report": [report]}
         if vae is not None:
             pairs = compare(host, subject, [(c.concept, c.recipe) for c in checked], progress)
-            shown |= side_by_side(cls, host, pairs, vae)
+            shown |= previewed(cls, side_by_side(host, pairs, vae))
         return io.NodeOutput(report, ui=shown)

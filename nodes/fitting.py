@@ -12,8 +12,9 @@ from ..concept_eraser.concepts.settings import Settings
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.ledger import Fit
+from ..concept_eraser.preview import keep_previews
 from ..concept_eraser.report import before_and_after, write_report
-from .previews import side_by_side
+from .previews import previewed, side_by_side
 from .sockets import SettingsSocket
 
 
@@ -47,13 +48,14 @@ def fit_inputs(
         io.Vae.Input(
             "vae",
             optional=True,
-            tooltip="Shows before and after for new fits, except explicit ones.",
+            tooltip="Shows before and after for new fits, except explicit ones. A style's or an "
+            "object's is kept in its file, for the card.",
         ),
     ]
 
 
 def report_output() -> io.Output:
-    return io.String.Output(display_name="report", tooltip="Read it with Preview as Text.")
+    return io.String.Output(display_name="report", tooltip="The text that the node shows.")
 
 
 def run_fit(
@@ -70,11 +72,10 @@ def run_fit(
 ) -> io.NodeOutput:
     host, progress = ComfyHost(model, clip), services.progress_bar()
     size = tuple(latent["samples"].shape[-2:]) if latent else None
-    with services.status_line(node.hidden.unique_id) as status:
-        library = services.library()
-        fit = fit_all(host, library, concepts, kind, method, settings, size, progress, status)
+    with services.changing_library() as library:
+        with services.status_line(node.hidden.unique_id) as status:
+            fit = fit_all(host, library, concepts, kind, method, settings, size, progress, status)
+        pairs = [] if vae is None else before_and_after(host, fit, progress)
+        keep_previews(library, fit, pictures := side_by_side(host, pairs, vae))
     report = write_report(fit)
-    shown: dict[str, Any] = {"report": [report]}
-    if vae is not None:
-        shown |= side_by_side(node, host, before_and_after(host, fit, progress), vae)
-    return io.NodeOutput(fit.erasers, report, ui=shown)
+    return io.NodeOutput(fit.erasers, report, ui={"report": [report], **previewed(node, pictures)})

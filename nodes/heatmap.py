@@ -7,7 +7,8 @@ from typing import Any
 import comfy.samplers
 from comfy_api.latest import io, ui
 
-from ..concept_eraser.heatmap.drawing import draw_heatmap
+from ..concept_eraser.heatmap.atlas import atlas
+from ..concept_eraser.heatmap.drawing import draw_heat, heat_of
 from ..concept_eraser.hosts.comfyui.heatmap import pictures_of, sample_recording
 from .sockets import CATEGORY
 
@@ -59,6 +60,11 @@ class GateHeatmap(io.ComfyNode):
     ) -> io.NodeOutput:
         latent, recording = sample_recording(model, latent=latent_image, **sampling)
         samples = latent["samples"]
-        heatmap = draw_heatmap(recording, pictures_of(model, samples, vae), samples.shape[-2:])
-        previews = [ui.PreviewImage(pictures, cls=cls).values for pictures in heatmap[:2]]
-        return io.NodeOutput(latent, *heatmap, ui={"images": previews[0] + previews[1]})
+        pictures = pictures_of(model, samples, vae)
+        heat = heat_of(recording, len(pictures), samples.shape[-2:])
+        heatmap, (cells, legend) = draw_heat(heat, pictures), atlas(heat)
+        overlays, grids, plain, gates = (
+            ui.PreviewImage(each, cls=cls).values for each in (*heatmap[:2], pictures, cells)
+        )
+        explorer = legend | {"pictures": plain, "gates": gates}
+        return io.NodeOutput(latent, *heatmap, ui={"images": overlays + grids, "heat": [explorer]})

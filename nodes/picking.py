@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from comfy_api.latest import io
@@ -9,6 +10,7 @@ from comfy_api.latest import io
 from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.header import SIEVE
 from ..concept_eraser.hosts.comfyui import services
+from ..concept_eraser.hosts.comfyui.identity import checkpoint_digest
 from ..concept_eraser.hosts.comfyui.layers import Layers
 from ..concept_eraser.sieve.sieve import Sieve
 from .sockets import SieveSocket
@@ -23,6 +25,23 @@ def name_input(file_type: str) -> io.Input:
         options=[NONE, *services.library().names(file_type)],
         tooltip="A file in models/erasers, or a folder there for all its concepts.",
     )
+
+
+def switched_off_input() -> io.Input:
+    return io.String.Input(
+        "switched_off",
+        default="",
+        optional=True,
+        tooltip="Concepts of a bundle or folder that are not to be erased. The card's boxes fill "
+        "it in.",
+    )
+
+
+def shown(model: Any, notices: Sequence[str]) -> dict[str, Any]:
+    """What Apply and Merge tell the user, and their cards."""
+    services.log(notices)
+    family = Layers.of(model).architecture.family
+    return {"text": notices, "model": [{"family": family, "checkpoint": checkpoint_digest(model)}]}
 
 
 def validate_name(name: str | None, file_type: str) -> bool | str:

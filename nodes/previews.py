@@ -12,9 +12,10 @@ from torch import Tensor
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
 
 
-def side_by_side(node: Any, host: ComfyHost, pairs: Sequence[Tensor], vae: Any) -> dict[str, Any]:
-    """One picture for each pair of latents, as a node's UI output."""
-    if not pairs:
-        return {}
-    pictures = torch.stack([torch.cat(list(host.decode(pair, vae)), dim=1) for pair in pairs])
-    return ui.PreviewImage(pictures, cls=node).as_dict()
+def side_by_side(host: ComfyHost, pairs: Sequence[Tensor], vae: Any) -> list[Tensor]:
+    """One picture for each pair of latents."""
+    return [torch.cat(list(host.decode(pair, vae)), dim=1).float().cpu() for pair in pairs]
+
+
+def previewed(node: Any, pictures: Sequence[Tensor]) -> dict[str, Any]:
+    return ui.PreviewImage(torch.stack(list(pictures)), cls=node).as_dict() if pictures else {}

@@ -6,13 +6,21 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.files.bundles import switch_off
 from ..concept_eraser.files.header import SIEVE
-from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.identity import checkpoint_digest
 from ..concept_eraser.hosts.comfyui.merge import merge_noise, merge_sieves
 from ..concept_eraser.report import cautions, rounding_caution
 from ..concept_eraser.sieve.sieve import Sieve
-from .picking import SieveNode, given_sieves, name_input, sieve_socket, strength_and_columns
+from .picking import (
+    SieveNode,
+    given_sieves,
+    name_input,
+    shown,
+    sieve_socket,
+    strength_and_columns,
+    switched_off_input,
+)
 from .sockets import CATEGORY
 
 
@@ -30,6 +38,7 @@ class ConceptSieveMerge(SieveNode):
                 name_input(SIEVE),
                 *strength_and_columns(),
                 sieve_socket(),
+                switched_off_input(),
             ],
             outputs=[io.Model.Output(tooltip="For a sampler, or for Save Checkpoint.")],
             hidden=[io.Hidden.unique_id],
@@ -43,10 +52,10 @@ class ConceptSieveMerge(SieveNode):
         strength: float,
         columns: float,
         sieve: tuple[Sieve, ...] | None = None,
+        switched_off: str = "",
     ) -> io.NodeOutput:
-        sieves = given_sieves(model, sieve_name, sieve)
+        sieves, notices = switch_off(given_sieves(model, sieve_name, sieve), switched_off)
         merged = merge_sieves(model, sieves, strength, columns)
-        notices = cautions(sieves, checkpoint_digest(model))
+        notices += cautions(sieves, checkpoint_digest(model))
         notices += rounding_caution(merge_noise(model, sieves, strength, columns))
-        services.tell(cls.hidden.unique_id, "\n".join(notices))
-        return io.NodeOutput(merged, ui={"text": notices})
+        return io.NodeOutput(merged, ui=shown(model, notices))

@@ -25,7 +25,18 @@ CONTRACT = {
         "settings latent vae",
         "ERASER STRING",
     ),
-    "ConceptEraserApply": ("Apply Gated Eraser", "model eraser_name strength", "eraser", "MODEL"),
+    "ConceptEraserApply": (
+        "Apply Gated Eraser",
+        "model eraser_name strength",
+        "eraser switched_off",
+        "MODEL",
+    ),
+    "ConceptEraserBundle": (
+        "Save Eraser Bundle",
+        "eraser_name title author licence description",
+        "eraser more_erasers preview",
+        "ERASER STRING",
+    ),
     "ConceptEraserHeatmap": (
         "Gate Heatmap",
         "model positive negative latent_image seed steps cfg sampler_name scheduler",
@@ -53,7 +64,7 @@ CONTRACT = {
     "ConceptSieveMerge": (
         "Concept Sieve Merge",
         "model sieve_name strength columns",
-        "sieve",
+        "sieve switched_off",
         "MODEL",
     ),
     "ConceptSieveExport": (
@@ -135,7 +146,7 @@ def test_the_checkpoint_workflows_run_on_a_tiny_model_of_their_family(server, fa
             inputs["settings"] = graph.add("ConceptEraserSettings", **BLANK_SETTINGS | QUICK)
             inputs["latent"] = graph.add("EmptyLatentImage", width=64, height=64, batch_size=1)
     outputs = server.run(graph)
-    assert sum(len(shown.get("images", ())) for shown in outputs.values()) == 4
+    assert sum(len(shown.get("images", ())) for shown in outputs.values()) == 5
     assert (server.erasers / f"vincent-van-gogh.{family}.safetensors").exists()
 
 

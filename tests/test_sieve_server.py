@@ -47,7 +47,7 @@ def test_the_example_workflow_trains_in_a_queued_graph_and_erases_its_style(serv
     )
     assert {NAME, "apple", "ring"} <= before
     assert after - {"signature"} == {"plain", "apple", "ring"}
-    assert "Verdict: erased" in run.outputs[run.nodes["Report"].id]["text"][0]
+    assert "Verdict: erased" in run.outputs[run.nodes["ConceptSieveFit"].id]["report"][0]
     assert load_sieve(server.erasers / run.file).provenance.rows <= BUDGET
     assert server.pictures(run.outputs, run.nodes["ConceptSieveGrid"]).shape[2] > 8 * 192
 

@@ -6,15 +6,18 @@ import codecs
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import EraserError
+from .tables import names_in
 
 MAX_CONCEPTS = 10_000
 MAX_NAMES = 16
 MAX_NAME_LENGTH = 200
 MAX_LIST_LENGTH = 4_000_000
+MAX_FILE_BYTES = 4 * MAX_LIST_LENGTH
 EMBEDDING_PREFIX = "embedding:"
 
 # Quotes and other scripts' separators become their plain forms.
@@ -43,6 +46,7 @@ _FIELD = re.compile(
     )(?P<end>[,;|\t]|$|(?<=[) ])(?=\())""",
     re.VERBOSE,
 )
+_DOCUMENTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"%PDF")
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -62,7 +66,15 @@ class Concept:
         return self.names[0]
 
     def __str__(self) -> str:
-        return " | ".join(f'"{n}"' if re.search("[,;|]", n) else n for n in self.names)
+        """As it would be typed."""
+        return " | ".join(map(_typed, self.names))
+
+
+def _typed(name: str) -> str:
+    with suppress(EraserError):
+        if not re.search("[,;|]", name) and _parse_line(name)[:1] == [[name]]:
+            return name
+    return '"' + name.replace('"', '""') + '"'
 
 
 def identity(name: str) -> str:
@@ -114,18 +126,42 @@ def parse_concepts(text: str, source: str = "the concept list") -> tuple[Concept
 
 
 def read_concepts(path: Path) -> tuple[Concept, ...]:
-    """The concepts in a text file: UTF-8, or UTF-16 or UTF-32 with a byte order mark."""
+    """The concepts in a text file, which is read exactly as a text box is."""
+    return parse_concepts(_decoded(list_bytes(path), path.name), f"'{path.name}'")
+
+
+def read_list(data: bytes, name: str, column: str = "") -> tuple[tuple[Concept, ...], list[str]]:
+    """The concepts in a txt or csv file, with notes on any title, header or column left out."""
+    table = name.lower().endswith((".csv", ".tsv"))
+    text, notes = names_in(_decoded(data, name), f"'{name}'", table, column)
+    if not (concepts := parse_concepts(text, f"'{name}'")):
+        raise EraserError(f"'{name}' names no concept. Give each concept a line.")
+    return concepts, list(notes)
+
+
+def list_bytes(path: Path) -> bytes:
+    """No more of a file than shows it to be too large."""
     try:
         with path.open("rb") as file:
-            data = file.read(4 * MAX_LIST_LENGTH + 1)
-        if len(data) > 4 * MAX_LIST_LENGTH:
-            raise EraserError(f"'{path.name}' is too large to be a concept list.")
-        encoding = next((e for mark, e in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8")
-        return parse_concepts(data.decode(encoding), f"'{path.name}'")
+            return file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise EraserError(f"Cannot read '{path.name}': {error.strerror}.") from error
+
+
+def _decoded(data: bytes, name: str) -> str:
+    """UTF-8, or UTF-16 or UTF-32 with a byte order mark."""
+    if len(data) > MAX_FILE_BYTES:
+        raise EraserError(f"'{name}' is too large to be a concept list.")
+    if data.startswith(_DOCUMENTS):
+        raise EraserError(f"'{name}' is a workbook or document. Save it as CSV UTF-8, or as text.")
+    try:
+        return data.decode(
+            next((e for mark, e in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8")
+        )
     except UnicodeDecodeError as error:
-        raise EraserError(f"'{path.name}' is not UTF-8 text. Save it again as UTF-8.") from error
+        raise EraserError(
+            f"'{name}' is not UTF-8 text. Save it again as UTF-8: in Excel, as CSV UTF-8."
+        ) from error
 
 
 def merge_repeats(entries: Iterable[Iterable[str]]) -> tuple[Concept, ...]:

@@ -42,4 +42,4 @@ def recognise(pictures: Tensor) -> list[set[str]]:
 def _trained() -> nn.Module:
     judge = network()
     judge.load_state_dict(load_file(WEIGHTS))
-    return judge.eval()
+    return judge.train(False)

@@ -15,28 +15,34 @@ _ABANDONED_AFTER_SECONDS = 3600
 
 def create(folder: Path, names: Iterable[str], data: bytes) -> Path:
     """Write `data` under the first of the names that is free."""
-    with _written(folder, data) as partial:
-        for name in names:
-            with suppress(FileExistsError):
-                _publish(partial, folder / name)
-                return folder / name
+    with written(folder, data) as partial:
+        return publish(partial, folder, names)
+
+
+def publish(partial: Path, folder: Path, names: Iterable[str]) -> Path:
+    """Give a finished file on the same drive the first of the names that is free."""
+    for name in names:
+        with suppress(FileExistsError):
+            _publish(partial, folder / name)
+            return folder / name
     raise FileExistsError("a file of that name exists")
 
 
 def replace(path: Path, data: bytes) -> None:
-    with _written(path.parent, data) as partial:
+    with written(path.parent, data) as partial:
         partial.replace(path)
 
 
 def rehearse(folder: Path) -> None:
     """Raise the OSError that writing a small file here would."""
     sweep(folder)
-    with _written(folder, bytes(4096)):
+    with written(folder, bytes(4096)):
         pass
 
 
 @contextmanager
-def _written(folder: Path, data: bytes) -> Iterator[Path]:
+def written(folder: Path, data: bytes) -> Iterator[Path]:
+    """A hidden file, for the length of the block."""
     partial = folder / _PARTIAL.format(uuid.uuid4().hex)
     try:
         with partial.open("xb") as file:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,8 +20,10 @@ from ..errors import EraserError
 from ..gated.eraser import Eraser
 from ..hosts.families import FAMILIES
 from ..sieve.sieve import Sieve
+from .credits import NO_AUTHOR, Credits
 from .header import ERASER, PREFIX, SIEVE, Header, damaged, read_header, unreadable
-from .tensors import assemble, disassemble
+from .records import decode_records
+from .tensors import RECORDS, assemble, disassemble
 
 _CHECKSUM = "modelspec.hash_sha256"
 _BLANK_CHECKSUM = "0x" + "0" * 64
@@ -31,7 +34,7 @@ _DESCRIPTIONS = {ERASER: "A gated eraser of", SIEVE: "A weight edit that erases"
 T = TypeVar("T")
 
 
-def encode(erasers: Sequence[Eraser]) -> bytes:
+def encode(erasers: Sequence[Eraser], credits: Credits | None = None) -> bytes:
     """A file's bytes. Several erasers, for one architecture, make a bundle."""
     if not 0 < len(erasers) <= MAX_CONCEPTS:
         raise EraserError(f"A file holds 1 to {MAX_CONCEPTS:,} erasers, not {len(erasers):,}.")
@@ -46,12 +49,40 @@ def encode(erasers: Sequence[Eraser]) -> bytes:
 
     # The lowest version that can hold them, so that older installs read what they can.
     version = 2 if any(eraser.text_gate for eraser in erasers) else 1
-    return sealed(tensors, summary(erasers, ERASER, version))
+    return sealed(tensors, summary(erasers, ERASER, version) | (credits or Credits()).metadata())
 
 
 def load(path: Path) -> tuple[Eraser, ...]:
     """A file's erasers, after every check that the file alone allows."""
     return opened(path, ERASER, assemble)
+
+
+def load_records(path: Path) -> list[Eraser]:
+    """A file's erasers without their tensors, which stay unread and unchecked."""
+    read_header(path)
+    with _reading(path), safe_open(str(path), framework="pt") as file:
+        if (records := file.get_tensor(RECORDS)).dtype != torch.uint8:
+            raise ValueError("it has no records")
+        return [record.eraser for record in decode_records(records.numpy().tobytes())]
+
+
+def with_credits(path: Path, credits: Credits) -> bytes:
+    """The same file with more in its header."""
+    header, data = read_header(path, None), path.read_bytes()
+    index = json.loads(data[8 : header.data_start])
+    index["__metadata__"] |= credits.metadata()
+    text = json.dumps(index, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text + data[header.data_start :]
+
+
+def same_file(first: Path, second: Path) -> bool:
+    """Whether the second is sound, and has the first's metadata and so its tensors."""
+    with suppress(ValueError, OSError):
+        if (header := read_header(second, None)).metadata == read_header(first, None).metadata:
+            _verify(second, header)
+            return True
+    return False
 
 
 def sealed(tensors: dict[str, Tensor], metadata: dict[str, str]) -> bytes:
@@ -66,20 +97,25 @@ def sealed(tensors: dict[str, Tensor], metadata: dict[str, str]) -> bytes:
 def opened(path: Path, file_type: str, build: Callable[[dict[str, Tensor]], T]) -> T:
     """What `build` makes of a sound file's tensors. It says what is wrong with a ValueError."""
     header = read_header(path, file_type)
+    with _reading(path), ThreadPoolExecutor(1) as pool:
+        verified = pool.submit(_verify, path, header)
+        with safe_open(str(path), framework="pt") as file:
+            tensors = {name: _copy(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
+        built = build(tensors)
+        verified.result()
+    return built
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        with ThreadPoolExecutor(1) as pool:
-            verified = pool.submit(_verify, path, header)
-            with safe_open(str(path), framework="pt") as file:
-                tensors = {name: _copy(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
-            built = build(tensors)
-            verified.result()
+        yield
     except OSError as error:
         raise unreadable(path, error) from error
     except (SafetensorError, RuntimeError) as error:
         raise damaged(path, f"it is not valid safetensors ({error})") from None
     except ValueError as fault:
         raise damaged(path, str(fault)) from None
-    return built
 
 
 def checksum(blocks: Iterable[bytes | memoryview]) -> str:
@@ -136,6 +172,6 @@ def summary(erasers: Sequence[Eraser | Sieve], file_type: str, version: int) -> 
         "modelspec.implementation": "concept-eraser",
         "modelspec.title": f"{file_type.title()}: {title}",
         "modelspec.description": f"{_DESCRIPTIONS[file_type]} {title}, for Concept Eraser.",
-        "modelspec.author": "unknown",
+        "modelspec.author": NO_AUTHOR,
         "modelspec.date": max(eraser.provenance.created for eraser in erasers),
     }

@@ -12,15 +12,20 @@ VERSION = 3
 ERASER, SIEVE = "eraser", "sieve"
 """The types of file."""
 PREFIX = "concept_eraser."
+GLOCE_MARK = "lora_gloce_"
 MAX_FILE_BYTES = 8 * 2**30
 MAX_HEADER_BYTES = 2**20
 
 _LARGEST_SAFETENSORS_HEADER = 100_000_000
-_PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02\x8a", b"\x80\x04\x95", b"\x80\x05\x95")
+_PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _LORA_MARKS = ("lora_", ".lora", "lokr_", "hada_")
 _NAMES = {ERASER: ("an eraser", "Fit Concept Eraser"), SIEVE: ("a sieve", "Fit Concept Sieve")}
 _USED_WITH = {ERASER: "Apply Gated Eraser", SIEVE: "Concept Sieve Merge"}
 _FETCH_AGAIN = "Copy or download it again, or fit the concept again."
+
+
+class GloceFileError(EraserError):
+    """A file in the GLoCE authors' layout, which has to be imported."""
 
 
 class Header(NamedTuple):
@@ -39,11 +44,14 @@ def unreadable(path: Path, error: OSError) -> EraserError:
     return EraserError(f"Cannot read '{path.name}': {error.strerror or error}.")
 
 
-def read_header(path: Path, wanted: str | None = ERASER) -> Header:
-    """The header of a file of this type, or with None of either. Tensors are not touched."""
+def read_header(path: Path, wanted: str | None = ERASER, size: int = 0) -> Header:
+    """The header of a file of this type, or with None of either. Tensors are not touched.
+
+    `size` is that of a file which is still arriving.
+    """
     what, fit_node = _NAMES[wanted or ERASER]
     try:
-        size = path.stat().st_size
+        size = size or path.stat().st_size
         with path.open("rb") as file:
             length = _header_length(path, file.read(9), size)
             file.seek(8)
@@ -60,6 +68,11 @@ def read_header(path: Path, wanted: str | None = ERASER) -> Header:
     header = Header(metadata, 8 + length)
     version = header.get("format")
     if not version:
+        if any(name.startswith(GLOCE_MARK) for name in index):
+            raise GloceFileError(
+                f"'{path.name}' was made by the GLoCE authors' code, and does not say what it "
+                "erases or for which model. Drop it on the Erasers panel to import it."
+            )
         if any(mark in name for name in index for mark in _LORA_MARKS):
             raise EraserError(f"'{path.name}' is a LoRA, not {what}. Use it with Load LoRA.")
         raise EraserError(f"'{path.name}' is not {what}. Make one with {fit_node}.")
@@ -94,7 +107,7 @@ def _header_length(path: Path, start: bytes, size: int) -> int:
         if start.startswith(_PICKLE_STARTS):
             raise EraserError(
                 f"'{path.name}' is a pickle or zip file. Those can run code and are never opened: "
-                "erasers are safetensors files."
+                "erasers are safetensors files. Ask its maker for one."
             )
         raise EraserError(f"'{path.name}' is not a safetensors file. {_FETCH_AGAIN}")
     if 8 + length > size:

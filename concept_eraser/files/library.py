@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import TypeVar
 
@@ -15,7 +17,8 @@ from ..gated.eraser import Eraser
 from ..hosts.families import Architecture
 from ..sieve.sieve import Sieve
 from . import atomic
-from .format import encode, load
+from .credits import Credits
+from .format import encode, load, same_file, with_credits
 from .header import ERASER, SIEVE, read_header
 from .names import SUFFIX, file_names
 from .sieves import encode_sieve, load_sieve
@@ -113,27 +116,48 @@ class Library:
         """Write a new file, and return its name."""
         mark = SIEVE if isinstance(eraser, Sieve) else ""
         names = file_names(eraser.concept.name, eraser.architecture.family, mark)
-        elsewhere = list(filter(None, [*self.others, self.shipped]))
-        free = (name for name in names if not any((root / name).exists() for root in elsewhere))
-        try:
-            self.home.mkdir(parents=True, exist_ok=True)
-            return atomic.create(self.home, free, encoded(eraser)).name
-        except OSError as error:
-            raise self._unwritable(error) from error
+        with self.writing():
+            return atomic.create(self.home, self._free(names), encoded(eraser)).name
+
+    def add(self, data: bytes, names: Iterable[str]) -> str:
+        """As `adopt`, for a file's bytes."""
+        with self.writing(), atomic.written(self.home, data) as partial:
+            return self.adopt(partial, names)
+
+    def adopt(self, path: Path, names: Iterable[str]) -> str:
+        """Give a sound file the first free name, unless one of the names before it has its twin."""
+        files, names = self.files(), iter(names)
+        while (name := next(names)) in files:
+            if same_file(path, files[name]):
+                return name
+        with self.writing():
+            return atomic.publish(path, self.home, self._free(chain([name], names))).name
+
+    def credit(self, name: str, credits: Credits) -> None:
+        """Add to the header of a file that was just saved."""
+        with self.writing():
+            atomic.replace(self.home / name, with_credits(self.home / name, credits))
 
     def require_writable(self) -> None:
         """Find out before a long fit, rather than after it."""
+        with self.writing():
+            atomic.rehearse(self.home)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
         try:
             self.home.mkdir(parents=True, exist_ok=True)
-            atomic.rehearse(self.home)
+            yield
         except OSError as error:
-            raise self._unwritable(error) from error
+            raise EraserError(
+                f"Cannot write to {self.home}: {error.strerror or error}. Free some disk space or "
+                "make the folder writable, then run again. No existing file was changed."
+            ) from error
 
-    def _unwritable(self, error: OSError) -> EraserError:
-        return EraserError(
-            f"Cannot write to {self.home}: {error.strerror or error}. Free some disk space or make "
-            "the folder writable, then run again. No existing file was changed."
-        )
+    def _free(self, names: Iterable[str]) -> Iterator[str]:
+        """Those that would not hide a file in another folder."""
+        elsewhere = list(filter(None, [*self.others, self.shipped]))
+        return (name for name in names if not any((root / name).exists() for root in elsewhere))
 
 
 def encoded(eraser: Eraser | Sieve) -> bytes:

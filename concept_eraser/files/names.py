@@ -25,6 +25,21 @@ def file_names(concept_name: str, family: str, mark: str = "") -> Iterator[str]:
     yield from (f"{stem}.{number}.{family}{SUFFIX}" for number in count(2))
 
 
+def portable(name: str) -> str:
+    """Someone else's file name, with no folder, and kept as it is if every system accepts it."""
+    last = unicodedata.normalize("NFC", re.split(r"[/\\]", name)[-1])
+    stem = re.sub(f"(?i){re.escape(SUFFIX)}$", "", last)
+    stem = "".join("_" if c in '<>:"|?*' or not c.isprintable() else c for c in stem)
+    stem = stem.encode()[: 2 * _MAX_BYTES].decode(errors="ignore").strip(". ") or "eraser"
+    reserved = _WINDOWS_DEVICES.fullmatch(stem.split(".")[0].strip().lower())
+    return f"{'_' * bool(reserved)}{stem}{SUFFIX}"
+
+
+def numbered(name: str) -> Iterator[str]:
+    yield name
+    yield from (f"{name.removesuffix(SUFFIX)}.{number}{SUFFIX}" for number in count(2))
+
+
 def slug(name: str) -> str:
     """The name's letters and digits, in its own script, with a hash if that drops what matters."""
     plain = identity(name)

@@ -6,7 +6,7 @@ import math
 import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import torch
@@ -19,6 +19,7 @@ from .competing import CompetingStack
 from .eraser import Eraser
 from .precision import full_precision
 from .summed import SummedStack, TextStack
+from .tally import Tally
 
 _MAX_SCORES = 2**24
 """Tokens are taken in slices once tokens x concepts x gate rank would pass this."""
@@ -72,7 +73,13 @@ class Bank:
         opened = paired.read(text[None])[0] if paired.members else ()
         return [paired.members[index].eraser for index in sorted(opened)]
 
-    def __call__(self, tokens: Tensor, site: Site, observer: Observer | None = None) -> Tensor:
+    def __call__(
+        self,
+        tokens: Tensor,
+        site: Site,
+        observer: Observer | None = None,
+        tally: Tally | None = None,
+    ) -> Tensor:
         parts, changed = list(tokens.chunk(len(site.chunks))), False
         evoked, rows = self._paired.evoked(site, len(tokens)), len(parts[0])
         for index, (part, chunk) in enumerate(zip(parts, site.chunks, strict=True)):
@@ -81,16 +88,24 @@ class Bank:
             own = evoked[index * rows : (index + 1) * rows]
             selection = self._paired.select(own, chunk.conditional, site.noise_level)
             watched = observer is not None and chunk.conditional
-            gates = []
+            gates, counted = [], tally.count(part) if tally and chunk.conditional else None
             if active or selection:
                 with full_precision(part) as x:
                     edited = x
                     if active:
                         edited, highest = competing.edit(x, site.layer, active)
                         gates.append(highest)
+                        if counted is not None:
+                            counted.index_add_(
+                                0, highest.winner.flatten(), highest.value.flatten().to(counted)
+                            )
                     if selection:
                         edited, each = selection.stack(site.layer, x).add_to(edited, x)
                         gates += [selection.highest(each)] if watched else []
+                        if counted is not None:
+                            counted.index_add_(
+                                0, selection.numbers(x), each.sum((0, 1)).to(counted)
+                            )
                 parts[index], changed = edited.to(tokens.dtype), True
             if observer and watched and (gates or self._paired.members):
                 observer(site, chunk, _highest(gates, part))
@@ -131,7 +146,7 @@ class _Selection:
 
     def __init__(self, members: dict[int, Applied], evoked: Evoked, first: int) -> None:
         self._members = list(members.values())
-        self._numbers = torch.tensor(list(members)) + first
+        self._numbers = cache((torch.tensor(list(members)) + first).to)
         self._evoked = torch.tensor([[index in row for index in members] for row in evoked])
         self._required = torch.tensor([_needs_text(m) for m in self._members])
         self._overlaps = _overlaps(self._members)
@@ -147,9 +162,13 @@ class _Selection:
             )
         return self._stacks[key]
 
+    def numbers(self, like: Tensor) -> Tensor:
+        """Its erasers' places among the bank's members."""
+        return self._numbers(like.device)
+
     def highest(self, gates: Tensor) -> Gates:
         value, winner = gates.max(2)
-        return Gates(value, self._numbers.to(winner.device)[winner])
+        return Gates(value, self.numbers(winner)[winner])
 
 
 class _Summed:

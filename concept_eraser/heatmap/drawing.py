@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from torch.nn import functional
 from .recording import Heat, Recording
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, and white for "others".
-_COLOURS = torch.tensor(
+COLOURS = torch.tensor(
     [
         (230, 159, 0), (86, 180, 233), (204, 121, 167), (0, 158, 115),
         (240, 228, 66), (213, 94, 0), (0, 114, 178), (255, 255, 255),
@@ -37,8 +38,20 @@ class Heatmap(NamedTuple):
 
 def draw_heatmap(recording: Recording, pictures: Tensor, latent_size: tuple[int, int]) -> Heatmap:
     """`pictures` are the run's results, [N, H, W, 3] in 0..1."""
+    return draw_heat(heat_of(recording, len(pictures), latent_size), pictures)
+
+
+def heat_of(recording: Recording, pictures: int, latent_size: tuple[int, int]) -> Heat:
+    return recording.heat(pictures, latent_size, cell_size(latent_size))
+
+
+def cell_size(latent_size: Sequence[int]) -> tuple[int, int]:
     height, width = (max(1, round(side * _CELL / max(latent_size))) for side in latent_size)
-    heat = recording.heat(len(pictures), latent_size, (height, width))
+    return height, width
+
+
+def draw_heat(heat: Heat, pictures: Tensor) -> Heatmap:
+    height, width = cell_size(heat.mean.shape[2:])
     mean = functional.interpolate(heat.mean, pictures.shape[1:3], mode="bilinear")
     mask = mean.sum(1).clamp(0, 1)
 
@@ -46,7 +59,7 @@ def draw_heatmap(recording: Recording, pictures: Tensor, latent_size: tuple[int,
     opacity = 0.7 * mask.sqrt()[..., None]
     # Dim and grey, the picture cannot be mistaken for a concept's colour.
     backdrop = 0.6 * pictures.mean(3, keepdim=True).expand_as(pictures)
-    overlay = backdrop.lerp(_COLOURS[mean.argmax(1)], opacity)
+    overlay = backdrop.lerp(COLOURS[mean.argmax(1)], opacity)
     grids = [_grid(heat, picture, height, width) for picture in range(len(pictures))]
     return Heatmap(overlay, torch.stack(grids), mask)
 
@@ -72,11 +85,11 @@ def _grid(heat: Heat, picture: int, height: int, width: int) -> Tensor:
             f"{level:.{2 - (level >= 10) - (level >= 100)}f}",
         )
     for row, layer in enumerate(heat.layers):
-        _write(page, _MARGIN, top + down * row + (down - _LINE) // 2, _short(layer))
+        _write(page, _MARGIN, top + down * row + (down - _LINE) // 2, short_name(layer))
         for column, step in enumerate(steps):
             if cell := heat.cells.get((layer, step)):
                 value, channel = (t[picture] for t in cell)
-                colours = _COLOURS[channel.long()] * value[..., None]
+                colours = COLOURS[channel.long()] * value[..., None]
                 page.paste(to_image(colours), (left + across * column, top + down * row))
     return torch.from_numpy(np.array(page)) / 255
 
@@ -90,11 +103,11 @@ def _legend(page: Image.Image, heat: Heat, picture: int) -> None:
         y = _MARGIN + _LINE * (channel + 1)
         share = float(heat.mean[picture, channel].mean())
         _write(page, left - 48, y, "shut 0")
-        page.paste(to_image(ramp * _COLOURS[channel]), (left, y + 2))
+        page.paste(to_image(ramp * COLOURS[channel]), (left, y + 2))
         _write(page, left + _SCALE + 6, y, f"1 open    {label[:32]}: {share:.0%}")
 
 
-def _short(layer: str) -> str:
+def short_name(layer: str) -> str:
     """`input_blocks.4.1.transformer_blocks.2.attn2` is `input 4.2`."""
     return (
         re.sub(r"\.\d+\.transformer_blocks(\.\d+)\.attn2", r"\1", layer)

@@ -14,14 +14,18 @@ class Family:
     latent_size: int
     """The side of a latent at the family's native picture size."""
     cfg: float
+    context_width: int = 0
+    layers: int = 0
+    res_blocks: int = 2
+    """These three describe its usual checkpoint, for files from elsewhere that do not."""
 
 
 FAMILIES = {
-    "sd15": Family("SD1.x", "stable-diffusion-v1", 64, 7.5),
-    "sd2": Family("SD2.x", "stable-diffusion-v2-512", 64, 7.5),
-    "sdxl": Family("SDXL", "stable-diffusion-xl-v1-base", 128, 7.5),
-    "sdxl-refiner": Family("SDXL refiner", "stable-diffusion-xl-v1-refiner", 128, 7.5),
-    "demo": Family("the demo model", "concept-eraser-demo", 24, 3.0),
+    "sd15": Family("SD1.x", "stable-diffusion-v1", 64, 7.5, 768, 16),
+    "sd2": Family("SD2.x", "stable-diffusion-v2-512", 64, 7.5, 1024, 16),
+    "sdxl": Family("SDXL", "stable-diffusion-xl-v1-base", 128, 7.5, 2048, 70),
+    "sdxl-refiner": Family("SDXL refiner", "stable-diffusion-xl-v1-refiner", 128, 7.5, 1280, 44),
+    "demo": Family("the demo model", "concept-eraser-demo", 24, 3.0, 64, 7, 1),
 }
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +17,7 @@ from torch import Tensor
 from ...errors import EraserError
 from ...gated.bank import Applied, Bank, Observer
 from ...gated.eraser import Eraser
+from ...gated.tally import Tally
 from ..protocol import Area, Chunk
 from .layers import (
     INPUT_POINT,
@@ -29,21 +30,33 @@ from .layers import (
 )
 
 _KEY = "concept_eraser"
-_RUN, _CALL = f"{_KEY}_run", f"{_KEY}_call"
+_RUN, _CALL, _LISTENERS = f"{_KEY}_run", f"{_KEY}_call", f"{_KEY}_listeners"
+
+Listener = Callable[[list[tuple[Eraser, float]]], None]
+"""After each run it gets every eraser of the bank, with its mean gate."""
 
 
-def apply_erasers(model: Any, erasers: Sequence[Eraser], strength: float = 1.0) -> Any:
+def apply_erasers(
+    model: Any, erasers: Sequence[Eraser], strength: float = 1.0, listener: Listener | None = None
+) -> Any:
     """A clone with these erasers, in one bank with any that the model already has."""
     layers = Layers.of(model)
     for eraser in erasers:
         eraser.require(layers.architecture, f"The eraser of '{eraser.concept.name}'")
     earlier = bank_of(model)
+    if listener:
+        model = model.clone()
+        model.set_attachments(_LISTENERS, (*_listeners(model), listener))
     added = [Applied(eraser, strength) for eraser in erasers]
     return with_bank(model, Bank([*(earlier.members if earlier else ()), *added]))
 
 
 def bank_of(model: Any) -> Bank | None:
     return model.get_attachment(_KEY)
+
+
+def _listeners(model: Any) -> tuple[Listener, ...]:
+    return model.get_attachment(_LISTENERS) or ()
 
 
 def without_erasers(model: Any) -> Any:
@@ -70,12 +83,13 @@ def with_bank(model: Any, bank: Bank, observer: Observer | None = None) -> Any:
         if run := options.get(_RUN):
             run.reached.add(site.layer)
             run.lowest_level = min(run.lowest_level, site.noise_level)
-        return bank(tokens, site, observer)
+        return bank(tokens, site, observer, run and run.tally)
 
     setattr(patch, _KEY, True)
     clone.set_model_attn2_output_patch(patch)
     note_inputs_last(clone.model_options["transformer_options"])
-    clone.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, _KEY, partial(_guard_run, layers, bank))
+    guard = partial(_guard_run, layers, bank, _listeners(model))
+    clone.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, _KEY, guard)
     clone.add_wrapper_with_key(WrappersMP.APPLY_MODEL, _KEY, _describe_call)
     return clone
 
@@ -91,6 +105,7 @@ class _Run:
     """DualCFGGuider numbers its prompts from the negative one."""
     reached: set[str]
     lowest_level: float = math.inf
+    tally: Tally | None = None
 
     def chunk(self, number: int, uuid: Any, size: Sequence[int]) -> Chunk:
         positive = self.positive.get(uuid)
@@ -107,6 +122,7 @@ class _Run:
 def _guard_run(
     layers: Layers,
     bank: Bank,
+    listeners: Sequence[Listener],
     executor: Any,
     guider: Any,
     sigmas: Tensor,
@@ -120,6 +136,7 @@ def _guard_run(
 
     noise = kw["noise"] if "noise" in kw else rest[1]
     run = _Run(tuple(noise.shape[-2:]), by_id(False), by_id(True), "middle" in guider.conds, set())
+    run.tally = Tally(len(bank.members)) if listeners else None
     extra_args["model_options"]["transformer_options"][_RUN] = run
     note_inputs_last(extra_args["model_options"]["transformer_options"])
     samples = executor(guider, sigmas, extra_args, *rest, **kw)
@@ -139,6 +156,10 @@ def _guard_run(
             f"{eraser.start:.3g}, and no step came below {run.lowest_level:.3g}. Sample with more "
             f"steps, or fit it with steps set to {len(sigmas) - 1} in Eraser Fit Settings."
         )
+    if run.tally and run.reached:
+        shares = list(zip((m.eraser for m in bank.members), run.tally.shares(), strict=True))
+        for listener in listeners:
+            listener(shares)
     return samples
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import comfy.model_management
 import comfy.utils
@@ -51,10 +52,14 @@ def progress_bar() -> Progress:
     return progress
 
 
+def log(notices: Sequence[str]) -> None:
+    for notice in filter(None, notices):
+        logging.warning("Concept Eraser: %s", notice)
+
+
 def tell(node_id: str | None, text: str) -> None:
     """Show a notice on the node, or clear it with an empty text."""
-    if text:
-        logging.warning("Concept Eraser: %s", text)
+    log([text])
     _show(node_id, text)
 
 
@@ -65,6 +70,21 @@ def status_line(node_id: str | None) -> Iterator[Status]:
         yield partial(_show, node_id)
     finally:
         _show(node_id, "")
+
+
+def announce(event: str, data: dict[str, Any], everyone: bool = False) -> None:
+    """Send an event to the editor that queued the running prompt, or to every one."""
+    if (running := getattr(server.PromptServer, "instance", None)) is not None:
+        running.send_sync(f"concept_eraser.{event}", data, None if everyone else running.client_id)
+
+
+@contextmanager
+def changing_library() -> Iterator[Library]:
+    """However the block ends, the editors then refresh their lists."""
+    try:
+        yield library()
+    finally:
+        announce("library", {}, everyone=True)
 
 
 def _show(node_id: str | None, text: str) -> None:

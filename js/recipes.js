@@ -1,0 +1,84 @@
+// Adds the nodes that check a file on this model, or fit it again as it was first fitted.
+
+import { app } from "../../scripts/app.js";
+import { toast } from "./dom.js";
+import { USERS, addNode, changed, setValues, source, upstream, widget, wire } from "./graph.js";
+
+const MOST_RECIPES = 12;
+const STEP = 440;
+const SIEVE_SETTINGS = [
+  ...["unprompted", "rank", "train_steps", "learning_rate", "layers", "search_space"],
+  ...["dora_scale", "negation_noise", "linearised", "calibrate"],
+];
+
+export const quoted = (name) => `"${name.replaceAll('"', '""')}"`;
+
+export function addCheck(node, [recipe]) {
+  const place = placer(node);
+  const check = place("ConceptEraserCheck", {});
+  wire([node, 0], check);
+  equip(check, node, recipe, place);
+  finish(node, check);
+}
+
+/** Each recipe gets a Fit node. The new erasers take the place of the file. */
+export function addRefit(node, type, recipes) {
+  if (recipes.length > MOST_RECIPES) {
+    throw new Error(`These were fitted in ${recipes.length} different ways. Refit them by hand.`);
+  }
+  const model = source(node, "model");
+  const fits = recipes.map((recipe) => {
+    const place = placer(node);
+    const concepts = recipe.concepts.map(({ names }) => names.map(quoted).join(" | ")).join("\n");
+    const fit = place(USERS[type].fit, { concepts, kind: recipe.kind, method: recipe.method });
+    wire(model, fit);
+    equip(fit, node, recipe, place);
+    wire([fit, 0], source(node, type) ? another(node, place) : node);
+    return fit;
+  });
+  setValues(node, { [`${type}_name`]: "none" });
+  finish(node, fits[0]);
+}
+
+/** A node like this one, just before it, for when its socket is taken. */
+function another(node, place) {
+  const names = ["strength", "columns", "switched_off"];
+  const values = Object.fromEntries(names.map((name) => [name, widget(node, name)?.value]));
+  const added = place(node.comfyClass, values);
+  wire(source(node, "model"), added);
+  wire([added, 0], node);
+  return added;
+}
+
+function equip(target, node, { settings, size }, place) {
+  for (const type of ["CLIP", "VAE"]) wire(upstream(node, type), target);
+  let last = null;
+  for (const type of ["ConceptEraserSettings", "ConceptSieveSettings"]) {
+    const own = ([name]) => SIEVE_SETTINGS.includes(name) === (type === "ConceptSieveSettings");
+    const values = Object.fromEntries(Object.entries(settings).filter(own));
+    if (!Object.keys(values).length) continue;
+    if (values.dora_scale) values.dora_scale = String(values.dora_scale);
+    const added = place(type, values);
+    wire(last, added);
+    last = [added, 0];
+  }
+  wire(last, target);
+  if (size?.length === 2) {
+    wire([place("EmptyLatentImage", { height: 8 * size[0], width: 8 * size[1] }), 0], target);
+  }
+}
+
+/** Lays new nodes out from right to left, below everything that is in the graph. */
+function placer(node) {
+  const top = Math.max(...node.graph.nodes.map((each) => each.pos[1] + each.size[1])) + 80;
+  let count = 0;
+  return (type, values) => addNode(type, values, [node.pos[0] - STEP * count++, top], node.graph);
+}
+
+function finish(node, added) {
+  app.canvas.selectNode(added);
+  app.canvas.centerOnNode(added);
+  changed();
+  const next = upstream(node, "CLIP") ? "Press Run." : "Give it this model's CLIP, and press Run.";
+  toast("info", `${added.title} was added`, next);
+}

@@ -1,0 +1,135 @@
+"""What the editor asks the server for. docs/sharing.md lists the routes."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import server
+from aiohttp import web
+
+from ..concept_eraser.concepts.lists import read_list
+from ..concept_eraser.concepts.presets import KINDS
+from ..concept_eraser.concepts.tables import ColumnError
+from ..concept_eraser.errors import EraserError
+from ..concept_eraser.files.cards import describe, list_cards
+from ..concept_eraser.files.credits import read_preview
+from ..concept_eraser.files.header import ERASER, SIEVE, GloceFileError, read_header
+from ..concept_eraser.files.uploads import Upload
+from ..concept_eraser.hosts.comfyui import services
+from ..concept_eraser.hosts.families import FAMILIES
+
+Query = Mapping[str, str]
+
+
+def _library(query: Query, body: bytes) -> Any:
+    return {"files": list_cards(services.library())}
+
+
+def _card(query: Query, body: bytes) -> Any:
+    file_type = SIEVE if query.get("type") == SIEVE else ERASER
+    return describe(services.library(), query.get("name", ""), file_type)
+
+
+def _preview(query: Query, body: bytes) -> Any:
+    if (picture := read_preview(read_header(_listed(query), None).metadata)) is None:
+        raise EraserError("This file has no preview.")
+    headers = {"X-Content-Type-Options": "nosniff"}
+    return web.Response(body=picture, content_type="image/jpeg", headers=headers)
+
+
+def _download(query: Query, body: bytes) -> Any:
+    path = _listed(query)
+    disposition = f"attachment; filename*=UTF-8''{quote(path.name, errors='replace')}"
+    headers = {"Content-Disposition": disposition, "Content-Type": "application/octet-stream"}
+    return web.FileResponse(path, headers=headers)
+
+
+def _list(query: Query, body: bytes) -> Any:
+    try:
+        concepts, notes = read_list(body, query.get("name", "list.txt"), query.get("column", ""))
+    except ColumnError as error:
+        return web.json_response({"error": str(error), "columns": error.choices}, status=400)
+    return {"concepts": list(map(str, concepts)), "notes": notes}
+
+
+def _begin(query: Query, body: bytes) -> Any:
+    upload = Upload.begin(services.library(), query.get("name", ""), _number(query, "size"))
+    return {"ticket": upload.ticket}
+
+
+def _piece(query: Query, body: bytes) -> Any:
+    _upload(query).append(_number(query, "offset"), body)
+    return {}
+
+
+def _finish(query: Query, body: bytes) -> Any:
+    upload = _upload(query)
+    with services.changing_library() as library:
+        try:
+            if "family" in query:
+                answers = (query.get(name, "") for name in ("concept", "kind", "family"))
+                concept, kind, family = answers
+                both = query.get("edit_negative") == "true"
+                name = upload.finish_as_gloce(concept, kind, family, both)
+            else:
+                name = upload.finish()
+        except GloceFileError as error:
+            families = {name: family.title for name, family in FAMILIES.items()}
+            reply = {"error": str(error), "kinds": KINDS, "families": families}
+            return web.json_response(reply, status=400)
+        return {"name": name, "type": read_header(library.files()[name], None).get("type")}
+
+
+def _cancel(query: Query, body: bytes) -> Any:
+    _upload(query).discard()
+    return {}
+
+
+def _upload(query: Query) -> Upload:
+    return Upload(services.library(), query.get("ticket", ""))
+
+
+def _listed(query: Query) -> Path:
+    if (path := services.library().files().get(name := query.get("name", ""))) is None:
+        raise EraserError(f"'{name[:200]}' is not in the library.")
+    return path
+
+
+def _number(query: Query, name: str) -> int:
+    if not ((text := query.get(name, "")).isdecimal() and len(text) < 20):
+        raise EraserError(f"The request's {name} is not a whole number.")
+    return int(text)
+
+
+async def _answer(work: Callable[[Query, bytes], Any], request: web.Request) -> web.StreamResponse:
+    """In a thread, so that a large library or file does not hold up the editor."""
+    try:
+        reply = await asyncio.to_thread(work, request.query, await request.read())
+    except EraserError as error:
+        return web.json_response({"error": str(error)}, status=400)
+    return reply if isinstance(reply, web.StreamResponse) else web.json_response(reply)
+
+
+_ROUTES = {
+    "GET library": _library,
+    "GET card": _card,
+    "GET preview": _preview,
+    "GET download": _download,
+    "POST list": _list,
+    "POST upload": _begin,
+    "POST upload/piece": _piece,
+    "POST upload/finish": _finish,
+    "POST upload/cancel": _cancel,
+}
+
+
+def register_routes() -> None:
+    if (running := getattr(server.PromptServer, "instance", None)) is not None:
+        for route, work in _ROUTES.items():
+            method, path = route.split()
+            running.routes.route(method, f"/concept_eraser/{path}")(partial(_answer, work))

@@ -1,0 +1,91 @@
+"""List files as people save them."""
+
+import random
+from contextlib import suppress
+
+import pytest
+
+from concept_eraser.concepts.lists import parse_concepts, read_list
+from concept_eraser.concepts.tables import ColumnError
+from concept_eraser.errors import EraserError
+
+EXPECTED = parse_concepts('Cézanne\n"Tyler, the Creator"\nAda Lune | Blue Hour')
+LINES = 'Cézanne\n"Tyler, the Creator"\nAda Lune | Blue Hour\n'
+TABLE = 'id,name,notes\n1,Cézanne,\n2,"Tyler, the Creator","two\nlines"\n3,Ada Lune | Blue Hour,x\n'
+SEMICOLONS = "NR;ARTIST\n1;Cézanne\n2;Tyler, the Creator\n;\n3;Ada Lune | Blue Hour\n"
+
+
+@pytest.mark.parametrize("name", ["list.txt", "LIST.CSV"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        LINES,
+        "Name\n" + LINES,
+        "Artists:\n" + LINES,
+        "Our block list\n\n" + LINES,
+        "Studio North\n\nconcept\n" + LINES,
+        "# a note\n" + LINES + "CÉZANNE\n",
+        TABLE,
+        TABLE.replace("id,", "#,"),
+        "Studio North,,\nExported 2026-01-05,,\n,,\n" + TABLE,
+        SEMICOLONS,
+        "sep=;\n" + SEMICOLONS,
+        SEMICOLONS.replace(";", "\t"),
+        'Artist name,Aliases\nCézanne,\n"Tyler, the Creator"\nAda Lune,Blue Hour\n',
+        "style|name|aka\noil|Cézanne|\nrap|Tyler, the Creator|\nflat|Ada Lune|Blue Hour\n",
+    ],
+)
+def test_any_layout_gives_the_same_list(text, name):
+    for encoding, ending in ("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r"):
+        concepts, notes = read_list(text.replace("\n", ending).encode(encoding), name)
+        assert concepts == EXPECTED
+        assert bool(notes) == (not text.startswith(("Cézanne", "# ")))
+
+
+@pytest.mark.parametrize("name", ["list.txt", "list.csv"])
+@pytest.mark.parametrize(
+    "text", ["person\ncat\ndog", "cat\ndog\nartist\nword", "cat, dog, object", "cat\n\ndog\n\nowl"]
+)
+def test_concepts_are_not_taken_for_headings(text, name):
+    assert read_list(text.encode(), name) == (parse_concepts(text), [])
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (LINES.encode("cp1252"), "CSV UTF-8"),
+        (b"name\0\n\0a\0", "not text|UTF-8"),
+        (b"PK\x03\x04" + bytes(40), "workbook"),
+        (b"name\n", "names no concept"),
+        (b"Studio North\n\ncat\ndog\n", "Line 1.*like a title"),
+        (b"id,name\n1,Tyler, the Creator\n", "Line 2.*more cells"),
+        (b'name\ncat\n"dog\nowl\n', "Line 3.*open quote"),
+    ],
+)
+def test_what_cannot_be_read_is_named(data, cause):
+    with pytest.raises(EraserError, match=cause):
+        read_list(data, "list.csv")
+
+
+def test_an_unclear_column_is_asked_for():
+    data = b"1,red,apple\n2,blue,box\n"
+    with pytest.raises(ColumnError) as caught:
+        read_list(data, "list.csv")
+    answers = [
+        [c.name for c in read_list(data, "list.csv", each)[0]] for each in caught.value.choices
+    ]
+    assert answers == [["red", "blue"], ["apple", "box"], ["red", "apple", "blue", "box"]]
+
+
+def test_random_damage_gives_a_clear_error_or_a_list_that_can_be_typed_again():
+    rng, read = random.Random(0), 0
+    for _ in range(1500):
+        data = bytearray(rng.choice([LINES, TABLE, SEMICOLONS]).encode())
+        for _ in range(rng.randrange(1, 4)):
+            at = rng.randrange(len(data))
+            data[at : at + rng.randrange(3)] = bytes([rng.choice(b'",;|\t\n\r#:1.-\0\xff a')])
+        with suppress(EraserError):
+            concepts, _ = read_list(bytes(data), rng.choice(["a.txt", "a.csv"]))
+            assert parse_concepts("\n".join(map(str, concepts))) == concepts
+            read += 1
+    assert 500 < read < 1500
