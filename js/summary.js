@@ -12,12 +12,14 @@ const VERDICTS = {
   mixed: "Its concepts have different verdicts.",
 };
 
+const spelled = (value, field) => (value === "mixed" ? `mixed ${field}s` : value);
+
 export function verdictBadge(verdict) {
   const known = Object.hasOwn(VERDICTS, verdict);
   return el(
     `span.badge${known ? `.${verdict}` : ""}`,
     { title: known ? VERDICTS[verdict] : "" },
-    verdict,
+    spelled(verdict, "verdict"),
   );
 }
 
@@ -27,7 +29,8 @@ export function title(file) {
 
 export function facts(file) {
   const what = file.count > 1 ? `bundle of ${counted(file.count)}` : file.type;
-  const words = [file.family_title, what, file.kind, file.method].filter(Boolean);
+  const [kind, method] = ["kind", "method"].map((field) => spelled(file[field], field));
+  const words = [file.family_title, what, kind, method].filter(Boolean);
   return el(
     "div.badges",
     verdictBadge(file.verdict),

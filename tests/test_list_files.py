@@ -26,6 +26,7 @@ SEMICOLONS = "NR;ARTIST\n1;Cézanne\n2;Tyler, the Creator\n;\n3;Ada Lune | Blue 
         "Studio North\n\nconcept\n" + LINES,
         "# a note\n" + LINES + "CÉZANNE\n",
         TABLE,
+        f"```csv\nartist\n{LINES}```",
         TABLE.replace("id,", "#,"),
         "Studio North,,\nExported 2026-01-05,,\n,,\n" + TABLE,
         SEMICOLONS,

@@ -101,7 +101,7 @@ def _rows(lines: Sequence[str], separator: str, source: str) -> list[_Row]:
 
 
 def _is_comment(first: str, second: str = "") -> bool:
-    return first.startswith("#") and not (first == "#" and second)
+    return first.startswith(("#", "```")) and not (first == "#" and second)
 
 
 def _heading(cell: str) -> str:
