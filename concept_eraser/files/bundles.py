@@ -39,7 +39,7 @@ def switch_off(fitted: Sequence[Fitted], names: str) -> tuple[list[Fitted], list
     off = {
         identity(n): n for concept in parse_concepts(names, "switched_off") for n in concept.names
     }
-    own = [{*map(identity, one.concept.names)} for one in fitted]
+    own = [{identity(name) for name in each.concept.names} for each in fitted]
     on = [one for one, its in zip(fitted, own, strict=True) if its.isdisjoint(off)]
     known, notices = set().union(*own), []
     if unknown := [name for key, name in off.items() if key not in known]:

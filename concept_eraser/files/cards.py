@@ -33,7 +33,7 @@ def list_cards(library: Library) -> list[Card]:
 def describe(library: Library, name: str, file_type: str) -> Card:
     """All that a file, or a folder's files, say in words: every concept, and how it was fitted."""
     files = library.resolve(name, file_type)
-    cards, fitted = [], []
+    cards, fitted = [], list[Eraser | Sieve]()
     for file, path in files.items():
         card = {"name": file} | (_of(path) or {"error": f"'{file}' cannot be read."})
         try:

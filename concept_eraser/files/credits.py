@@ -32,7 +32,7 @@ class Credits:
 
     def metadata(self) -> dict[str, str]:
         """Those that are given, under ModelSpec's names."""
-        given = {}
+        given: dict[str, str] = {}
         for name, limit in LIMITS.items():
             if len(text := getattr(self, name).strip()) > limit:
                 raise EraserError(f"The {name} is over {limit:,} characters long. Shorten it.")
