@@ -9,6 +9,7 @@ import { byline, facts, preview, title, verdictBadge } from "./summary.js";
 
 const PAGE = 50;
 const MOST_NAMED = 8;
+const NOTICE = /^(Fitted on another checkpoint|Checked as \w+[,:]|Unlikely to erase, )/;
 
 const cards = new WeakMap();
 let run = 0;
@@ -53,7 +54,11 @@ class Card {
       load();
     });
     after(widget(node, "switched_off"), "callback", () => this.tick());
-    after(node, "onConfigure", () => queueMicrotask(() => (growToFit(node), load())));
+    after(node, "onConfigure", () => {
+      // Workflows from before switched_off may have saved the node's last notice in its place.
+      if (NOTICE.test(widget(node, "switched_off").value)) setValues(node, { switched_off: "" });
+      queueMicrotask(() => (growToFit(node), load()));
+    });
     after(node, "onExecuted", (output) => {
       [this.model, this.notices] = [output?.model?.[0], output?.text ?? []];
       this.draw();
@@ -84,6 +89,13 @@ class Card {
     return own.length ? own : all;
   }
 
+  /** The same, with only the concepts that are switched on. */
+  get recipesOn() {
+    return this.recipes
+      .map((recipe) => ({ ...recipe, concepts: recipe.concepts.filter((c) => this.isOn(c)) }))
+      .filter((recipe) => recipe.concepts.length);
+  }
+
   gatesOpened(opened) {
     if (!this.opened || this.run !== run) [this.opened, this.run] = [new Map(), run];
     for (const [name, share] of opened) {
@@ -94,7 +106,7 @@ class Card {
 
   drawNews() {
     const foreign =
-      this.model && this.recipes.filter((r) => r.checkpoint !== this.model.checkpoint);
+      this.model && this.recipesOn.filter((r) => r.checkpoint !== this.model.checkpoint);
     const offered = foreign?.length > 0;
     const notices = this.notices.filter(
       (text) => !(offered && text.startsWith("Fitted on another")),
@@ -112,7 +124,7 @@ class Card {
             button("Check", () => addCheck(this.node, foreign), "Add a node that checks it here"),
             button(
               "Refit",
-              () => addRefit(this.node, this.type, this.recipes),
+              () => addRefit(this.node, this.type, this.recipesOn),
               "Add the nodes that fit it here, as it was first fitted",
             ),
           ),
@@ -200,6 +212,7 @@ class Card {
   }
 
   tick() {
+    this.drawNews();
     for (const box of this.about.querySelectorAll("[type=checkbox]"))
       box.checked = this.isOn(box.concept);
   }

@@ -13,23 +13,36 @@ const SIEVE_SETTINGS = [
 
 export const quoted = (name) => `"${name.replaceAll('"', '""')}"`;
 
-export function addCheck(node, [recipe]) {
-  const place = placer(node);
-  const check = place("ConceptEraserCheck", {});
-  wire([node, 0], check);
-  equip(check, node, recipe, place);
-  finish(node, check);
+const typed = ({ concepts }) =>
+  concepts.map(({ names }) => names.map(quoted).join(" | ")).join("\n");
+
+function requireFew(recipes) {
+  if (recipes.length > MOST_RECIPES) {
+    throw new Error(
+      `These were fitted in ${recipes.length} different ways. Add the nodes by hand.`,
+    );
+  }
+}
+
+export function addCheck(node, recipes) {
+  requireFew(recipes);
+  const checks = recipes.map((recipe) => {
+    const place = placer(node);
+    const check = place("ConceptEraserCheck", { concepts: typed(recipe), kind: recipe.kind });
+    wire([node, 0], check);
+    equip(check, node, recipe, place);
+    return check;
+  });
+  finish(node, checks[0]);
 }
 
 /** Each recipe gets a Fit node. The new erasers take the place of the file. */
 export function addRefit(node, type, recipes) {
-  if (recipes.length > MOST_RECIPES) {
-    throw new Error(`These were fitted in ${recipes.length} different ways. Refit them by hand.`);
-  }
+  requireFew(recipes);
   const model = source(node, "model");
   const fits = recipes.map((recipe) => {
     const place = placer(node);
-    const concepts = recipe.concepts.map(({ names }) => names.map(quoted).join(" | ")).join("\n");
+    const concepts = typed(recipe);
     const fit = place(USERS[type].fit, { concepts, kind: recipe.kind, method: recipe.method });
     wire(model, fit);
     equip(fit, node, recipe, place);
@@ -51,7 +64,8 @@ function another(node, place) {
 }
 
 function equip(target, node, { settings, size }, place) {
-  for (const type of ["CLIP", "VAE"]) wire(upstream(node, type), target);
+  wire(clipOf(node), target);
+  wire(upstream(node, "VAE"), target);
   let last = null;
   for (const type of ["ConceptEraserSettings", "ConceptSieveSettings"]) {
     const own = ([name]) => SIEVE_SETTINGS.includes(name) === (type === "ConceptSieveSettings");
@@ -68,6 +82,14 @@ function equip(target, node, { settings, size }, place) {
   }
 }
 
+/** The CLIP that the prompts are encoded with, clip skip and LoRAs included, if there is just one. */
+function clipOf(node) {
+  const encoders = node.graph.nodes.filter((each) => each.type.startsWith("CLIPTextEncode"));
+  const used = encoders.map((encoder) => source(encoder, "clip")).filter(Boolean);
+  if (used.some(([origin]) => origin !== used[0][0])) return null;
+  return used[0] ?? upstream(node, "CLIP");
+}
+
 /** Lays new nodes out from right to left, below everything that is in the graph. */
 function placer(node) {
   const top = Math.max(...node.graph.nodes.map((each) => each.pos[1] + each.size[1])) + 80;
@@ -79,6 +101,8 @@ function finish(node, added) {
   app.canvas.selectNode(added);
   app.canvas.centerOnNode(added);
   changed();
-  const next = upstream(node, "CLIP") ? "Press Run." : "Give it this model's CLIP, and press Run.";
+  const next = clipOf(node)
+    ? "Press Run."
+    : "Give it the CLIP that your prompts use, and press Run.";
   toast("info", `${added.title} was added`, next);
 }

@@ -77,6 +77,17 @@ def test_an_example_opens_whole_and_keeps_its_values_when_saved_and_reloaded(edi
     }
 
 
+def test_a_notice_that_an_old_workflow_saved_switches_nothing_off(editor):
+    apply = editor.add("ConceptEraserApply")
+    saved = editor.saved()
+    notice = "Fitted on another checkpoint, and unchecked on this one: Van Gogh; Monet; Klimt."
+    for values in ["demo/", 0.5], ["demo/", 0.5, notice]:
+        saved["nodes"][0]["widgets_values"] = values
+        editor.load(saved)
+        expected = {"eraser_name": "demo/", "strength": 0.5, "switched_off": ""}
+        assert editor.prompt()[apply]["inputs"] == expected
+
+
 def test_the_demo_reports_lists_its_new_file_and_can_be_explored(editor):
     editor.load("erase-a-style-demo.json")
     (fit,), (apply,) = editor.ids("ConceptEraserFit"), editor.ids("ConceptEraserApply")
@@ -133,6 +144,10 @@ def test_a_file_from_another_checkpoint_offers_check_and_refit(editor, demo_eras
     settings = {"pool": "Bo Marsh, Cy Verlo", "steps": 2, "pictures": 1, "tau1": 1.5}
     made = replace(demo_erasers[0].provenance, checkpoint="other", settings=settings, size=(16, 24))
     apply = applying(editor)
+    skip = editor.add("CLIPSetLastLayer", -500, clip=["2", 1])
+    rewire = "([a, b]) => app.graph.getNodeById(a).connect(0, app.graph.getNodeById(b), 0)"
+    for encoder in editor.ids("CLIPTextEncode"):
+        editor.page.evaluate(rewire, [skip, encoder])
     card = editor.part(apply, "card")
     editor.drop({"theirs.safetensors": encode([replace(demo_erasers[0], provenance=made)])}, card)
     editor.wait_for(apply, "eraser_name", "widget.value === value", "theirs.safetensors")
@@ -142,7 +157,7 @@ def test_a_file_from_another_checkpoint_offers_check_and_refit(editor, demo_eras
     card.get_by_role("button", name="Check").click()
     (check,) = editor.ids("ConceptEraserCheck")
     inputs = editor.prompt()[check]["inputs"]
-    assert (inputs["model"], inputs["clip"]) == ([apply, 0], ["2", 1])
+    assert (inputs["model"], inputs["clip"]) == ([apply, 0], [skip, 0])
     editor.page.evaluate("(id) => app.graph.remove(app.graph.getNodeById(id))", check)
 
     editor.part(apply, "card").get_by_role("button", name="Refit").click()

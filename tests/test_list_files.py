@@ -26,6 +26,10 @@ SEMICOLONS = "NR;ARTIST\n1;Cézanne\n2;Tyler, the Creator\n;\n3;Ada Lune | Blue 
         "Studio North\n\nconcept\n" + LINES,
         "# a note\n" + LINES + "CÉZANNE\n",
         TABLE,
+        TABLE.replace("\n1,", "\n#1,").replace("name", "Person"),
+        "Banned artists\n=====\n" + LINES.replace("Ada", "\nPeople:\nAda"),
+        '| Name |Born|\n|---|---|\n|Cézanne|1839|\n| Tyler, the Creator |\n|"Ada Lune|Blue Hour"|',
+        'First name,Surname,AKA\n,Cézanne,N/A\n"Tyler,",the Creator,n/a\nAda,Lune,Blue Hour',
         f"```csv\nartist\n{LINES}```",
         TABLE.replace("id,", "#,"),
         "Studio North,,\nExported 2026-01-05,,\n,,\n" + TABLE,
@@ -48,7 +52,20 @@ def test_any_layout_gives_the_same_list(text, name):
     "text", ["person\ncat\ndog", "cat\ndog\nartist\nword", "cat, dog, object", "cat\n\ndog\n\nowl"]
 )
 def test_concepts_are_not_taken_for_headings(text, name):
-    assert read_list(text.encode(), name) == (parse_concepts(text), [])
+    assert read_list(text.encode(), name)[0] == parse_concepts(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "watermark, signature, artist name, logo\ntext, username, url, stamp",
+        "watermark, artist name",
+        "watermark\nartist_name\nlogo",
+        "Block list: Van Gogh, Monet\nPicasso\nDali",
+    ],
+)
+def test_a_text_file_of_tags_loses_none(text):
+    assert read_list(text.encode(), "tags.txt")[0] == parse_concepts(text)
 
 
 @pytest.mark.parametrize(
@@ -58,6 +75,9 @@ def test_concepts_are_not_taken_for_headings(text, name):
         (b"name\0\n\0a\0", "not text|UTF-8"),
         (b"PK\x03\x04" + bytes(40), "workbook"),
         (b"name\n", "names no concept"),
+        (b'["Van Gogh", "Monet"]', "is JSON"),
+        (b"Monet\nDali\n\nNames\nAda Lune", "Line 4.*reads like a header"),
+        (b"Name,Artist\nWater Lilies,Monet", "not clear which column"),
         (b"Studio North\n\ncat\ndog\n", "Line 1.*like a title"),
         (b"id,name\n1,Tyler, the Creator\n", "Line 2.*more cells"),
         (b'name\ncat\n"dog\nowl\n', "Line 3.*open quote"),
@@ -70,12 +90,20 @@ def test_what_cannot_be_read_is_named(data, cause):
 
 def test_an_unclear_column_is_asked_for():
     data = b"1,red,apple\n2,blue,box\n"
+    with pytest.raises(ColumnError):
+        read_list(data.replace(b",", b"\t"), "list.txt")
     with pytest.raises(ColumnError) as caught:
         read_list(data, "list.csv")
     answers = [
         [c.name for c in read_list(data, "list.csv", each)[0]] for each in caught.value.choices
     ]
-    assert answers == [["red", "blue"], ["apple", "box"], ["red", "apple", "blue", "box"]]
+    assert answers == [
+        ["red", "blue"],
+        ["apple", "box"],
+        ["blue"],
+        ["box"],
+        ["red", "apple", "blue", "box"],
+    ]
 
 
 def test_random_damage_gives_a_clear_error_or_a_list_that_can_be_typed_again():

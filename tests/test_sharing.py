@@ -189,6 +189,14 @@ def test_a_bundle_has_its_credits_and_each_concepts_newest_eraser(library):
             save_bundles(library, [new], wrong)
 
 
+def test_a_folders_card_shows_what_apply_would_use(library):
+    for year, verdict in ("2025", "weak"), ("2026", "erased"):
+        made = Provenance(created=year, verdict=verdict)
+        replace(library, home=library.home / "set").save(random_eraser(provenance=made))
+    (recipe,) = cards.describe(library, "set/", "eraser")["recipes"]
+    assert [concept["verdict"] for concept in recipe["concepts"]] == ["erased"]
+
+
 def test_concepts_are_switched_off_by_any_spelling():
     erasers = [random_eraser(name) for name in ("Ada Lune", "Marsh, Bo", "box")]
     assert switch_off(erasers, "") == (erasers, [])

@@ -9,21 +9,13 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from ..errors import EraserError
+from . import headings as words
 
 EVERY_COLUMN = "every column"
 
-_SEPARATORS = "\t;,"
+_HEADED = ", which is its heading"
 _ROWS_BEFORE_HEADER = 12
-_NOUNS = r"concepts?|artists?|styles?|persons?|people|objects?|tags?|terms?|keywords?|characters?"
-_NAMES = re.compile(rf"concepts?|(?:(?:{_NOUNS}|full) ?)?names?")
-_SUBJECTS = re.compile(rf"{_NOUNS}|celebrit(?:y|ies)|words?|items?")
-_ALSO_CONCEPTS = ("person", "people", "object", "style", "tag", "character")
-_OTHER_NAMES = re.compile(r"alias(?:es)?|aka|also known as|other names?|synonyms?")
-_TITLE = re.compile(
-    r".*:|(?:.* )?(?:(?:block|black|ban|deny|opt.?out) ?list|list of|to (?:erase|block|remove))\b.*"
-    r"|(?:exported|generated|updated|created) (?:on|by|from|at|\d).*"
-)
-_NO_NAME = re.compile(r"[\W\d_]*")
+_RULE = re.compile(r"[-=_|:+ ]+")
 
 
 class ColumnError(EraserError):
@@ -38,7 +30,6 @@ class Names(NamedTuple):
     text: str
     """As it would be typed, with each row on the line that it had."""
     notes: tuple[str, ...]
-    """What was left out."""
 
 
 class _Row(NamedTuple):
@@ -49,43 +40,68 @@ class _Row(NamedTuple):
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell]
 
+    @property
+    def is_title(self) -> bool:
+        return words.is_title(" ".join(self.filled))
+
+    def cell(self, place: int) -> str:
+        return self.cells[place] if place < len(self.cells) else ""
+
+    def places(self, pattern: re.Pattern[str]) -> list[int]:
+        return [i for i, cell in enumerate(self.cells) if pattern.fullmatch(words.heading(cell))]
+
 
 def names_in(text: str, source: str, table: bool, column: str = "") -> Names:
-    """`table` says that it is a spreadsheet's file. Any other is one only if it has a header.
-
-    `column` is a heading, a number from 1, or `EVERY_COLUMN`.
-    """
+    """`table` marks a spreadsheet's file. `column` is one of a `ColumnError`'s choices."""
     lines = text.lstrip("\ufeff").splitlines()
-    separators = _SEPARATORS
-    if lines and (hint := re.fullmatch(r'"?sep=(.)"?[,;\t ]*', lines[0], re.IGNORECASE)):
-        lines[0], separators, table = "", hint[1], True
+    if re.match(r'\s*[\[{]\s*"', text.lstrip("\ufeff")):
+        raise EraserError(f"{source} is JSON. Save it with one concept on each line.")
     if not table and max(map(len, lines), default=0) > csv.field_size_limit():
         return Names(text, ())
-    readings = [_rows(lines, each, source) for each in separators]
-    piped = _rows(lines, "|", source)  # Without a header, a bar joins a concept's names.
-    headed = [r for r in readings if _header(r) is not None]
-    headed += [piped] if (at := _header(piped)) is not None and len(piped[at].filled) > 1 else []
-    rows = max(headed or readings, key=lambda r: sum(len(row.cells) > 1 for row in r))
-    start = _header(rows)
-    header = None if start is None else rows[start]
-    skipped = _titles(rows, source, table) if start is None else rows[: start + 1]
-    body = rows[len(skipped) :]
-    notes = [f"Line {r.line} is left out as a heading: {', '.join(r.filled)[:80]}" for r in skipped]
+    rows, table = _reading(lines, source, table)
+    if (start := _header(rows, source, table)) is None:
+        start = len(_titles(rows, source, table))
+        start, header = (start + 1, rows[start]) if column.endswith(_HEADED) else (start, None)
+    else:
+        start, header = start + 1, rows[start]
+    sections = [row for row in rows[start:] if len(row.filled) == 1 and row.filled[0][-1] == ":"]
+    skipped = {row.line: ", ".join(row.filled)[:80] for row in [*rows[:start], *sections]}
+    notes = [f"Line {line} is left out as a heading: {text}" for line, text in skipped.items()]
+    body = [row for row in rows if row.line not in skipped]
+    if body and not header and (doubtful := body[0].places(words.DOUBTFUL)) and len(body) > 1:
+        notes.append(f"'{body[0].cells[doubtful[0]]}' is taken as a concept, not as a heading.")
 
-    if table or (header and len(header.filled) > 1):
-        columns = _columns(header, body, column, source)
-        if header and len(header.filled) > len(columns):
-            notes.append(f"Only the column '{header.cells[columns[0]]}' gives concepts.")
-        apart = column == EVERY_COLUMN or not header
-        kept = {row.line: _typed(row, columns, apart, source) for row in body}
-        lines = [kept.get(number, "") for number in range(1, len(lines) + 1)]
-    elif skipped:
-        lines[: skipped[-1].line] = [""] * skipped[-1].line
-    return Names("\n".join(lines), tuple(notes))
+    if not table:
+        return Names("\n".join(t * (n not in skipped) for n, t in enumerate(lines, 1)), (*notes,))
+    columns = _columns(header, body, column, source)
+    if header and len(header.filled) > 1:
+        notes.append(f"The concepts are from: {', '.join(map(header.cell, columns))}.")
+    kept = {row.line: _typed(row, columns, header, column == EVERY_COLUMN, source) for row in body}
+    return Names("\n".join(kept.get(n, "") for n in range(1, len(lines) + 1)), tuple(notes))
+
+
+def _reading(lines: list[str], source: str, table: bool) -> tuple[list[_Row], bool]:
+    """The rows under the separator that suits them best, and whether they are a table."""
+    if lines and (hint := re.fullmatch(r'"?sep=(.)"?[,;\t ]*', lines[0], re.IGNORECASE)):
+        return _rows(["", *lines[1:]], hint[1], source), True
+    readings = {separator: _rows(lines, separator, source) for separator in "\t;,|"}
+    for separator, rows in readings.items():
+        wide = next((row for row in rows[:_ROWS_BEFORE_HEADER] if len(row.filled) > 1), None)
+        # With a space after it, a text file's comma parts tags and its bar joins names.
+        typed = wide and (not table or separator == "|") and f"{separator} " in lines[wide.line - 1]
+        if wide and not typed and (_header(rows, source, True, wide_only=True) is not None):
+            return rows, True
+    if any(re.fullmatch(r"[|: ]*---[-: ]*\|[-|: ]*", line) for line in lines[:_ROWS_BEFORE_HEADER]):
+        return readings["|"], True
+    tabbed = readings["\t"]
+    if len(tabbed) > 1 and len({len(row.cells) for row in tabbed}) == 1 < len(tabbed[0].filled):
+        return tabbed, True
+    del readings["|"]
+    return max(readings.values(), key=lambda rows: sum(len(r.cells) > 1 for r in rows)), table
 
 
 def _rows(lines: Sequence[str], separator: str, source: str) -> list[_Row]:
-    """Without blank rows and comments. A lone # before other cells heads their numbers."""
+    """Without blank rows, rules and comments."""
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
     rows, line = [], 1
     try:
@@ -101,32 +117,37 @@ def _rows(lines: Sequence[str], separator: str, source: str) -> list[_Row]:
 
 
 def _is_comment(first: str, second: str = "") -> bool:
-    return first.startswith(("#", "```")) and not (first == "#" and second)
+    if second and re.fullmatch(r"#\d*", first):
+        return False  # A column of numbers.
+    return first.startswith(("#", "```")) or bool(_RULE.fullmatch(first + second))
 
 
-def _heading(cell: str) -> str:
-    return " ".join(re.sub(r"\(.*\)|[\W_]", " ", cell).casefold().split())
-
-
-def _header(rows: Sequence[_Row]) -> int | None:
+def _header(rows: Sequence[_Row], source: str, table: bool, wide_only: bool = False) -> int | None:
     """It follows titles only: rows that are narrower than it, or read like one."""
     for index, row in enumerate(rows[:_ROWS_BEFORE_HEADER]):
-        headings = [*map(_heading, row.filled)]
-        plainly = any(map(_NAMES.fullmatch, headings))
-        subjects = [h for h in headings if _SUBJECTS.fullmatch(h) and h not in _ALSO_CONCEPTS]
-        above = all(len(r.filled) < len(headings) or _is_title(r) for r in rows[:index])
-        apart = index and row.line > rows[index - 1].line + 1
-        if (plainly and (above or apart or index == 1)) or (subjects and above):
+        wide = len(row.filled) > 1
+        if (wide and (not table or index == len(rows) - 1)) or (wide_only and not wide):
+            continue
+        doubtful = row.places(words.DOUBTFUL)
+        plainly = row.places(words.NAMES) and (
+            table or words.heading(row.filled[0]) != "artist name"
+        )
+        titled = all(len(r.filled) < len(row.filled) or r.is_title for r in rows[:index])
+        among_others = wide and (doubtful or row.places(words.SURNAMES))
+        if titled and (plainly or row.places(words.SUBJECTS) or among_others):
             return index
+        if plainly and not wide:
+            if index == 1 and row.line > rows[0].line + 1:
+                return index
+            raise EraserError(
+                f"Line {row.line} of {source}, '{row.filled[0]}', reads like a header, but what is "
+                "above it may be concepts. Put # before it, and before any title."
+            )
     return None
 
 
-def _is_title(row: _Row) -> bool:
-    return bool(_TITLE.fullmatch(" ".join(row.filled).casefold()))
-
-
 def _titles(rows: Sequence[_Row], source: str, table: bool) -> list[_Row]:
-    titles = list(takewhile(_is_title, rows[:-1]))
+    titles = list(takewhile(lambda row: row.is_title, rows[:-1]))
     if titles or len(rows) < 3 or len(rows[0].filled) > 1:
         return titles
     first, *rest = rows
@@ -141,47 +162,48 @@ def _titles(rows: Sequence[_Row], source: str, table: bool) -> list[_Row]:
 
 
 def _columns(header: _Row | None, body: Sequence[_Row], column: str, source: str) -> list[int]:
-    """The names' column, and then any with other names."""
-    headings = [*map(_heading, header.cells)] if header else []
+    """The names' column, and then any with surnames or other names."""
     cells = [(place, cell) for row in body for place, cell in enumerate(row.cells) if cell]
-    used = sorted({place for place, cell in cells if not _NO_NAME.fullmatch(cell)})
-    others = [place for place, heading in enumerate(headings) if _OTHER_NAMES.fullmatch(heading)]
+    used = sorted({place for place, cell in cells if not words.NOTHING.fullmatch(cell)})
     if column == EVERY_COLUMN or (not column and not header and (len(used) < 2 or len(body) == 1)):
         return used or [0]
-    if number := re.match(r"([1-9][0-9]{0,3})(:|$)", column):
-        found = [place for place in used if place == int(number[1]) - 1]
-    elif column:
-        found = [place for place, heading in enumerate(headings) if heading == _heading(column)]
-    else:
-        found = [i for i, h in enumerate(headings) if _NAMES.fullmatch(h) or _SUBJECTS.fullmatch(h)]
-        found = [i for i in found if _NAMES.fullmatch(headings[i])] or found
-    if header and (long := next((r for r in body if any(r.cells[len(headings) :])), None)):
-        raise EraserError(
-            f"Line {long.line} of {source} has more cells than its header. Put quotes around a "
-            "name that holds a comma or semicolon, and give each concept a line."
-        )
+    found, more = [], []
+    if header:
+        if long := next((row for row in body if any(row.cells[len(header.cells) :])), None):
+            raise EraserError(
+                f"Line {long.line} of {source} has more cells than its header. Put quotes around a "
+                "name that holds a comma or semicolon, and give each concept a line."
+            )
+        surnames = header.places(words.SURNAMES)[:1]
+        found = sorted({*header.places(words.NAMES), *header.places(words.SUBJECTS)})
+        found = (surnames and header.places(words.GIVEN_NAMES)) or found
+        found, more = found or header.places(words.DOUBTFUL), header.places(words.OTHER_NAMES)
+        more = surnames + more if found == header.places(words.GIVEN_NAMES) else more
+    if number := re.match(r"[1-9][0-9]{0,3}", column):
+        found = [place for place in used if place == int(number[0]) - 1]
     if len(found) == 1:
-        return [*found, *(place for place in others if place not in found)]
+        return [*found, *(place for place in more if place not in found)]
     samples = dict(reversed(cells)) | dict(enumerate(header.cells if header else ()))
     choices = [f"{place + 1}: {samples[place][:40]}" for place in used[:30]]
     raise ColumnError(
         f"It is not clear which column of {source} holds the concepts ({'; '.join(choices)}). "
-        "Choose one, or give it the heading 'name'.",
-        [*choices, EVERY_COLUMN],
+        "Choose one, or make 'name' its heading and no other's.",
+        [*choices, *(choice + _HEADED for choice in choices if not header), EVERY_COLUMN],
     )
 
 
-def _typed(row: _Row, columns: Sequence[int], apart: bool, source: str) -> str:
+def _typed(row: _Row, columns: Sequence[int], header: _Row | None, apart: bool, source: str) -> str:
     """A cell is one concept, whatever commas it holds, unless it lists other names."""
-    first, *others = (row.cells[place] if place < len(row.cells) else "" for place in columns)
-    if any("\n" in cell for cell in [first, *(others if apart else ())]):
-        raise EraserError(
-            f"Line {row.line} of {source} has a name with a line break or open quote."
-        )
-    if apart:
+    first, *others = map(row.cell, columns)
+    if any("\n" in cell for cell in [first, *(others if apart or not header else ())]):
+        raise EraserError(f"Line {row.line} of {source} has a line break or open quote in a name.")
+    if apart or not header:
         return ", ".join(map(_protected, [first, *others]))
-    more = [name for cell in others for name in re.split("[,;\n]", cell)]
-    return " | ".join(map(_protected, [first, *more])) if first else ""
+    if others and columns[1] in header.places(words.SURNAMES):
+        first = f"{first} {others.pop(0)}".strip()
+    more = [name.strip() for cell in others for name in re.split("[,;\n]", cell)]
+    names = [first, *(name for name in more if not words.NOTHING.fullmatch(name))]
+    return " | ".join(map(_protected, names)) if first else ""
 
 
 def _protected(cell: str) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..check.verdict import UNCHECKED
+from ..concepts.lists import identity
 from ..errors import EraserError
 from ..gated.eraser import Eraser
 from ..hosts.families import FAMILIES
@@ -41,6 +42,11 @@ def describe(library: Library, name: str, file_type: str) -> Card:
         except EraserError as error:
             card["error"] = str(error)
         cards.append(card)
+    if name not in files:  # Of a folder, only each concept's newest is applied.
+        fitted.sort(key=lambda one: one.provenance.created)
+        fitted = list(
+            {(o.architecture.family, identity(o.concept.name)): o for o in fitted}.values()
+        )
     return {"files": cards, "recipes": _recipes(fitted)}
 
 
