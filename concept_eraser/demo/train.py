@@ -71,11 +71,11 @@ def train_model(steps: int, batch: int = 32) -> None:
     _initialise(text.transformer)
     both = nn.ModuleDict({"unet": unet, "text": text}).requires_grad_(True)
     average = {name: value.detach().clone() for name, value in both.state_dict().items()}
-    optimiser, schedule = _optimiser(both.parameters(), 1.5e-3, steps)
+    optimiser, schedule = make_optimiser(both.parameters(), 1.5e-3, steps)
 
     for step in (progress := trange(steps, mininterval=20)):
         scenes = [world.random_scene(rng) for _ in range(batch)]
-        clean = model.to_latent(_pictures(scenes, rng) * 2 - 1) * model.DemoLatent.scale_factor
+        clean = model.to_latent(rendered(scenes, rng) * 2 - 1) * model.DemoLatent.scale_factor
         # The prompt decides the picture at high noise, so most of the training goes there.
         timestep = (torch.rand(batch) ** 0.7 * 1000).long().clamp_max(999)
         sigma = sampling.sigmas[timestep].view(-1, 1, 1, 1)
@@ -89,7 +89,7 @@ def train_model(steps: int, batch: int = 32) -> None:
             noisy = (clean + sigma * noise) / norm
             velocity = unet(noisy, timestep.float(), context=context, transformer_options=options)
         loss = functional.mse_loss(velocity.float(), (noise - sigma * clean) / norm)
-        _descend(loss, optimiser, schedule)
+        descend(loss, optimiser, schedule)
         for name, value in both.state_dict().items():
             average[name].lerp_(value, max(0.005, 9 / (step + 10)))
         progress.set_postfix(loss=f"{loss.item():.4f}", refresh=False)
@@ -105,16 +105,16 @@ def train_model(steps: int, batch: int = 32) -> None:
 def train_judge(steps: int, batch: int = 64) -> None:
     rng = random.Random(1)
     network = judge.network()
-    optimiser, schedule = _optimiser(network.parameters(), 4e-3, steps)
+    optimiser, schedule = make_optimiser(network.parameters(), 4e-3, steps)
     for _ in trange(steps, mininterval=20):
         scenes = [world.random_scene(rng) for _ in range(batch)]
-        pictures = _degrade(_pictures(scenes, rng))
+        pictures = _degrade(rendered(scenes, rng))
         labels = torch.tensor([judge.labels(scene) for scene in scenes], dtype=torch.float32)
         # A ruined picture shows nothing, not even a plain background.
         blotches = torch.rand(2, 3, *[rng.choice([4, 8, world.SIZE])] * 2)
         pictures[:2], labels[:2] = functional.interpolate(blotches, world.SIZE), 0
         loss = functional.binary_cross_entropy_with_logits(network(pictures), labels)
-        _descend(loss, optimiser, schedule)
+        descend(loss, optimiser, schedule)
     save_file(network.state_dict(), judge.WEIGHTS)
 
 
@@ -126,7 +126,7 @@ def _in_full_precision(
         return attention(q.float(), k.float(), v.float(), *rest, **kw)
 
 
-def _pictures(scenes: Sequence[world.Scene], rng: random.Random) -> Tensor:
+def rendered(scenes: Sequence[world.Scene], rng: random.Random) -> Tensor:
     return (
         torch.from_numpy(np.stack([world.render(scene, rng) for scene in scenes]))
         .movedim(3, 1)
@@ -159,7 +159,7 @@ def _initialise(network: nn.Module) -> None:
             parameter.normal_(std=0.6 * parameter[0].numel() ** -0.5)
 
 
-def _optimiser(parameters: Iterable[Tensor], rate: float, steps: int) -> tuple[Any, Any]:
+def make_optimiser(parameters: Iterable[Tensor], rate: float, steps: int) -> tuple[Any, Any]:
     optimiser = torch.optim.AdamW(parameters, rate, (0.9, 0.99), weight_decay=0.01, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser,
@@ -168,7 +168,7 @@ def _optimiser(parameters: Iterable[Tensor], rate: float, steps: int) -> tuple[A
     return optimiser, schedule
 
 
-def _descend(loss: Tensor, optimiser: Any, schedule: Any) -> None:
+def descend(loss: Tensor, optimiser: Any, schedule: Any) -> None:
     optimiser.zero_grad()
     loss.backward()
     nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 1.0)
