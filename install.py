@@ -23,24 +23,24 @@ def problems() -> list[str]:
         try:
             version = metadata.version(package)
         except metadata.PackageNotFoundError:
-            found.append(f"{wanted} is missing. Run this with the Python that ComfyUI uses.")
+            found.append(f"{wanted} is missing. Run this with the Python that the host uses.")
             continue
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < oldest:
-            found.append(f"{wanted} is needed, but this is {version}. Update ComfyUI's packages.")
+            found.append(f"{wanted} is needed, but this is {version}. Update the host's packages.")
     return found
 
 
 def main() -> int:
     found = problems()
     plugins = Path(__file__).absolute().parents[1]
-    if plugins.name == "custom_nodes":
+    if plugins.name in ("custom_nodes", "extensions"):
         library = plugins.parent / "models" / "erasers"
         try:
             library.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             found.append(f"Cannot create {library}: {error.strerror}.")
     else:
-        print("Concept Eraser: ComfyUI will only load this folder from its custom_nodes.")
+        print("Concept Eraser: put this folder in ComfyUI's custom_nodes or a web UI's extensions.")
     for line in found or ["the environment is fine."]:
         print(f"Concept Eraser: {line}")
     return 1 if found else 0

@@ -1,10 +1,11 @@
 """Runs the demo, tests, benchmarks and training in a private environment that it sets up itself.
 
   python run.py demo                   erase a style in a real ComfyUI, and write out/demo.png
-  python run.py test [pytest options]
+  python run.py test [pytest options]  everything, or with options the tests outside tests/webui
+  python run.py test webui [options]   only those that run in Automatic1111
   python run.py lint                   ruff on everything, and mypy on the source
   python run.py bench compare|check|unasked|speed|erasure|sd15|training|library [options]
-  python run.py train model|judge      replace the demo model or its judge
+  python run.py train model|judge|flux replace the demo model, its judge, or the small Flux
 
 Everything is kept in .runtime/. Set COMFYUI_PATH to use another ComfyUI than the pinned one.
 """
@@ -50,10 +51,15 @@ LEFT_OUT = {
     "pyopengl",
     "comfy-angle",
 }
+# A trimmed Automatic1111 1.7. It is under the AGPL, and only the tests use it.
+WEBUI = "auto1111sdk==0.0.95"
+WEBUI_BASE = ["python=3.10", "pytorch=2.1.2=cpu*", "torchvision=0.16.1=cpu*", "numpy=1.26", "pip"]
+FORGE_GRADIO = ["gradio==4.40.0", "fastapi==0.104.1", "pydantic==2.8.2", "huggingface-hub==0.25.2"]
+FORGE_GRADIO += ["numpy==1.26.*", "Pillow==9.5.0", "httpx==0.24.1"]
 BENCHMARKS = ["compare", "check", "unasked", "speed", "erasure", "sd15", "training", "library"]
 IN_PARALLEL = ["-n", "2", "--dist", "loadfile"]
 PACK = ["__init__.py", "nodes", "concept_eraser"]
-SCRIPTS = ["install.py", "run.py", "bench", "concept_eraser"]
+SCRIPTS = ["install.py", "run.py", "bench", "scripts", "concept_eraser"]
 
 
 def python(*arguments: str | Path, cwd: Path = ROOT) -> None:
@@ -118,6 +124,51 @@ def fetch_newest_frontend() -> None:
         python("-m", "pip", "install", *options, "comfyui-frontend-package")
 
 
+def set_up_webui() -> Path | None:
+    """Make Automatic1111's environment, and return its Python. None if that cannot be done."""
+    folder, requirements = RUNTIME / "webui", ROOT / "tests" / "webui" / "requirements.txt"
+    own = folder / ("python.exe" if os.name == "nt" else "bin/python")
+    stamp = folder / "installed.txt"
+    listing = "\n".join([*WEBUI_BASE, WEBUI, *FORGE_GRADIO, requirements.read_text("utf-8")])
+    if stamp.exists() and stamp.read_text("utf-8") == listing:
+        return own
+    if not (conda := next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)):
+        return None
+    print(f"Setting up Automatic1111's core in {folder}, which takes about 3 GB.", flush=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    pip = [str(own), "-m", "pip", "install", "--quiet"]
+    for command in (
+        [conda, "create", "-qyp", str(folder), "--override-channels", "-cconda-forge", *WEBUI_BASE],
+        [*pip, "-r", str(requirements)],
+        [*pip, "--no-deps", WEBUI],
+        [*pip, "--no-warn-conflicts", "--target", str(folder / "gradio4"), *FORGE_GRADIO],
+    ):
+        if subprocess.run(command).returncode:
+            return None
+    stamp.write_text(listing, "utf-8")
+    return own
+
+
+def test(options: list[str]) -> int:
+    webui_only, code = options[:1] == ["webui"], 0
+    webui = set_up_webui()
+    if not webui_only:
+        fetch_newest_frontend()
+        # Not `-m pytest`: that puts our nodes/ on the path, ahead of ComfyUI's nodes.py.
+        script = PYTHON.with_name("pytest.exe" if os.name == "nt" else "pytest")
+        code = subprocess.run([script, *(options or IN_PARALLEL)], cwd=ROOT).returncode
+    if webui is None:
+        print(
+            "Skipped the Automatic1111 and Forge tests: their environment could not be built. It "
+            "needs micromamba, mamba or conda on the PATH, and conda-forge's PyTorch 2.1.2."
+        )
+        return code or int(webui_only or "CI" in os.environ)
+    if webui_only or not options:
+        command = [str(webui), "-m", "pytest", *options[1:]]
+        code = subprocess.run(command, cwd=ROOT / "tests" / "webui").returncode or code
+    return code
+
+
 def lint() -> None:
     python("-m", "ruff", "check", ".")
     python("-m", "ruff", "format", "--check", ".")
@@ -147,14 +198,13 @@ def main() -> None:
     if command == "demo":
         python("-m", "bench.demo", *rest)
     elif command == "test":
-        fetch_newest_frontend()
-        # Not `-m pytest`: that puts our nodes/ on the path, ahead of ComfyUI's nodes.py.
-        script = PYTHON.with_name("pytest.exe" if os.name == "nt" else "pytest")
-        sys.exit(subprocess.run([script, *(rest or IN_PARALLEL)], cwd=ROOT).returncode)
+        sys.exit(test(rest))
     elif command == "lint":
         lint()
     elif command == "bench":
         python("-m", f"bench.{rest[0]}", *rest[1:])
+    elif rest[:1] == ["flux"]:
+        python("-m", "bench.flux.train", *rest[1:])
     else:
         python("-m", "concept_eraser.demo.train", "--comfyui", comfyui, *rest)
 

@@ -109,10 +109,10 @@ def cautions(erasers: Sequence[Eraser | Sieve], checkpoint: str) -> list[str]:
 
     notices = []
     if foreign := [e for e in erasers if e.provenance.checkpoint != checkpoint]:
-        node = "Fit Concept Sieve" if isinstance(foreign[0], Sieve) else "Fit Concept Eraser"
+        fit = "Fit Concept Sieve" if isinstance(foreign[0], Sieve) else "Fit Concept Eraser"
         notices.append(
-            f"Fitted on another checkpoint, and unchecked on this one: {listed(foreign)}. Connect "
-            f"this model to Check Eraser, or refit with {node}."
+            f"Fitted on another checkpoint, and unchecked on this one: {listed(foreign)}. Run "
+            f"Check Eraser on this model, or refit with {fit}."
         )
     for verdict, fault in _FAULTS.items():
         if poor := [eraser for eraser in erasers if eraser.provenance.verdict == verdict]:

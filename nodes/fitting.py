@@ -7,6 +7,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.concepts.help import HELP
 from ..concept_eraser.concepts.presets import KINDS
 from ..concept_eraser.concepts.settings import Settings
 from ..concept_eraser.hosts.comfyui import services
@@ -29,15 +30,9 @@ def fit_inputs(
             multiline=True,
             default="",
             placeholder="What to erase: Van Gogh, Claude Monet",
-            tooltip='Commas or line breaks separate concepts. Put "quotes" around a name with a '
-            "comma in it, and | between other names of one concept.",
+            tooltip=HELP["concepts"],
         ),
-        io.Combo.Input(
-            "kind",
-            options=list(KINDS),
-            tooltip="What the concepts are. A watermark is an object. explicit needs no concepts "
-            "typed.",
-        ),
+        io.Combo.Input("kind", options=list(KINDS), tooltip=HELP["kind"]),
         io.Combo.Input("method", options=list(methods), tooltip=methods_tooltip),
         SettingsSocket.Input("settings", optional=True, tooltip=settings_tooltip),
         io.Latent.Input(

@@ -6,6 +6,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.concepts.help import HELP
 from ..concept_eraser.concepts.settings import LIMITS, Settings
 from .sockets import CATEGORY, SettingsSocket
 
@@ -38,23 +39,19 @@ class EraserFitSettings(io.ComfyNode):
             category=CATEGORY,
             description="Optional choices for a fit. Blank or 0 keeps the preset's value.",
             inputs=[
-                _text("templates", "Prompts to fit on, one a line, with {} for the concept."),
-                _text("pool", "Names from which the concept's look-alikes are chosen."),
-                _text("keep", "Concepts that must survive."),
-                _text("replace_with", "What to draw in the concept's place.", multiline=False),
+                _text("templates", HELP["templates"]),
+                _text("pool", HELP["pool"]),
+                _text("keep", HELP["keep"]),
+                _text("replace_with", HELP["replace_with"], multiline=False),
                 _text(
                     "surrogate",
                     "For gloce: a general term for such concepts, like 'famous artist'.",
                     multiline=False,
                 ),
-                _text("example_prompts", "Your own prompts, one a line. No {} is needed."),
-                _whole(
-                    "steps",
-                    "Sampling steps for each picture. 0 means 4 for paired and distilled, 6 for "
-                    "the check, 8 for siever and 50 for gloce.",
-                ),
-                _number("cfg", "Guidance while fitting. 0 means the model family's usual value."),
-                _whole("fit_seed", "Another number fits on other pictures."),
+                _text("example_prompts", HELP["example_prompts"]),
+                _whole("steps", HELP["steps"]),
+                _number("cfg", HELP["cfg"]),
+                _whole("fit_seed", HELP["fit_seed"]),
                 _number(
                     "tau1",
                     "For gloce: how far beyond the look-alikes a gate opens. Lower erases more and "
@@ -66,13 +63,7 @@ class EraserFitSettings(io.ComfyNode):
                     "How strongly the replacement is drawn. 0 means 1, or 5 for explicit.",
                     optional=True,
                 ),
-                _whole(
-                    "pictures",
-                    "Pictures to fit on. 0 means 8 for paired, 24 for distilled and 200 pairs for "
-                    "siever. For gloce, those of each look-alike: 3 (8 for explicit), or one for "
-                    "each prompt above if more.",
-                    optional=True,
-                ),
+                _whole("pictures", HELP["pictures"], optional=True),
                 io.Boolean.Input(
                     "edit_negative",
                     default=False,
@@ -80,13 +71,7 @@ class EraserFitSettings(io.ComfyNode):
                     tooltip="Also edit the negative prompt's pass, as the GLoCE paper does. It "
                     "cancels a negative prompt that names the concept.",
                 ),
-                io.Boolean.Input(
-                    "refit",
-                    default=False,
-                    optional=True,
-                    tooltip="Fit again when the LoRAs have changed, instead of reusing a file that "
-                    "passed its check with other LoRAs.",
-                ),
+                io.Boolean.Input("refit", default=False, optional=True, tooltip=HELP["refit"]),
             ],
             outputs=[SettingsSocket.Output(display_name="settings", tooltip="For a Fit node.")],
         )

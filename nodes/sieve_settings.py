@@ -7,6 +7,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.concepts.help import HELP
 from ..concept_eraser.concepts.settings import (
     SEARCH_SPACES,
     SIEVE_LIMITS,
@@ -71,12 +72,7 @@ class SieveFitSettings(io.ComfyNode):
                     tooltip="For siever: train the network linearised about its weights. Off "
                     "saves a pass in each step.",
                 ),
-                io.Boolean.Input(
-                    "calibrate",
-                    default=False,
-                    tooltip="For siever: as auto does, raise the noise until the concept is "
-                    "negated, search for lambda, and give a verdict.",
-                ),
+                io.Boolean.Input("calibrate", default=False, tooltip=HELP["calibrate"]),
                 SettingsSocket.Input(
                     "settings",
                     optional=True,

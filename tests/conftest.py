@@ -16,6 +16,8 @@ from concept_eraser import survey
 from concept_eraser.files.library import Library
 from concept_eraser.hosts.comfyui.boot import boot
 
+collect_ignore = ["webui"]  # They run in an environment of their own.
+
 boot(comfyui_path())
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # The models are too small to gain from more threads.

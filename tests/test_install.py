@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from bench.server import ROOT, comfyui_path
 
 
@@ -13,8 +15,9 @@ def run(*arguments, **environment):
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
 
 
-def test_install_makes_the_library_and_is_safe_to_repeat(tmp_path):
-    pack = tmp_path / "custom_nodes" / "any name"
+@pytest.mark.parametrize("plugins", ["custom_nodes", "extensions"])
+def test_install_makes_the_library_and_is_safe_to_repeat(tmp_path, plugins):
+    pack = tmp_path / plugins / "any name"
     pack.mkdir(parents=True)
     script = shutil.copy(ROOT / "install.py", pack)
     assert run(script).returncode == 0

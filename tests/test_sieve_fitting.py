@@ -176,7 +176,7 @@ class Cancelled(BaseException):
     ("fault", "message"),
     [
         (None, "loss or its gradient is NaN"),
-        (torch.cuda.OutOfMemoryError("CUDA out of memory"), "not enough memory.*smaller latent"),
+        (torch.cuda.OutOfMemoryError("CUDA out of memory"), "not enough memory.*smaller size"),
         (Cancelled("now"), "now"),
     ],
 )

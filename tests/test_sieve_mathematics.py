@@ -6,7 +6,7 @@ import comfy.ldm.modules.attention as host_attention
 import pytest
 import torch
 
-from concept_eraser.hosts import attention
+from concept_eraser.hosts import attention, training
 from concept_eraser.hosts.comfyui import network as private
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.sieve.dora import Dora
@@ -117,9 +117,9 @@ def test_the_linearised_output_matches_finite_differences_under_sdpa(
 
 
 @pytest.mark.parametrize("linearised", [True, False])
-@pytest.mark.parametrize("large", [private.LARGE, 0])
+@pytest.mark.parametrize("large", [training.LARGE, 0])
 def test_gradients_match_finite_differences_of_the_loss(host, monkeypatch, linearised, large):
-    monkeypatch.setattr(private, "LARGE", large)
+    monkeypatch.setattr(training, "LARGE", large)
     examples = examples_for(host)
     target = torch.stack([example.target for example in examples])
     with host.training(SIZE) as network:

@@ -99,6 +99,6 @@ ADVICE = {
     "own prompts as example_prompts, or with another replace_with.",
     SPILLS: "Lower the strength. Or fit it again with what must survive in keep, or with "
     "another replace_with.",
-    UNKNOWN: "Check the spelling. If a LoRA teaches this concept, load that LoRA before this node "
+    UNKNOWN: "Check the spelling. If a LoRA teaches this concept, load that LoRA first "
     "and fit its trigger word.",
 }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import comfy.latent_formats
@@ -13,18 +12,15 @@ import comfy.sd
 import comfy.sd1_clip
 import comfy.supported_models
 import comfy.supported_models_base
-import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
-WEIGHTS = Path(__file__).parent / "assets" / "model.safetensors"
-TOKEN_TABLE = "text_model.embeddings.token_embedding.weight"
+from .weights import CLIP, LATENT_SCALE, PIXELS_PER_LATENT, TEXT_WIDTH, text_weights, unet_weights
+from .weights import TOKEN_TABLE as TOKEN_TABLE
+from .weights import WEIGHTS as WEIGHTS
+from .weights import untrained_tokens as untrained_tokens
 
-_VOCABULARY = 49408
-_TEXT_WIDTH = 64
-_PIXELS_PER_LATENT = 8
 _UNET = {
     "image_size": 32,
     "in_channels": 4,
@@ -37,21 +33,15 @@ _UNET = {
     "transformer_depth": [0, 1, 1],
     "transformer_depth_middle": 1,
     "transformer_depth_output": [0, 0, 1, 1, 1, 1],
-    "context_dim": _TEXT_WIDTH,
+    "context_dim": TEXT_WIDTH,
     "use_linear_in_transformer": True,
-}
-_CLIP = {
-    "hidden_size": _TEXT_WIDTH,
-    "intermediate_size": 128,
-    "num_attention_heads": 2,
-    "num_hidden_layers": 3,
 }
 
 
 class DemoLatent(comfy.latent_formats.LatentFormat):
     """The latent is the picture itself, in -1..1: red, green, blue and their mean."""
 
-    scale_factor = 0.5
+    scale_factor = LATENT_SCALE
     latent_rgb_factors = ((2.0, 0.0, 0.0), (0.0, 2.0, 0.0), (0.0, 0.0, 2.0), (0.0, 0.0, 0.0))
 
 
@@ -68,12 +58,6 @@ def to_latent(rgb: Tensor) -> Tensor:
     return torch.cat([rgb, rgb.mean(1, keepdim=True)], dim=1)
 
 
-def untrained_tokens() -> Tensor:
-    """Embeddings of all words before training. RandomState's stream never changes."""
-    table = np.random.RandomState(0).standard_normal((_VOCABULARY, _TEXT_WIDTH))
-    return torch.from_numpy(table * 0.3).float()
-
-
 def empty_denoiser(dtype: torch.dtype = torch.float32) -> Any:
     config = DemoConfig(_UNET)
     config.set_inference_dtype(dtype, None)
@@ -84,30 +68,22 @@ def empty_clip() -> Any:
     target = comfy.supported_models_base.ClipTarget(
         comfy.sd1_clip.SD1Tokenizer, comfy.sd1_clip.SD1ClipModel
     )
-    options = {"clip_l_model_config": _CLIP, "dtype": torch.float32}
+    options = {"clip_l_model_config": CLIP, "dtype": torch.float32}
     return comfy.sd.CLIP(target, model_options=options)
 
 
 def load(dtype: torch.dtype = torch.float32) -> tuple[Any, Any, Any]:
     """The trained demo model as ComfyUI's MODEL, CLIP and VAE."""
-    stored = load_file(WEIGHTS)
-
-    def part(prefix: str, to: torch.dtype) -> dict[str, Tensor]:
-        return {k[len(prefix) :]: v.to(to) for k, v in stored.items() if k.startswith(prefix)}
-
     denoiser = empty_denoiser(dtype)
-    denoiser.diffusion_model.load_state_dict(part("unet.", dtype))
+    denoiser.diffusion_model.load_state_dict(unet_weights())
     model = comfy.model_patcher.ModelPatcher(
         denoiser,
         comfy.model_management.get_torch_device(),
         comfy.model_management.unet_offload_device(),
     )
 
-    text = part("text.", torch.float32)
-    text[TOKEN_TABLE] = untrained_tokens()
-    text[TOKEN_TABLE][stored["tokens.ids"]] = stored["tokens.rows"].float()
     clip = empty_clip()
-    clip.cond_stage_model.clip_l.transformer.load_state_dict(text)
+    clip.cond_stage_model.clip_l.transformer.load_state_dict(text_weights())
     return model, clip, _vae()
 
 
@@ -115,13 +91,13 @@ def _vae() -> Any:
     """A magnifier in place of an autoencoder, so that latents and pictures relate as in SD."""
 
     def encode(pixels: Tensor, **_: Any) -> Tensor:
-        return to_latent(functional.avg_pool2d(pixels, _PIXELS_PER_LATENT))
+        return to_latent(functional.avg_pool2d(pixels, PIXELS_PER_LATENT))
 
     def decode(latent: Tensor, **_: Any) -> Tensor:
-        return functional.interpolate(latent[:, :3], scale_factor=_PIXELS_PER_LATENT)
+        return functional.interpolate(latent[:, :3], scale_factor=PIXELS_PER_LATENT)
 
     vae = comfy.sd.VAE({"pixel_space_vae": torch.tensor(1.0)}, dtype=torch.float32)
     vae.first_stage_model.encode, vae.first_stage_model.decode = encode, decode
-    vae.downscale_ratio = vae.upscale_ratio = _PIXELS_PER_LATENT
+    vae.downscale_ratio = vae.upscale_ratio = PIXELS_PER_LATENT
     vae.latent_channels = 4
     return vae

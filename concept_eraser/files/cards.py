@@ -28,7 +28,9 @@ _SUMMARY = ("type", "kind", "method", "family", "verdict")
 
 
 def list_cards(library: Library) -> list[Card]:
-    return [{"name": name} | card for name, path in library.files().items() if (card := _of(path))]
+    return [
+        {"name": name} | card for name, path in library.files().items() if (card := card_of(path))
+    ]
 
 
 def describe(library: Library, name: str, file_type: str) -> Card:
@@ -36,7 +38,7 @@ def describe(library: Library, name: str, file_type: str) -> Card:
     files = library.resolve(name, file_type)
     cards, fitted = [], list[Eraser | Sieve]()
     for file, path in files.items():
-        card = {"name": file} | (_of(path) or {"error": f"'{file}' cannot be read."})
+        card = {"name": file} | (card_of(path) or {"error": f"'{file}' cannot be read."})
         try:
             fitted += [load_sieve(path)] if file_type == SIEVE else load_records(path)
         except EraserError as error:
@@ -50,7 +52,7 @@ def describe(library: Library, name: str, file_type: str) -> Card:
     return {"files": cards, "recipes": _recipes(fitted)}
 
 
-def _of(path: Path) -> Card | None:
+def card_of(path: Path) -> Card | None:
     """None if the file has just gone."""
     try:
         stat = path.stat()

@@ -20,7 +20,10 @@ _LARGEST_SAFETENSORS_HEADER = 100_000_000
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _LORA_MARKS = ("lora_", ".lora", "lokr_", "hada_")
 _NAMES = {ERASER: ("an eraser", "Fit Concept Eraser"), SIEVE: ("a sieve", "Fit Concept Sieve")}
-_USED_WITH = {ERASER: "Apply Gated Eraser", SIEVE: "Concept Sieve Merge"}
+_USED_WITH = {
+    ERASER: "Apply Gated Eraser, or as an eraser in a web UI",
+    SIEVE: "Concept Sieve Merge, or as a sieve in a web UI",
+}
 _FETCH_AGAIN = "Copy or download it again, or fit the concept again."
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..concepts.lists import identity
 from ..errors import EraserError
@@ -68,6 +68,15 @@ class Library:
             )
         return found
 
+    def named(self, written: str, family: str, file_type: str = ERASER) -> str:
+        """What a name in a prompt stands for: it may leave out the family and the suffix."""
+        stem, names = PureWindowsPath(written).as_posix(), self.names(file_type)
+        mark = f".{SIEVE}" if file_type == SIEVE else ""
+        endings = ["", SUFFIX, f"{mark}.{family}{SUFFIX}", "/"]
+        listed = {name.casefold(): name for name in names} | {name: name for name in names}
+        wanted = (own + ending for own in (stem, stem.casefold()) for ending in endings)
+        return next((listed[name] for name in wanted if name in listed), written)
+
     def stamp(self, name: str | None, file_type: str = ERASER) -> list[tuple[str, int, int]]:
         """Changes whenever what `select` gives may have: for this name, or with None for any."""
         files = self.files() if name is None else self.resolve(name, file_type)
@@ -76,18 +85,13 @@ class Library:
 
     def select(self, name: str, model: Architecture) -> tuple[Eraser, ...]:
         """A file's erasers, or from a folder each concept's newest for the model's family."""
-        return self._select(name, model, ERASER, load)
+        return tuple(eraser for eraser, _ in self.located(name, model, ERASER))
 
     def select_sieves(self, name: str, model: Architecture) -> tuple[Sieve, ...]:
-        return self._select(name, model, SIEVE, lambda path: [load_sieve(path)])
+        return tuple(sieve for sieve, _ in self.located(name, model, SIEVE))
 
-    def _select(
-        self,
-        name: str,
-        model: Architecture,
-        file_type: str,
-        read: Callable[[Path], Sequence[Fitted]],
-    ) -> tuple[Fitted, ...]:
+    def located(self, name: str, model: Architecture, file_type: str) -> list[tuple[Any, str]]:
+        """What `select` or `select_sieves` gives, each with the name of its file."""
         files = self.resolve(name, file_type)
         is_file = list(files) == [PureWindowsPath(name).as_posix()]
         families: dict[Path, str] = {
@@ -97,7 +101,7 @@ class Library:
             (eraser, file)
             for file, path in files.items()
             if is_file or families[path] == model.family
-            for eraser in read(path)
+            for eraser in read_fitted(path, file_type)
         ]
         if not is_file:
             found.sort(key=lambda pair: pair[0].provenance.created)
@@ -110,7 +114,7 @@ class Library:
             )
         for eraser, file in found:
             eraser.require(model, f"'{file}'")
-        return tuple(eraser for eraser, _ in found)
+        return found
 
     def save(self, eraser: Eraser | Sieve) -> str:
         """Write a new file, and return its name."""
@@ -158,6 +162,10 @@ class Library:
         """Those that would not hide a file in another folder."""
         elsewhere = list(filter(None, [*self.others, self.shipped]))
         return (name for name in names if not any((root / name).exists() for root in elsewhere))
+
+
+def read_fitted(path: Path, file_type: str) -> Sequence[Eraser | Sieve]:
+    return [load_sieve(path)] if file_type == SIEVE else load(path)
 
 
 def encoded(eraser: Eraser | Sieve) -> bytes:

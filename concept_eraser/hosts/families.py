@@ -29,6 +29,12 @@ FAMILIES = {
 }
 
 
+def native_size(family: str, predicts_v: bool) -> tuple[int, int]:
+    """SD2's v-prediction checkpoints are those for 768 pixels."""
+    side = 96 if family == "sd2" and predicts_v else FAMILIES[family].latent_size
+    return side, side
+
+
 @dataclass(frozen=True)
 class Architecture:
     """What must be equal between the model that an eraser was fitted on and the one it edits."""

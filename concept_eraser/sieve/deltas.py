@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -27,16 +27,23 @@ def deltas_of(
         raise EraserError(f"The strength is {strength}. Give 0 or more.")
     if not 0 <= columns <= 100:
         raise EraserError(f"columns is {columns}. Give a percentage, or 0 for the fit's choice.")
+
+    def delta(sieve: Sieve, layer: str) -> Delta:
+        change, weight = sieve.layers[layer].change, _weight(sieve, layer, weights)
+        whole, factor = change.dense(weight), -strength * sieve.scale
+        mask = top_columns(whole, weight, columns or sieve.columns)
+        if change.rows.any():
+            return factor * whole * mask
+        return factor * change.up, change.down * mask
+
+    return summed({n: delta(s, n) for n in s.layers} for s in (sieves if strength else ()))
+
+
+def summed(edits: Iterable[Mapping[str, Delta]]) -> dict[str, Delta]:
     parts: dict[str, list[Delta]] = defaultdict(list)
-    for sieve in sieves if strength else ():
-        for layer, tau in sieve.layers.items():
-            change, weight = tau.change, _weight(sieve, layer, weights)
-            whole, factor = change.dense(weight), -strength * sieve.scale
-            mask = top_columns(whole, weight, columns or sieve.columns)
-            dense = bool(change.rows.any())
-            parts[layer].append(
-                factor * whole * mask if dense else (factor * change.up, change.down * mask)
-            )
+    for edit in edits:
+        for layer, delta in edit.items():
+            parts[layer].append(delta)
     return {layer: _sum(each) for layer, each in parts.items()}
 
 

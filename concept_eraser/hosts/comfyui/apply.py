@@ -19,13 +19,13 @@ from ...gated.bank import Applied, Bank, Observer
 from ...gated.eraser import Eraser
 from ...gated.tally import Tally
 from ..protocol import Area, Chunk
+from ..unet import note_inputs
 from .layers import (
     INPUT_POINT,
     PATCH_POINT,
     Layers,
     Options,
     noise_level,
-    note_inputs,
     note_inputs_last,
 )
 

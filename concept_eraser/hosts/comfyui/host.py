@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from itertools import groupby
 from typing import Any
 
 import comfy.model_base
@@ -18,7 +17,8 @@ from torch import Tensor
 
 from ...concepts.lists import EMBEDDING_PREFIX
 from ...errors import EraserError
-from ..families import FAMILIES, Architecture
+from ..batches import batches, stacked
+from ..families import Architecture, native_size
 from ..fingerprint import digest
 from ..protocol import Chunk, Conditioning, Delta, Denoiser, Fingerprint, Hook, Network
 from . import identity
@@ -30,7 +30,6 @@ from .text import end_token, noised, word_slots
 from .weights import Weights
 
 _CALL = "concept_eraser_fit"
-_SD2_V_LATENT_SIZE = 96
 _REPLAYS_AT_ONCE = 32
 _MEMORY_MARGIN = 1.5
 """ComfyUI's own allowance over its estimate of what a batch needs."""
@@ -52,10 +51,8 @@ class ComfyHost:
 
     @property
     def native_size(self) -> tuple[int, int]:
-        family = self.architecture.family
-        if family == "sd2" and self._model.model.model_type != comfy.model_base.ModelType.EPS:
-            return _SD2_V_LATENT_SIZE, _SD2_V_LATENT_SIZE
-        return FAMILIES[family].latent_size, FAMILIES[family].latent_size
+        predicts_v = self._model.model.model_type != comfy.model_base.ModelType.EPS
+        return native_size(self.architecture.family, predicts_v)
 
     def fingerprint(self) -> Fingerprint:
         return identity.fingerprint(self._model, self._clip)
@@ -184,15 +181,15 @@ class _Denoiser:
         call = noise_level(self._sampling, sigma), (Chunk(conditional),)
         self._options["transformer_options"][_CALL] = call
         limit = max(1, int(memory.get_free_memory(self._model.load_device) / self._row_bytes))
-        batches = _batches(prompts, limit)
-        return torch.cat([self._predict(x[b], sigma, prompts[b], conditional) for b in batches])
+        runs = batches(prompts, limit)
+        return torch.cat([self._predict(x[b], sigma, prompts[b], conditional) for b in runs])
 
     def replay(self, layer: str, queries: Tensor, prompts: Sequence[Conditioning]) -> Tensor:
         network = self._model.model
         attention = network.diffusion_model.get_submodule(layer)
         form = self._model.load_device, network.manual_cast_dtype or network.get_dtype()
         outputs = []
-        for rows in _batches(prompts, _REPLAYS_AT_ONCE):
+        for rows in batches(prompts, _REPLAYS_AT_ONCE):
             text = torch.cat([prompt["cond"] for prompt in prompts[rows]])
             outputs.append(attention(queries[rows].to(*form), context=text.to(*form)))
         return torch.cat(outputs)
@@ -202,7 +199,7 @@ class _Denoiser:
     ) -> Tensor:
         network, device = self._model.model, self._model.load_device
         x = x.to(device)
-        batch = {name: torch.cat([prompt[name] for prompt in prompts]) for name in prompts[0]}
+        batch = stacked(prompts)
         role = "positive" if conditional else "negative"
         conds = {role: comfy.sampler_helpers.convert_cond([[batch.pop("cond"), batch]])}
         ready = comfy.samplers.process_conds(network, x, conds, device, torch.zeros_like(x))[role]
@@ -210,12 +207,3 @@ class _Denoiser:
         slots = [ready] if conditional else [None, ready]
         sigmas = x.new_full([len(x)], sigma)
         return comfy.samplers.calc_cond_batch(network, slots, x, sigmas, self._options)[-1].cpu()
-
-
-def _batches(prompts: Sequence[Conditioning], limit: int) -> Iterator[slice]:
-    """Runs of at most `limit` prompts of equal length."""
-    start = 0
-    for _, run in groupby(prompts, key=lambda prompt: prompt["cond"].shape):
-        end = start + len(list(run))
-        yield from (slice(first, min(first + limit, end)) for first in range(start, end, limit))
-        start = end

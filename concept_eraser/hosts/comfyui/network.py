@@ -7,26 +7,21 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
 import comfy.model_management as memory
 import comfy.ops
 import torch
-from comfy.ldm.modules.attention import BasicTransformerBlock
-from comfy.ldm.modules.diffusionmodules.openaimodel import ResBlock
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
-from ...errors import EraserError
 from ..attention import differentiable_attention, differentiable_norm
-from ..memory import out_of_memory
+from ..batches import stacked
 from ..protocol import Addition, Conditioning
+from ..training import adding, advice_on_memory, recompute_if_large
 from .weights import Weights
 
-LARGE = 100_000_000
-"""From this many parameters, blocks are recomputed for the backward pass instead of kept."""
 _TRAINING_ROW = 4.0
 """The memory of a row with its derivatives, over ComfyUI's estimate for sampling."""
 _PIXELS_PER_LATENT = 8
@@ -62,8 +57,7 @@ class ComfyNetwork:
         for module in self._unet.modules():
             if isinstance(module, (torch.nn.LayerNorm, torch.nn.GroupNorm)):
                 module.forward = partial(differentiable_norm, module.forward)  # type: ignore[method-assign]
-            elif count >= LARGE and isinstance(module, (BasicTransformerBlock, ResBlock)):
-                module.forward = partial(_recomputed, module.forward)
+        recompute_if_large(self._unet)
 
     def weight(self, layer: str) -> Tensor:
         return self._unet.get_submodule(layer).weight
@@ -72,19 +66,12 @@ class ComfyNetwork:
         ones = torch.ones_like(sigmas)
         return self._sampling.calculate_denoised(sigmas, ones, 0 * ones).abs()
 
-    @contextmanager
-    def adding(self, additions: Mapping[str, Addition]) -> Iterator[None]:
-        with ExitStack() as hooks:
-            for layer, addition in additions.items():
-                hook = self._unet.get_submodule(layer).register_forward_hook(
-                    partial(_add, addition)
-                )
-                hooks.callback(hook.remove)
-            yield
+    def adding(self, additions: Mapping[str, Addition]) -> AbstractContextManager[None]:
+        return adding(self._unet.get_submodule, additions)
 
     def __call__(self, x: Tensor, sigmas: Tensor, prompts: Sequence[Conditioning]) -> Tensor:
         height, width = (side * _PIXELS_PER_LATENT for side in x.shape[-2:])
-        text = {name: torch.cat([prompt[name] for prompt in prompts]) for name in prompts[0]}
+        text = stacked(prompts)
         conds = self._base.extra_conds(
             cross_attn=text.pop("cond"), noise=x, device=self.device, width=width, height=height,
             latent_image=torch.zeros_like(x), **text,
@@ -111,34 +98,15 @@ class ComfyNetwork:
 def training(model: Any, shape: Sequence[int]) -> Iterator[ComfyNetwork]:
     network = None
     try:
-        with torch.inference_mode(False), torch.no_grad():
+        with advice_on_memory(), torch.inference_mode(False), torch.no_grad():
             network = ComfyNetwork(model, shape)
             yield network
-    except (MemoryError, RuntimeError) as error:
-        if not out_of_memory(error):
-            raise
-        raise EraserError(
-            "There is not enough memory to train a sieve at this size, and nothing was saved for "
-            "this concept. Connect a smaller latent, close other programs that use the GPU, or "
-            "fit a gated eraser, which needs no training."
-        ) from None
     finally:
         if network:
             network.release()
         if model.load_device.type != "cpu":
             gc.collect()
             memory.soft_empty_cache()
-
-
-def _add(addition: Addition, layer: Any, inputs: tuple[Tensor], output: Tensor) -> Tensor:
-    product = output if layer.bias is None else output - layer.bias.to(output.dtype)
-    return output + addition(inputs[0], product).to(output.dtype)
-
-
-def _recomputed(forward: Any, *inputs: Any, **options: Any) -> Tensor:
-    if not torch.is_grad_enabled():
-        return forward(*inputs, **options)
-    return checkpoint(forward, *inputs, use_reentrant=False, **options)
 
 
 def _attention(_: Any, q: Tensor, k: Tensor, v: Tensor, heads: int, *a: Any, **kw: Any) -> Tensor:

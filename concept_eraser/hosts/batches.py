@@ -1,0 +1,24 @@
+"""Puts encoded prompts together, for hosts that hold each as a dict with its tokens in `cond`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import torch
+from torch import Tensor
+
+from .protocol import Conditioning
+
+
+def batches(prompts: Sequence[Conditioning], limit: int) -> Iterator[slice]:
+    """Runs of at most `limit` prompts of equal length."""
+    start = 0
+    for _, run in groupby(prompts, key=lambda prompt: prompt["cond"].shape):
+        end = start + len(list(run))
+        yield from (slice(first, min(first + limit, end)) for first in range(start, end, limit))
+        start = end
+
+
+def stacked(prompts: Sequence[Conditioning]) -> dict[str, Tensor]:
+    return {name: torch.cat([prompt[name] for prompt in prompts]) for name in prompts[0]}

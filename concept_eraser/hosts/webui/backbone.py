@@ -1,0 +1,97 @@
+"""What the models of Automatic1111 and Forge share: both are the original UNet."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...errors import EraserError
+from ..families import FAMILIES, native_size
+from ..plain.parts import Backbone, Encoded
+from ..plain.schedules import Diffusion
+from ..protocol import Hook
+from ..unet import cross_attention, unet_architecture
+from .services import loaded_loras
+
+_BY_TEXT_WIDTH = {
+    FAMILIES[name].context_width: name for name in ("sd15", "sd2", "sdxl", "sdxl-refiner", "demo")
+}
+
+
+class WebUiModel(Backbone):
+    channels = 4
+    schedule: Diffusion
+
+    def __init__(self, sd_model: Any, network: Any) -> None:
+        self.sd_model, self.network = sd_model, network
+        if not hasattr(network, "input_blocks"):
+            raise EraserError(
+                f"{type(network).__name__} models are not supported in the web UI, where erasers "
+                "work on SD1.x, SD2.x and SDXL. ComfyUI supports more."
+            )
+        self.layers = cross_attention(network.named_modules())
+        width = next(iter(self.layers.values())).to_k.in_features
+        if width not in _BY_TEXT_WIDTH:
+            raise EraserError(f"This UNet reads text of width {width}, as no known family does.")
+        self.architecture = unet_architecture(_BY_TEXT_WIDTH[width], self.layers)
+
+    @property
+    def native_size(self) -> tuple[int, int]:
+        return native_size(self.architecture.family, self.schedule.predicts_v)
+
+    def patches(self) -> Any:
+        return loaded_loras()
+
+    def forward(self, network: Any, x: Tensor, timesteps: Tensor, text: Encoded) -> Tensor:
+        vector = {"y": text["vector"]} if "vector" in text else {}
+        x = torch.cat([x, self.blank_source(x)], dim=1)
+        return network(x, timesteps=timesteps, context=text["cond"], **vector)
+
+    def blank_source(self, x: Tensor) -> Tensor:
+        """The further channels that inpainting and editing models take: all is to be drawn."""
+        source = x.new_zeros(len(x), self.network.in_channels - self.channels, *x.shape[2:])
+        if source.shape[1] == 1 + self.channels:
+            source[:, 0] = 1
+        return source
+
+    def attend(self, attention: Any, queries: Tensor, text: Tensor) -> Tensor:
+        with self.precision():
+            return attention(queries, context=text)
+
+    @torch.no_grad()
+    def decode(self, latents: Tensor) -> Tensor:
+        """[N, H, W, 3] in 0..1."""
+        pictures = [
+            self.decode_one(latent[None].to(self.device)).float().cpu() for latent in latents
+        ]
+        return ((torch.cat(pictures).movedim(1, 3) + 1) / 2).clamp(0, 1)
+
+    @abstractmethod
+    def decode_one(self, latent: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def precision(self) -> AbstractContextManager[Any]:
+        """What the host's modules must be called within."""
+
+    @abstractmethod
+    def tokenizers(self) -> list[Any]:
+        """The host's objects that have `tokenize_line`, one for each text encoder."""
+
+    @abstractmethod
+    def text_weights(self) -> dict[str, Tensor]:
+        """The text encoders' parameters, without LoRAs."""
+
+    @abstractmethod
+    def editing(self, hook: Hook) -> AbstractContextManager[None]:
+        """Have the host's sampler call the hook, for the length of the block."""
+
+    @abstractmethod
+    def is_current(self, sd_model: Any) -> bool:
+        """Whether the host would still sample with what `editing` was entered on."""
+
+    def begin_step(self, conditional_rows: int, size: tuple[int, int]) -> None:
+        """Told of each step's rows of positive prompts, and of its latent's size."""

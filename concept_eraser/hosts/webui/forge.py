@@ -1,0 +1,98 @@
+"""Forge's model, which is reached through a patcher."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..plain.schedules import Diffusion
+from ..protocol import Chunk, Hook, Site
+from ..unet import Options, by_place, grid_of, note_inputs, noted_inputs, place_of
+from .backbone import WebUiModel
+
+_DENOISER = "diffusion_model."
+
+
+class ForgeModel(WebUiModel):
+    def __init__(self, sd_model: Any) -> None:
+        self._unet = self._sampled = sd_model.forge_objects.unet
+        model = self._unet.model
+        super().__init__(sd_model, model.diffusion_model)
+        self.device = self._unet.load_device
+        self.dtype = getattr(model, "computation_dtype", self.network.dtype)
+        # Forge Classic has ComfyUI's older name for it. It only samples, so its type is not read.
+        predictor = getattr(model, "predictor", None) or model.model_sampling
+        predicts_v = getattr(predictor, "prediction_type", "") == "v_prediction"
+        self.schedule = Diffusion(1 / (predictor.sigmas.double() ** 2 + 1), predicts_v)
+
+    def own_weights(self) -> dict[str, Tensor]:
+        weights = _without_loras(self._unet).items()
+        return {n[len(_DENOISER) :]: weight for n, weight in weights if n.startswith(_DENOISER)}
+
+    def text_weights(self) -> dict[str, Tensor]:
+        weights = _without_loras(self.sd_model.forge_objects.clip.patcher).items()
+        return {name: weight for name, weight in weights if "text_projection" not in name}
+
+    def tokenizers(self) -> list[Any]:
+        return [each for each in vars(self.sd_model).values() if hasattr(each, "tokenize_line")]
+
+    def precision(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    @contextmanager
+    def loaded(self, shape: tuple[int, ...]) -> Iterator[None]:
+        from backend.sampling.sampling_function import sampling_cleanup, sampling_prepare
+
+        sampling_prepare(self._unet, torch.empty(1, *shape))
+        try:
+            yield
+        finally:
+            sampling_cleanup(self._unet)
+
+    def decode_one(self, latent: Tensor) -> Tensor:
+        return self.sd_model.decode_first_stage(latent)
+
+    def is_current(self, sd_model: Any) -> bool:
+        """Forge puts its own patcher back before every pass, and a refiner has another."""
+        return sd_model is self.sd_model and sd_model.forge_objects.unet is self._sampled
+
+    @contextmanager
+    def editing(self, hook: Hook) -> Iterator[None]:
+        names, entered = by_place(self.layers), True
+        sigmas, level = None, 0.0
+
+        # A closure, because cloning a patcher copies patch objects with all that they hold.
+        def patch(tokens: Tensor, options: Options) -> Tensor:
+            nonlocal sigmas, level
+            if not entered:  # Another extension's clone may outlive the block.
+                return tokens
+            if options["sigmas"] is not sigmas:
+                sigmas, level = options["sigmas"], float(options["sigmas"].max())
+            roles = options.get("cond_or_uncond") or [0]
+            chunks = tuple(Chunk(r == 0) for r in ([0] if len(tokens) % len(roles) else roles))
+            height, width = options["original_shape"][-2:]
+            grid = grid_of((height, width), tokens.shape[1])
+            site = Site(names[place_of(options)], grid, level, chunks, *noted_inputs(options))
+            return hook(tokens, site)
+
+        objects = self.sd_model.forge_objects
+        objects.unet = self._sampled = self._unet.clone()
+        objects.unet.set_model_attn2_patch(note_inputs)
+        objects.unet.set_model_attn2_output_patch(patch)
+        try:
+            yield
+        finally:
+            entered = False
+            if objects.unet is self._sampled:
+                objects.unet = self._unet
+
+
+def _without_loras(patcher: Any) -> dict[str, Tensor]:
+    weights = dict(patcher.model.named_parameters())
+    for name, kept in getattr(patcher, "lora_loader", patcher).backup.items():
+        weights[name] = kept if isinstance(kept, Tensor) else kept.weight
+    return weights

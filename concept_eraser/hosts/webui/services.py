@@ -1,0 +1,95 @@
+"""What a web UI offers an extension: folders, settings, and its model for the length of a fit."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from modules import extra_networks, paths, processing, sd_models, shared
+
+from ...errors import EraserError
+from ...files.library import Library
+
+T = TypeVar("T")
+
+ALWAYS_ON, OTHER_FOLDERS = "concept_eraser_always_on", "concept_eraser_folders"
+"""The names of our settings."""
+
+
+def setting(name: str) -> Any:
+    return shared.opts.data.get(name)
+
+
+def library() -> Library:
+    others = [part.strip().strip('"') for part in str(setting(OTHER_FOLDERS) or "").split(";")]
+    return Library(Path(paths.models_path, "erasers"), [Path(part) for part in others if part])
+
+
+def loaded_loras() -> list[Any]:
+    """As the hosts' built-in LoRA extension holds them. Forge keeps their strengths in a hash."""
+    loaded = getattr(sys.modules.get("networks"), "loaded_networks", ())
+    facts = ("name", "mtime", "te_multiplier", "unet_multiplier", "dyn_dim")
+    described = [[getattr(lora, fact, None) for fact in facts] for lora in loaded]
+    return [described, getattr(shared.sd_model, "current_lora_hash", "[]")]
+
+
+def with_model(loras: str, work: Callable[[Any], T]) -> T:
+    """Runs `work` on the `sd_model`, between jobs and with only these LoRA tags applied."""
+    from modules import call_queue
+
+    def run() -> T:
+        shared.state.begin(job="concept-eraser")
+        try:
+            return work(_prepared(loras))
+        finally:
+            shared.state.end()
+
+    with call_queue.queue_lock:
+        return _on_forges_thread(run) if _is_forge() else run()
+
+
+def _is_forge() -> bool:
+    return "modules_forge" in sys.modules
+
+
+def _prepared(loras: str) -> Any:
+    if _is_forge():
+        if not hasattr(sd_models, "forge_model_reload"):
+            raise EraserError(
+                "This variant of Forge can apply erasers and sieves, but not fit them. Fit in "
+                "Automatic1111, Forge or ComfyUI, and copy the file to models/erasers."
+            )
+        sd_models.forge_model_reload()
+    if (sd_model := shared.sd_model) is None:
+        return None
+    rest, tags = extra_networks.parse_prompt(loras)
+    if rest.strip(", \n") or tags.keys() - {"lora", "lyco"}:
+        raise EraserError("LoRAs takes only tags such as <lora:name:1>. Remove the rest.")
+    # The last job's LoRAs are still applied, until others or none are asked for.
+    stand_in = processing.StableDiffusionProcessingTxt2Img(prompt=loras)
+    stand_in.all_prompts = [loras]
+    extra_networks.activate(stand_in, tags)
+    if len(loaded_loras()[0]) < len({tag.items[0] for each in tags.values() for tag in each}):
+        raise EraserError(f"A LoRA of '{loras[:200]}' was not found. Check the spelling.")
+    if _is_forge():
+        sd_model.forge_objects = sd_model.forge_objects_after_applying_lora.shallow_copy()
+        sd_model.set_clip_skip(int(shared.opts.CLIP_stop_at_last_layers))
+    return sd_model
+
+
+def _on_forges_thread(run: Callable[[], T]) -> T:
+    """That thread swallows exceptions, so they are carried back."""
+    from modules_forge import main_thread
+
+    def caught() -> tuple[Any, BaseException | None]:
+        try:
+            return run(), None
+        except BaseException as error:
+            return None, error
+
+    result, error = main_thread.run_and_wait_result(caught)
+    if error:
+        raise error
+    return result

@@ -1,0 +1,86 @@
+"""The web UIs' text encoders and prompt syntax."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from modules import prompt_parser, shared
+from torch import Tensor
+
+from ...concepts.lists import EMBEDDING_PREFIX
+from ...errors import EraserError
+from ..fingerprint import weights_digest
+from ..noising import Slot
+from ..plain.parts import Encoded
+from .backbone import WebUiModel
+
+_PIXELS_PER_LATENT = 8
+_READ_BEFORE_THE_END = ("sd2", "sdxl", "sdxl-refiner")
+"""These families' encoders are read at their last layer but one, or earlier."""
+
+
+class WebUiText:
+    def __init__(self, model: WebUiModel, size: tuple[int, int]) -> None:
+        self._model, self._tokenizers = model, model.tokenizers()
+        self._height, self._width = (side * _PIXELS_PER_LATENT for side in size)
+        self._embeddings: set[str] = set()
+
+    def identity(self) -> Any:
+        options = [getattr(shared.opts, n, None) for n in ("CLIP_stop_at_last_layers", "emphasis")]
+        return [weights_digest(self._model.text_weights()), options]
+
+    def quote(self, name: str) -> str:
+        if name.startswith(EMBEDDING_PREFIX):  # Here an embedding goes by its bare name.
+            self._embeddings.add(bare := name.removeprefix(EMBEDDING_PREFIX))
+            return f" {bare} "
+        return re.sub(r"([()\[\]\\])", r"\\\1", name).replace("BREAK", "break")
+
+    def weighted(self, phrase: str, weight: float) -> str:
+        return f"({phrase}:{weight})"
+
+    def tokenize(self, prompt: str) -> Any:
+        chunks = self._chunks(prompt)
+        learned = [(fix.offset, fix.embedding.vec) for chunk in chunks for fix in chunk.fixes]
+        if prompt.strip() in self._embeddings and not learned:
+            raise EraserError(
+                f"The embedding '{prompt.strip()}' was not found, or is for another family. Put "
+                "its file in the embeddings folder, or check the spelling."
+            )
+        return [(chunk.tokens, chunk.multipliers) for chunk in chunks], learned
+
+    def encode(self, prompt: str) -> Encoded:
+        prompts = prompt_parser.SdConditioning([prompt], width=self._width, height=self._height)
+        with self._model.precision():
+            encoded = self._model.sd_model.get_learned_conditioning(prompts)
+        if isinstance(encoded, Tensor):
+            return {"cond": encoded}
+        return {"cond": encoded["crossattn"], "vector": encoded["vector"]}
+
+    def end_of(self, prompt: str) -> int:
+        *whole, last = self._chunks(prompt)
+        return sum(len(chunk.tokens) for chunk in whole) + self._end(last)
+
+    def summary(self, prompt: str, tokens: Tensor) -> Tensor:
+        return tokens[self._end(self._chunks(prompt)[0])]
+
+    def last_layers(self, before: str, through: str, whole: str) -> list[tuple[Any, list[Slot]]]:
+        first, last, slots = map(self._slots, (before, through, whole))
+        early = self._model.architecture.family in _READ_BEFORE_THE_END
+        skip = 2 if early else shared.opts.CLIP_stop_at_last_layers
+        return [(_layers(t)[-skip], slots[len(first) : len(last)]) for t in self._tokenizers]
+
+    def _chunks(self, prompt: str) -> list[Any]:
+        return self._tokenizers[0].tokenize_line(prompt)[0]
+
+    def _end(self, chunk: Any) -> int:
+        return chunk.tokens.index(self._tokenizers[0].id_end, 1)
+
+    def _slots(self, prompt: str) -> list[Slot]:
+        chunks = enumerate(self._chunks(prompt))
+        return [(row, place) for row, chunk in chunks for place in range(1, self._end(chunk))]
+
+
+def _layers(tokenizer: Any) -> Any:
+    modules = getattr(tokenizer, "text_encoder", tokenizer).named_modules()
+    return next(m for name, m in modules if name.endswith(("encoder.layers", "resblocks")))

@@ -1,0 +1,77 @@
+"""The controls in txt2img and img2img."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import gradio as gr
+
+from ..files.header import ERASER, SIEVE
+from ..hosts.webui.services import library
+from . import infotext
+from .request import Choices
+
+TITLE = "Concept Eraser"
+"""The API's key in `alwayson_scripts`, so it never changes."""
+
+
+def picker(file_type: str, label: str, elem_id: str) -> Any:
+    # Gradio 4 would refuse a name from pasted parameters, or a file that is newer than the page.
+    lenient = {} if gr.__version__.startswith("3.") else {"allow_custom_value": True}
+    names = library().names(file_type)
+    return forgotten(
+        gr.Dropdown(names, value=[], multiselect=True, label=label, elem_id=elem_id, **lenient)
+    )
+
+
+def forgotten(control: Any) -> Any:
+    """Keeps it out of ui-config.json, where a deleted file's name would outlive the file."""
+    control.do_not_save_to_config = True
+    return control
+
+
+def refreshed() -> list[Any]:
+    return [gr.update(choices=library().names(file_type)) for file_type in (ERASER, SIEVE)]
+
+
+def build(tab: str) -> Choices:
+    def slider(name: str, label: str, info: str, most: float, value: float, step: float) -> Any:
+        elem_id = f"{tab}_concept_eraser_{name}"
+        return gr.Slider(0, most, value=value, step=step, label=label, info=info, elem_id=elem_id)
+
+    strength = "1 is what the fit chose, and 0 is off."
+    with gr.Accordion(TITLE, open=False, elem_id=f"{tab}_concept_eraser"):
+        with gr.Row():
+            erasers = picker(ERASER, "Erasers and bundles", f"{tab}_concept_eraser_erasers")
+            eraser_strength = slider("strength", "Eraser strength", strength, 3, 1.0, 0.05)
+        with gr.Row():
+            sieves = picker(SIEVE, "Sieves", f"{tab}_concept_eraser_sieves")
+            sieve_strength = slider("sieve_strength", "Sieve strength", strength, 10, 1.0, 0.05)
+        with gr.Row():
+            switched_off = gr.Textbox(
+                label="Switched off",
+                info="Concepts of a bundle or folder that are not to be erased.",
+                elem_id=f"{tab}_concept_eraser_switched_off",
+            )
+            columns = slider(
+                "columns", "Sieve columns", "A percentage. 0 is what the fit chose.", 100, 0.0, 5
+            )
+        with gr.Row():
+            heatmap = gr.Checkbox(
+                label="Add gate heatmaps to the results", elem_id=f"{tab}_concept_eraser_heatmap"
+            )
+            refresh = gr.Button(
+                "Refresh the lists", size="sm", elem_id=f"{tab}_concept_eraser_refresh"
+            )
+    refresh.click(refreshed, outputs=[erasers, sieves], show_progress="hidden")
+    return Choices(erasers, eraser_strength, sieves, sieve_strength, columns, switched_off, heatmap)
+
+
+def paste_fields(controls: Choices) -> list[tuple[Any, Any]]:
+    def pasted(field: str, parameters: dict[str, Any]) -> Any:
+        # An update, since the host casts a plain value to the type of the control's default.
+        return gr.update(value=getattr(infotext.read(parameters, library()), field))
+
+    fields = [field for field in Choices._fields if field != "heatmap"]
+    return [(getattr(controls, field), partial(pasted, field)) for field in fields]

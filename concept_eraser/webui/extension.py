@@ -1,0 +1,104 @@
+"""Registers the extension's callbacks, tags, axes and settings with the host."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import gradio as gr
+from modules import extra_networks, script_callbacks, scripts, shared
+
+from ..files.header import ERASER, SIEVE
+from ..hosts.webui.services import ALWAYS_ON, OTHER_FOLDERS, library
+from . import job, tab
+from .accordion import TITLE
+from .request import vary
+
+_NONE = "None"
+_AXES = {
+    "Eraser": ("erasers", ERASER),
+    "Eraser strength": ("eraser_strength", None),
+    "Sieve": ("sieves", SIEVE),
+    "Sieve strength": ("sieve_strength", None),
+    "Sieve columns": ("columns", None),
+}
+
+
+def register() -> None:
+    """Reload UI calls it again, so each callback first gives up its earlier place."""
+    for add, callback in [
+        (script_callbacks.on_cfg_denoiser, job.on_step),
+        (script_callbacks.on_before_ui, _before_ui),
+        (script_callbacks.on_ui_settings, _add_settings),
+        (script_callbacks.on_ui_tabs, tab.tabs),
+    ]:
+        script_callbacks.remove_callbacks_for_function(callback)
+        add(callback)
+
+
+class _Tag(extra_networks.ExtraNetwork):
+    """The host activates it for every job, even one that runs without scripts."""
+
+    def activate(self, p: Any, *_: Any) -> None:
+        job.guard(p)
+
+    def deactivate(self, p: Any) -> None:
+        """The guard has already removed everything."""
+
+
+def _before_ui() -> None:
+    for name in (ERASER, SIEVE):
+        extra_networks.register_extra_network(_Tag(name))
+    _add_axes()
+    from modules import ui_extra_networks
+
+    from .cards import ErasersPage
+
+    ui_extra_networks.register_page(ErasersPage())
+
+
+def _add_axes() -> None:
+    for script in scripts.scripts_data:
+        if script.script_class.__module__.removesuffix(".py").endswith("xyz_grid"):
+            axes = script.module.axis_options
+            axes[:] = [axis for axis in axes if not axis.label.startswith(f"[{TITLE}]")]
+            for label, (field, file_type) in _AXES.items():
+                axes.append(
+                    script.module.AxisOption(
+                        f"[{TITLE}] {label}",
+                        str if file_type else float,
+                        partial(_apply_axis, field),
+                        choices=partial(_axis_names, file_type) if file_type else None,
+                    )
+                )
+
+
+def _axis_names(file_type: str) -> list[str]:
+    return [_NONE, *library().names(file_type)]
+
+
+def _apply_axis(field: str, p: Any, value: Any, _: Any) -> None:
+    vary(p, field, [] if str(value).lower() == _NONE.lower() else value)
+
+
+def _add_settings() -> None:
+    def choices() -> dict[str, Any]:
+        return {"choices": library().names(ERASER), "multiselect": True}
+
+    section = ("concept_eraser", TITLE)
+    always = shared.OptionInfo(
+        [],
+        "Erasers that are always on",
+        gr.Dropdown,
+        choices,
+        section=section,
+        refresh=lambda: None,
+    )
+    shared.opts.add_option(
+        ALWAYS_ON,
+        always.info("for every job, the API's too; pick a folder to cover several model families"),
+    )
+    folders = shared.OptionInfo("", "More folders of erasers", section=section)
+    shared.opts.add_option(
+        OTHER_FOLDERS, folders.info("such as ComfyUI's models/erasers, with ; between them")
+    )

@@ -1,0 +1,175 @@
+"""Guards a job's sampling. The hosts log an extension's exceptions and carry on, so all that can
+fail is done inside `p.sample`, where an exception ends the job.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from modules import shared
+from torch import Tensor
+
+from ..errors import EraserError
+from ..hosts.plain.sieving import sieved
+from ..hosts.protocol import Site
+from ..hosts.webui.models import adapter_for
+from ..hosts.webui.services import ALWAYS_ON, library, setting
+from . import infotext
+from .edit import Edit, edit_for, forget
+from .heatmaps import Watcher, keep_recordings
+from .request import asks_anything, choices_of, picks_of
+
+_running: list[_Job] = []
+
+
+class _Stop(BaseException):
+    """Carries an error out of a callback, past the host's `except Exception`."""
+
+
+def guard(p: Any) -> None:
+    """Call it before each batch, as often as need be. If nothing is asked, it leaves no trace."""
+    if _running and _running[-1].p is p:  # Hires fix activates the tags again.
+        return
+    if isinstance(earlier := vars(p).get("sample"), _GuardedSample):
+        earlier.remove_from(p)  # X/Y/Z's cells are copies of one job.
+    _unlabel(p)
+    if not asks_anything(p):
+        return forget()
+    p.sample = _GuardedSample(p)
+    with suppress(Exception):  # Sampling raises it again. Some hosts save the parameters before.
+        _Job(p).prepare(adapter_for(shared.sd_model))
+
+
+def on_step(step: Any) -> None:
+    """For `on_cfg_denoiser`, which runs for every job, and after any change of model."""
+    if _running:
+        try:
+            _running[-1].step(step)
+        except Exception as error:
+            raise _Stop from error
+
+
+class _GuardedSample:
+    def __init__(self, p: Any) -> None:
+        self._p, self._sample, self._own = p, p.sample, vars(p).get("sample")
+
+    def remove_from(self, p: Any) -> None:
+        del p.sample
+        if self._own is not None and p is self._p:
+            p.sample = self._own
+
+    def __call__(self, *args: Any, **named: Any) -> Any:
+        p = self._p
+        if _running and _running[-1].p is p:
+            return self._sample(*args, **named)
+        try:
+            with _Job(p).running():
+                return self._sample(*args, **named)
+        except BaseException as error:
+            _unlabel(p)
+            if isinstance(error, _Stop) and error.__cause__:
+                raise error.__cause__ from None
+            raise
+        finally:
+            if vars(p).get("sample") is self:
+                self.remove_from(p)
+
+
+class _Job:
+    def __init__(self, p: Any) -> None:
+        self.p, self._choices, self._picks = p, choices_of(p), picks_of(p)
+        self._hashes: dict[str, str] = {}
+        self._hooks = ExitStack()
+        self._watcher = Watcher(p.batch_size) if self._choices.heatmap else None
+
+    def prepare(self, model: Any) -> Edit:
+        edit = edit_for(library(), self._picks, str(self._choices.switched_off or ""), model)
+        self._hashes |= edit.hashes
+        self.p.extra_generation_params.update(
+            infotext.write(self._choices, setting(ALWAYS_ON), self._hashes)
+        )
+        for notice in edit.notices:
+            self.p.comment(f"Concept Eraser: {notice}")
+        return edit
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        _running.append(self)
+        try:
+            self._attach()
+            yield
+            if self._steps or not _interrupted():
+                self._require_reached()
+            if not _interrupted():
+                self._require_windows()
+            if self._watcher:
+                keep_recordings(self.p, self._watcher)
+        finally:
+            _running.pop()
+            self._hooks.close()
+
+    def step(self, step: Any) -> None:
+        hires = getattr(self.p, "is_hr_pass", False)
+        if self._steps:
+            self._require_reached()
+        if hires != self._hires or not self._model.is_current(shared.sd_model):
+            if hires != self._hires and self._steps:
+                self._require_windows()
+            self._attach()
+        text = step.text_cond
+        rows = len(text["crossattn"] if isinstance(text, dict) else text)
+        size = step.x.shape[-2], step.x.shape[-1]
+        self._model.begin_step(rows, size)
+        self._steps += 1
+        if self._watcher:
+            prompts = getattr(self.p, "hr_c", None) if hires else None
+            forge = hasattr(shared.sd_model, "forge_objects")
+            self._watcher.begin_step(self._edit.bank, hires, size, prompts or self.p.c, forge)
+
+    def _attach(self) -> None:
+        """To whichever model the host now holds: the job's, its hires checkpoint or its refiner."""
+        self._hooks.close()
+        self._model = adapter_for(shared.sd_model)
+        self._edit = self.prepare(self._model)
+        self._hires, self._steps = getattr(self.p, "is_hr_pass", False), 0
+        self._reached: set[str] = set()
+        self._lowest_level = float("inf")
+        self._hooks.enter_context(sieved(self._model.module, self._edit.deltas, self._reached))
+        if self._edit.bank.members:
+            self._hooks.enter_context(self._model.editing(self._hook))
+
+    def _hook(self, tokens: Tensor, site: Site) -> Tensor:
+        self._reached.add(site.layer)
+        self._lowest_level = min(self._lowest_level, site.noise_level)
+        return self._edit.bank(tokens, site, self._watcher.observe if self._watcher else None)
+
+    def _require_reached(self) -> None:
+        gated = self._model.architecture.layers if self._edit.bank.members else ()
+        if missed := [
+            layer for layer in [*gated, *self._edit.deltas] if layer not in self._reached
+        ]:
+            raise EraserError(
+                f"The eraser never ran at {len(missed)} of its layers, such as {missed[0]}, so no "
+                "picture was made. TensorRT or another extension replaces the model's layers: set "
+                "SD Unet to None in the settings, or turn that extension off."
+            )
+
+    def _require_windows(self) -> None:
+        if waiting := self._edit.bank.waiting(self._lowest_level):
+            eraser = waiting[0].eraser
+            raise EraserError(
+                f"'{eraser.concept.name}' was not erased: its eraser starts at noise level "
+                f"{eraser.start:.3g}, and no step came below {self._lowest_level:.3g}. Sample with "
+                "more steps, or fit it again with the method auto."
+            )
+
+
+def _interrupted() -> bool:
+    return bool(shared.state.interrupted or shared.state.skipped)
+
+
+def _unlabel(p: Any) -> None:
+    for key in infotext.KEYS:
+        p.extra_generation_params.pop(key, None)

@@ -1,0 +1,121 @@
+"""What a job asks for: through the accordion, tags in its prompts, and the always-on setting."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from modules import extra_networks
+
+from ..errors import EraserError
+from ..files.header import ERASER, SIEVE
+from ..hosts.webui.services import ALWAYS_ON, setting
+
+_CHOICES = "concept_eraser_choices"
+_AXES = "concept_eraser_axes"
+_MARKS = (f"<{ERASER}:", f"<{SIEVE}:")
+
+
+class Choices(NamedTuple):
+    """The accordion's values, in the order of the API's arguments. Only ever append to them."""
+
+    erasers: Any = ()
+    eraser_strength: Any = 1.0
+    sieves: Any = ()
+    sieve_strength: Any = 1.0
+    columns: Any = 0.0
+    switched_off: Any = ""
+    heatmap: Any = False
+
+
+class Pick(NamedTuple):
+    type: str
+    name: str
+    strength: float
+    columns: float = 0.0
+    always: bool = False
+    """Such a pick cannot be switched off by a job."""
+
+
+def choose(p: Any, values: Sequence[Any]) -> None:
+    setattr(p, _CHOICES, Choices(*values[: len(Choices._fields)]))
+
+
+def vary(p: Any, field: str, value: Any) -> None:
+    """For an X/Y/Z axis. Cells are shallow copies of one job, so nothing is changed in place."""
+    setattr(p, _AXES, {**getattr(p, _AXES, {}), field: value})
+
+
+def choices_of(p: Any) -> Choices:
+    return getattr(p, _CHOICES, Choices())._replace(**getattr(p, _AXES, {}))
+
+
+def asks_anything(p: Any) -> bool:
+    """It cannot fail: whatever is wrong with a request is raised once the job is guarded."""
+    choices, prompts = choices_of(p), [*_prompts(p), *_negative_prompts(p)]
+    tagged = any(mark in str(prompt).lower() for prompt in prompts for mark in _MARKS)
+    return bool(choices.erasers or choices.sieves or setting(ALWAYS_ON) or tagged)
+
+
+def picks_of(p: Any) -> tuple[Pick, ...]:
+    choices = choices_of(p)
+    columns = _number(choices.columns, "The sieve's columns")
+    strengths = [
+        _number(s, "The strength") for s in (choices.eraser_strength, choices.sieve_strength)
+    ]
+    picks = [Pick(ERASER, name, strengths[0]) for name in names_of(choices.erasers)]
+    picks += [Pick(SIEVE, name, strengths[1], columns) for name in names_of(choices.sieves)]
+    picks += [Pick(ERASER, name, 1.0, always=True) for name in names_of(setting(ALWAYS_ON))]
+    if any(mark in prompt.lower() for prompt in _negative_prompts(p) for mark in _MARKS):
+        raise EraserError(
+            "The negative prompt has an <eraser:...> or <sieve:...> tag, which does nothing there. "
+            "Move it to the prompt."
+        )
+    return (*picks, *(pick for prompt in _prompts(p) for pick in _tagged(prompt)))
+
+
+def names_of(value: Any) -> list[str]:
+    """The API does not check its arguments, and its users also send one name without a list."""
+    names = [value] if isinstance(value, str) else value or []
+    if not isinstance(names, (list, tuple)) or not all(isinstance(name, str) for name in names):
+        raise EraserError(f"Concept Eraser takes a list of file names, but got {value!r:.80}.")
+    return [name for name in names if name]
+
+
+def _tagged(prompt: str) -> Iterator[Pick]:
+    rest, tags = extra_networks.parse_prompt(prompt)
+    if any(mark in rest.lower() for mark in _MARKS):
+        raise EraserError("A tag in the prompt is incomplete. Write it as <eraser:name:1.0>.")
+    for kind, found in tags.items():
+        for tag in found if kind.lower() in (ERASER, SIEVE) else ():
+            name, *numbers = (item.strip() for item in tag.items)
+            written = f"<{kind}:{':'.join(tag.items)}>"[:200]
+            if not name or len(numbers) > 1 + (kind.lower() == SIEVE):
+                raise EraserError(f"Cannot read {written}. Write it as <{kind}:name:1.0>.")
+            values = [_number(number, f"A number in {written}") for number in numbers] or [1.0]
+            yield Pick(kind.lower(), name, *values)  # type: ignore[arg-type]
+
+
+def _prompts(p: Any) -> list[str]:
+    """The batch's, of both passes. The host itself reads only the first picture's tags."""
+    return _of_batch(p, "all_prompts", "all_hr_prompts")
+
+
+def _negative_prompts(p: Any) -> list[str]:
+    return _of_batch(p, "all_negative_prompts", "all_hr_negative_prompts")
+
+
+def _of_batch(p: Any, first_pass: str, hires: str) -> list[str]:
+    batch = slice(p.iteration * p.batch_size, (p.iteration + 1) * p.batch_size)
+    names = [first_pass, hires] if getattr(p, "enable_hr", False) else [first_pass]
+    return [prompt for name in names for prompt in (getattr(p, name, None) or [])[batch]]
+
+
+def _number(value: Any, what: str) -> float:
+    try:
+        if 0 <= float(value) < math.inf:
+            return float(value)
+    except (TypeError, ValueError):
+        pass
+    raise EraserError(f"{what} is {value!r:.40}. Give a number, 0 or more.")

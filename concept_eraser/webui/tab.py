@@ -1,0 +1,165 @@
+"""The Concept Eraser tab: fitting and checking, with progress and Interrupt."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from modules import errors, shared
+
+from .. import fitting
+from ..concepts.help import HELP
+from ..concepts.lists import list_bytes, read_list
+from ..concepts.presets import KINDS
+from ..concepts.settings import LIMITS, UNPROMPTED, Settings, SieveSettings
+from ..errors import EraserError
+from ..files.header import ERASER, SIEVE
+from ..sieve import fitting as sieve_fitting
+from .accordion import TITLE, forgotten, picker, refreshed
+from .work import InterruptedWorkError, Order, Result
+
+_ID = "concept_eraser"
+_LOOK_EVERY = 0.3
+_TEXTS = ("templates", "example_prompts", "pool", "keep", "replace_with")
+_WHOLE = ("steps", "pictures", "fit_seed")
+
+
+def tabs() -> list[tuple[Any, str, str]]:
+    with gr.Blocks(analytics_enabled=False) as page, gr.Row():
+        with gr.Column():
+            inputs = _concept_controls() | _settings_controls()
+            with gr.Tab("Eraser"):
+                gr.Markdown("It acts only where a prompt names the concept. Choose it if in doubt.")
+                method = _radio("method", "Method", fitting.METHODS)
+                fit = gr.Button("Fit Concept Eraser", variant="primary", elem_id=f"{_ID}_fit")
+            with gr.Tab("Sieve"):
+                gr.Markdown("It edits the weights, so it also removes what is drawn unasked.")
+                sieve_method = _radio("sieve_method", "Method", sieve_fitting.METHODS)
+                inputs["unprompted"] = _radio("unprompted", "Train as drawn unasked", UNPROMPTED)
+                inputs["calibrate"] = gr.Checkbox(label="calibrate", info=HELP["calibrate"])
+                train = gr.Button("Fit Concept Sieve", variant="primary", elem_id=f"{_ID}_train")
+            with gr.Tab("Check"):
+                gr.Markdown("Says whether files from elsewhere work on the loaded checkpoint.")
+                picked = [
+                    picker(ERASER, "Erasers and bundles", f"{_ID}_erasers"),
+                    picker(SIEVE, "Sieves", f"{_ID}_sieves"),
+                ]
+                refresh = gr.Button("Refresh the lists", size="sm", elem_id=f"{_ID}_refresh")
+                check = gr.Button("Check Eraser", variant="primary", elem_id=f"{_ID}_check")
+        with gr.Column():
+            interrupt = gr.Button("Interrupt", elem_id=f"{_ID}_interrupt")
+            outputs = [
+                gr.HTML(elem_id=f"{_ID}_status"),
+                gr.Textbox(label="Report", lines=12, interactive=False, elem_id=f"{_ID}_report"),
+                gr.Gallery(label="Before and after", object_fit="contain", elem_id=f"{_ID}_pairs"),
+            ]
+
+        def on_click(button: Any, own: list[Any], act: Callable[..., Result]) -> None:
+            def run(*values: Any) -> Iterator[tuple[Any, ...]]:
+                named = dict(zip(inputs, values, strict=False))
+                yield from _watched(lambda order: act(order, *values[len(inputs) :]), named)
+
+            clicked = button.click(run, [*inputs.values(), *own], outputs, show_progress="hidden")
+            clicked.then(refreshed, outputs=picked, show_progress="hidden")
+
+        on_click(fit, [method], lambda order, chosen: order.fit(ERASER, chosen))
+        on_click(train, [sieve_method], lambda order, chosen: order.fit(SIEVE, chosen))
+        on_click(check, picked, Order.check)
+        refresh.click(refreshed, outputs=picked, show_progress="hidden")
+        interrupt.click(lambda: shared.state.interrupt(), queue=False)
+    return [(page, TITLE, _ID)]
+
+
+def _concept_controls() -> dict[str, Any]:
+    concepts = gr.Textbox(
+        label="What to erase",
+        placeholder="Van Gogh, Claude Monet",
+        info=HELP["concepts"],
+        lines=3,
+        max_lines=10,
+        elem_id=f"{_ID}_concepts",
+    )
+    upload = gr.UploadButton("Read a txt or csv list", size="sm", elem_id=f"{_ID}_list")
+    notes = gr.HTML(elem_id=f"{_ID}_notes")
+    upload.upload(_read_list, [upload], [concepts, notes], show_progress="hidden")
+    kind = _radio("kind", "Kind", KINDS, HELP["kind"])
+    return {"concepts": forgotten(concepts), "kind": kind}
+
+
+def _settings_controls() -> dict[str, Any]:
+    def number(name: str, info: str) -> Any:
+        return gr.Number(0, label=name, info=info, elem_id=f"{_ID}_{name}")
+
+    with gr.Accordion("Eraser Fit Settings", open=False, elem_id=f"{_ID}_settings"):
+        controls = {
+            "loras": gr.Textbox(label="LoRAs", info="Tags such as <lora:name:1>, to fit with."),
+            **{n: gr.Textbox(label=n, info=HELP[n], elem_id=f"{_ID}_{n}") for n in _TEXTS},
+        }
+        with gr.Row():
+            for name in ("width", "height"):
+                controls[name] = number(name, "In pixels. 0 means the model's native size.")
+        with gr.Row():
+            controls |= {name: number(name, HELP[name]) for name in ("cfg", *_WHOLE)}
+        controls["refit"] = gr.Checkbox(label="refit", info=HELP["refit"])
+    return controls
+
+
+def _radio(name: str, label: str, choices: Any, info: str | None = None) -> Any:
+    return gr.Radio(
+        list(choices), value=choices[0], label=label, info=info, elem_id=f"{_ID}_{name}"
+    )
+
+
+def _read_list(file: Any) -> tuple[Any, str]:
+    path = Path(getattr(file, "name", file))
+    try:
+        concepts, notes = read_list(list_bytes(path), path.name)
+    except EraserError as error:
+        return gr.update(), html.escape(str(error))
+    return "\n".join(map(str, concepts)), "<br>".join(map(html.escape, notes))
+
+
+def _order(named: dict[str, Any], progress: Any, status: Any) -> Order:
+    given = {name: named[name] or 0 for name in named.keys() & LIMITS}
+    numbers: dict[str, Any] = {name: int(v) if name in _WHOLE else v for name, v in given.items()}
+    settings = Settings(
+        **{name: named[name] for name in (*_TEXTS, "refit")},
+        **numbers,
+        sieve=SieveSettings(unprompted=named["unprompted"], calibrate=named["calibrate"]),
+    )
+    size = [named[name] or 0 for name in ("width", "height")]
+    if not all(side == 0 or 64 <= side <= 4096 for side in size):
+        raise EraserError(f"The size is {size[0]:g} x {size[1]:g}. Give 64 to 4,096 pixels, or 0.")
+    return Order(
+        named["concepts"], named["kind"], settings, progress, status, named["loras"], *size
+    )
+
+
+def _watched(act: Callable[[Order], Result], named: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
+    """Runs the work on a thread of its own, and yields the outputs' values as it goes."""
+    seen: dict[str, Any] = {"share": 0.0, "text": "Waiting for the model."}
+
+    def work() -> Result:
+        try:
+            status = partial(seen.__setitem__, "text")
+            return act(_order(named, lambda done, total: seen.update(share=done / total), status))
+        except InterruptedWorkError:
+            return Result("Interrupted. Finished concepts are saved, and the next run reuses them.")
+        except EraserError as error:
+            return Result(f"Error: {error}")
+        except Exception as error:
+            errors.display(error, "fitting or checking an eraser", full_traceback=True)
+            return Result(f"Error: {type(error).__name__}: {error}. The console has the details.")
+
+    worker = ThreadPoolExecutor(1)
+    running = worker.submit(work)
+    worker.shutdown(wait=False)
+    while wait([running], _LOOK_EVERY).not_done:
+        bar = f'<progress style="width:100%" value="{seen["share"]:.3f}"></progress>'
+        yield bar + html.escape(seen["text"]), "", gr.update()
+    yield "", running.result().report, list(running.result().pictures)

@@ -1,0 +1,99 @@
+"""What the tab's buttons do: a fit or a check on the loaded checkpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from modules import shared
+from torch import Tensor
+
+from ..check.checker import Subject
+from ..checking import check_model
+from ..concepts.settings import Settings
+from ..errors import EraserError
+from ..files.header import ERASER, SIEVE
+from ..fitting import fit_erasers
+from ..heatmap.drawing import to_image
+from ..hosts.plain.host import PlainHost
+from ..hosts.webui.backbone import WebUiModel
+from ..hosts.webui.models import adapter_for, host_for
+from ..hosts.webui.services import library, with_model
+from ..preview import compare, keep_previews
+from ..progress import Progress, Status
+from ..report import before_and_after, write_check_report, write_report
+from ..sieve.fitting import fit_sieves
+from .edit import edit_for
+from .request import Pick
+
+_PIXELS_PER_LATENT = 8
+
+
+class InterruptedWorkError(Exception):
+    """The user pressed Interrupt."""
+
+
+class Result(NamedTuple):
+    report: str
+    pictures: Sequence[Any] = ()
+
+
+@dataclass(frozen=True)
+class Order:
+    concepts: str
+    kind: str
+    settings: Settings
+    progress: Progress
+    status: Status
+    loras: str = ""
+    width: int = 0
+    height: int = 0
+    """In pixels. 0 is the model's native size."""
+
+    def fit(self, file_type: str, method: str) -> Result:
+        def work(sd_model: Any) -> Result:
+            model, host, size = self._host(sd_model)
+            fit_all: Any = fit_sieves if file_type == SIEVE else fit_erasers
+            how = self.kind, method, self.settings, size, self._progress, self.status
+            fit = fit_all(host, library(), self.concepts, *how)
+            self.status("Drawing before and after.")
+            pictures = _side_by_side(model, before_and_after(host, fit, self._progress))
+            keep_previews(library(), fit, pictures)
+            return Result(write_report(fit), list(map(to_image, pictures)))
+
+        return with_model(self.loras, work)
+
+    def check(self, erasers: Sequence[str], sieves: Sequence[str]) -> Result:
+        picks = [Pick(ERASER, name, 1.0) for name in erasers]
+        picks += [Pick(SIEVE, name, 1.0) for name in sieves]
+        if not picks:
+            raise EraserError("Nothing was picked. Pick the erasers or sieves to check.")
+
+        def work(sd_model: Any) -> Result:
+            model, host, size = self._host(sd_model)
+            edit = edit_for(library(), picks, "", model)
+            subject = Subject(edit.bank, host.with_deltas(edit.deltas) if edit.deltas else None)
+            how = self.kind, self.settings, size, self._progress, self.status
+            checked = check_model(host, subject, library(), "", *how, edit.sieves)
+            pairs = compare(host, subject, [(c.concept, c.recipe) for c in checked], self._progress)
+            pictures = list(map(to_image, _side_by_side(model, pairs)))
+            return Result(write_check_report(checked), pictures)
+
+        return with_model(self.loras, work)
+
+    def _host(self, sd_model: Any) -> tuple[WebUiModel, PlainHost, tuple[int, int]]:
+        model = adapter_for(sd_model)
+        asked = zip((self.height, self.width), model.native_size, strict=True)
+        height, width = (int(pixels) // _PIXELS_PER_LATENT or native for pixels, native in asked)
+        return model, host_for(model, (height, width)), (height, width)
+
+    def _progress(self, done: int, total: int) -> None:
+        if shared.state.interrupted:
+            raise InterruptedWorkError
+        self.progress(done, total)
+
+
+def _side_by_side(model: WebUiModel, pairs: Sequence[Tensor]) -> list[Tensor]:
+    return [torch.cat(list(model.decode(pair)), dim=1) for pair in pairs]

@@ -1,0 +1,33 @@
+"""The entry point in Automatic1111 and Forge."""
+
+from typing import Any
+
+from modules import scripts
+
+from concept_eraser.webui import accordion, extension, heatmaps, job, request
+
+
+class ConceptEraser(scripts.Script):
+    def title(self) -> str:
+        return accordion.TITLE
+
+    def show(self, is_img2img: bool) -> Any:
+        return scripts.AlwaysVisible
+
+    def ui(self, is_img2img: bool) -> list[Any]:
+        controls = accordion.build("img2img" if is_img2img else "txt2img")
+        self.infotext_fields = accordion.paste_fields(controls)
+        return list(controls)
+
+    def process_batch(self, p: Any, *values: Any, **_: Any) -> None:
+        request.choose(p, values)
+        job.guard(p)
+
+    def postprocess_image(self, p: Any, picture: Any, *_: Any) -> None:
+        heatmaps.draw_next(p, picture.image)
+
+    def postprocess(self, p: Any, processed: Any, *_: Any) -> None:
+        heatmaps.add_to_results(p, processed)
+
+
+extension.register()

@@ -1,0 +1,89 @@
+"""The tab's work on the loaded checkpoint, and its files in ComfyUI."""
+
+import os
+import subprocess
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from concept_eraser.concepts.settings import Settings, SieveSettings
+from concept_eraser.errors import EraserError
+from concept_eraser.files.format import load
+from core import ROOT
+from in_comfyui import POOL, outputs
+from pictures import ADA, CY, PROMPT, hooks, same, showing
+
+COMFYUI_PYTHON = (
+    ROOT / ".runtime/venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+)
+
+
+def order(concepts, progress=lambda *_: None, loras="", **settings):
+    from concept_eraser.webui.work import Order
+
+    return Order(concepts, "style", Settings(pool=POOL, **settings), progress, print, loras)
+
+
+def test_files_fitted_in_either_host_give_the_same_layer_outputs_in_both(core, library):
+    from concept_eraser.hosts.webui.models import adapter_for, host_for
+
+    for name in (ADA, CY):
+        (library.home / name).unlink()
+    before, writes = core.draw(PROMPT), [weight._version for weight in core.model.parameters()]
+    result = order("Ada Lune").fit("eraser", "auto")
+    assert "1 erased" in result.report and result.pictures[0].size == (384, 192)
+    for prompt in (PROMPT, "a ball by (Ada Lune:1.4)", "a ball by (Ada Lune:0.7)"):
+        assert showing("Ada Lune", core.draw(prompt, [ADA], batch_size=4)) == 0
+    assert same(core.draw("a box by (Bo Marsh:1.2)", [ADA]), core.draw("a box by (Bo Marsh:1.2)"))
+    order("Cy Verlo", sieve=SieveSettings("never", train_steps=4), pictures=6).fit(
+        "sieve", "distilled"
+    )
+    assert showing("Cy Verlo", core.draw("a box by Cy Verlo <sieve:cy-verlo>", batch_size=4)) == 0
+    assert [weight._version for weight in core.model.parameters()] == writes
+    assert hooks(core.model) == 0 and same(core.draw(PROMPT), before)
+
+    script = ROOT / "tests" / "webui" / "in_comfyui.py"
+    subprocess.run([COMFYUI_PYTHON, script, library.home], check=True)
+    theirs = load_file(library.home.with_name("outputs"))
+    ours = outputs(host_for(adapter_for(core.model), (24, 24)), library)
+    assert ours.keys() == theirs.keys() and len(ours) == 4 * 8
+    for key, value in ours.items():
+        assert (value - theirs[key]).norm() < 1e-3 * value.norm(), key
+    for name in library.files():
+        assert not torch.allclose(ours[f"{name}/clean"], ours["none/clean"], atol=0.01)
+    p = core.job("a box by Bo Marsh <eraser:bo-marsh>", batch_size=4)
+    assert showing("Bo Marsh", core.run(p).images) == 0
+    assert not p.comments  # It is known as the same checkpoint.
+    assert load(library.home / ADA)[0].provenance.checkpoint == adapter_for(core.model).checkpoint()
+
+
+def test_the_published_methods_fit_here_too(core, library):
+    quick = {"steps": 2, "pictures": 1}
+    order("Bo Marsh", **quick).fit("eraser", "gloce")
+    order("Bo Marsh", sieve=SieveSettings(train_steps=2), **quick).fit("sieve", "siever")
+    plain = core.draw("a box by Bo Marsh")
+    for tag in ("<eraser:bo-marsh>", "<sieve:bo-marsh:10>"):
+        assert not same(core.draw("a box by Bo Marsh" + tag), plain)
+
+
+def test_interrupt_stops_a_fit_and_leaves_nothing(core, library):
+    from concept_eraser.webui.work import InterruptedWorkError
+
+    def press(done, total):
+        if done:
+            core.modules.shared.state.interrupt()
+
+    with pytest.raises(InterruptedWorkError):
+        order("Bo Marsh", press).fit("eraser", "paired")
+    assert [*library.files()] == [ADA, CY] and hooks(core.model) == 0
+    assert not core.modules.call_queue.queue_lock.locked()
+
+
+@pytest.mark.parametrize(
+    ("concepts", "loras", "cause"),
+    [("Bo Marsh", "<lora:gone:1>", "was not found"), ("embedding:gone", "", "embeddings folder")],
+)
+def test_what_a_fit_needs_and_lacks_is_named(core, concepts, loras, cause):
+    with pytest.raises(EraserError, match=cause):
+        order(concepts, loras=loras).fit("eraser", "paired")
