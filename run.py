@@ -4,7 +4,7 @@
   python run.py test [pytest options]  everything, or with options the tests outside tests/webui
   python run.py test webui [options]   only those that run in Automatic1111
   python run.py lint                   ruff on everything, and mypy on the source
-  python run.py bench compare|check|unasked|speed|erasure|sd15|training|library [options]
+  python run.py bench NAME [options]   one of those in docs/measurements.md
   python run.py train model|judge|flux replace the demo model, its judge, or the small Flux
 
 Everything is kept in .runtime/. Set COMFYUI_PATH to use another ComfyUI than the pinned one.
@@ -57,6 +57,7 @@ WEBUI_BASE = ["python=3.10", "pytorch=2.1.2=cpu*", "torchvision=0.16.1=cpu*", "n
 FORGE_GRADIO = ["gradio==4.40.0", "fastapi==0.104.1", "pydantic==2.8.2", "huggingface-hub==0.25.2"]
 FORGE_GRADIO += ["numpy==1.26.*", "Pillow==9.5.0", "httpx==0.24.1"]
 BENCHMARKS = ["compare", "check", "unasked", "speed", "erasure", "sd15", "training", "library"]
+BENCHMARKS += ["transformer", "width", "bulk"]
 IN_PARALLEL = ["-n", "2", "--dist", "loadfile"]
 PACK = ["__init__.py", "nodes", "concept_eraser"]
 SCRIPTS = ["install.py", "run.py", "bench", "scripts", "concept_eraser"]

@@ -31,8 +31,8 @@ _COLUMNS = "Method, Acc_t, Worst, Acc_r, H, Others, Drift (dB), Identical, Title
 
 
 class Comparison:
-    def __init__(self, folder: Path, count: int) -> None:
-        self.lab, self.folder, self.count = Lab(), folder, count
+    def __init__(self, folder: Path, count: int, lab: Lab) -> None:
+        self.lab, self.folder, self.count = lab, folder, count
         self._trials: dict[str, Trial] = {}
 
     def kept(self, name: str, compute: Callable[[], Any]) -> Any:
@@ -101,6 +101,13 @@ def remarks(method: str, results: Sequence[dict[str, Any]]) -> list[str]:
     return [f"- {method}: {line}" for line in lines]
 
 
+def print_table(title: str, results: dict[str, list[dict[str, Any]]]) -> None:
+    columns = _COLUMNS.split(", ")
+    print(f"\n{title}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+    print(*(row(*pair) for pair in results.items()), "", sep="\n")
+    print(*(line for pair in results.items() for line in remarks(*pair)), sep="\n", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--method", choices=list(METHODS), action="append")
@@ -116,16 +123,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
         folder = arguments.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        comparison = Comparison(folder, arguments.pictures)
+        comparison = Comparison(folder, arguments.pictures, Lab())
         for part in arguments.part or parts:
             results = {
                 method: [comparison.result(method, concepts) for concepts in parts[part]]
                 for method in arguments.method or METHODS
             }
-            columns = _COLUMNS.split(", ")
-            print(f"\n{part}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-            print(*(row(*pair) for pair in results.items()), "", sep="\n")
-            print(*(line for pair in results.items() for line in remarks(*pair)), sep="\n")
+            print_table(part, results)
 
 
 if __name__ == "__main__":

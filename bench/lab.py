@@ -17,6 +17,7 @@ from concept_eraser.sampling import Sampler
 
 from .cases import Case
 
+SIZE = 24, 24
 STEPS = 6
 CFG = 3.0
 _SEED = 2**60
@@ -43,27 +44,30 @@ UNEDITED = Edit()
 
 
 class Lab:
-    def __init__(self) -> None:
-        self.model, self.clip, _ = load()
+    cfg, scale = CFG, DemoLatent.scale_factor
+
+    def __init__(self, parts: Sequence[Any] = ()) -> None:
+        """`parts` are another MODEL and CLIP of the demo's world."""
+        self.model, self.clip, *_ = parts or load()
         self.host = ComfyHost(self.model, self.clip)
         self._unedited: dict[Case, Tensor] = {}
 
     def sampler(self, edit: Edit = UNEDITED, seed: int = _SEED) -> Sampler:
         host = ComfyHost(edit.model, self.clip) if edit.model else self.host
         sigmas = host.sigmas(STEPS)
-        return Sampler(host, host.native_size, sigmas, CFG, seed, lambda _: None, edit.negative)
+        return Sampler(host, SIZE, sigmas, self.cfg, seed, lambda _: None, edit.negative)
 
     @torch.inference_mode()
-    def draw(self, cases: Sequence[Case], edit: Edit, cfg: float = CFG) -> Tensor:
+    def draw(self, cases: Sequence[Case], edit: Edit, cfg: float = 0.0) -> Tensor:
         """[N, 3, H, W] in 0..1. Batches are always full, as their size changes the rounding."""
-        sampler, latents = replace(self.sampler(edit), cfg=cfg), []
+        sampler, latents = replace(self.sampler(edit), cfg=cfg or self.cfg), []
         for start in range(0, len(cases), _BATCH):
             batch = cases[start : start + _BATCH]
             padded = [*batch, *[batch[-1]] * (_BATCH - len(batch))]
             noise = sampler.noise(case.seed for case in padded)
             drawn = sampler.denoise([case.prompt for case in padded], noise, edit.hook)
             latents.append(drawn[: len(batch)])
-        return ((torch.cat(latents)[:, :3] / DemoLatent.scale_factor).clamp(-1, 1) + 1) / 2
+        return ((torch.cat(latents)[:, :3] / self.scale).clamp(-1, 1) + 1) / 2
 
     def unedited(self, cases: Sequence[Case]) -> Tensor:
         if new := [case for case in cases if case not in self._unedited]:

@@ -26,7 +26,7 @@ from .baselines.esd import esd
 from .baselines.leace import leace
 from .baselines.mace import mace
 from .deck import KINDS
-from .lab import UNEDITED, Edit, Lab
+from .lab import SIZE, UNEDITED, Edit, Lab
 
 POOL = ", ".join(KINDS)
 """The demo model's vocabulary, in place of the shipped pools, most of which it does not know."""
@@ -63,7 +63,7 @@ def _fit(
     for path in library.files().values():
         path.unlink()
     chosen = replace(Settings(pool=POOL), **settings)
-    return fit_all(lab.host, library, ", ".join(concepts), kind, method, chosen)
+    return fit_all(lab.host, library, ", ".join(concepts), kind, method, chosen, SIZE)
 
 
 @cache

@@ -10,6 +10,7 @@ from itertools import cycle, islice
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from .concepts.lists import EMBEDDING_PREFIX, Concept, spellings
 from .concepts.neighbours import (
@@ -26,6 +27,7 @@ from .concepts.wordings import Cast, scenes, worded
 from .files.library import Library
 from .files.shared import FOLDER, SharedCache, Tensors
 from .gated.queries import sample_queries
+from .gated.statistics import not_finite
 from .hosts.families import FAMILIES
 from .hosts.protocol import Host
 from .sampling import Sampler
@@ -41,6 +43,8 @@ _SMALL_POOL = 24
 _WEIGHTS = (0.7, 1.25)
 _PROBES = 32
 _NAMES_AT_ONCE = 64
+_GUESSES_AT_ONCE = 16
+_GUESS_SIDE = 24
 
 
 class Survey:
@@ -227,6 +231,8 @@ class Survey:
         """How far each prompt moves the layers' outputs from the median prompt's."""
         host, size = self.host, self.recipe.size
         sampler = replace(self.sampler(2, 0, shared=True), sigmas=host.sigmas(2), cfg=1.0)
+        if host.architecture.transformer:
+            return {"effects": _first_guesses(sampler, prompts)}
         queries = sample_queries(sampler, [""], _PROBES)
         parts = []
         for names in torch.arange(len(prompts)).tensor_split(-(-len(prompts) // _NAMES_AT_ONCE)):
@@ -241,3 +247,17 @@ class Survey:
         by_layer = torch.cat(parts, dim=1)
         shares = by_layer / by_layer.mean(1, keepdim=True).clamp_min(1e-12)
         return {"effects": shares.mean(0).sqrt()}
+
+
+def _first_guesses(sampler: Sampler, prompts: Sequence[str]) -> Tensor:
+    """For a model that has no layer to replay: how far each prompt moves its first prediction."""
+    one_step = replace(sampler, sigmas=[sampler.sigmas[0], 0.0])
+    guesses = []
+    for start in range(0, len(prompts), _GUESSES_AT_ONCE):
+        some = prompts[start : start + _GUESSES_AT_ONCE]
+        clean = one_step.denoise(some, one_step.noise([0] * len(some)))
+        guesses.append(functional.adaptive_avg_pool2d(clean, _GUESS_SIDE).flatten(1))
+    moved = (out := torch.cat(guesses)) - out.median(0).values
+    if not moved.isfinite().all():
+        raise not_finite("its output")
+    return moved.norm(dim=1)

@@ -21,7 +21,7 @@ from ..concept_eraser.files.credits import read_preview
 from ..concept_eraser.files.header import ERASER, SIEVE, GloceFileError, read_header
 from ..concept_eraser.files.uploads import Upload
 from ..concept_eraser.hosts.comfyui import services
-from ..concept_eraser.hosts.families import FAMILIES
+from ..concept_eraser.hosts.families import UNETS
 
 Query = Mapping[str, str]
 
@@ -79,7 +79,7 @@ def _finish(query: Query, body: bytes) -> Any:
             else:
                 name = upload.finish()
         except GloceFileError as error:
-            families = {name: family.title for name, family in FAMILIES.items()}
+            families = {name: family.title for name, family in UNETS.items()}
             reply = {"error": str(error), "kinds": KINDS, "families": families}
             return web.json_response(reply, status=400)
         return {"name": name, "type": read_header(library.files()[name], None).get("type")}

@@ -339,7 +339,7 @@ def test_a_model_that_cannot_be_fitted_names_the_cause(model, clip, library):
         quick_fit(tiny_model("sdxl"), clip, library)
     with pytest.raises(EraserError, match="NaN"):
         quick_fit(with_lora(model, strength=float("nan")), clip, library)
-    model.model.model_config = comfy.supported_models.SD3({})
-    with pytest.raises(EraserError, match="SD3 models are not supported"):
+    model.model.model_config = comfy.supported_models.AuraFlow({})
+    with pytest.raises(EraserError, match="AuraFlow models are not supported"):
         quick_fit(model, clip, library)
     assert library.names() == []

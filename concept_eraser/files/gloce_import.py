@@ -16,7 +16,7 @@ from ..concepts.presets import preset_for
 from ..errors import EraserError
 from ..fitted import Provenance
 from ..gated.eraser import Eraser, LayerEdit
-from ..hosts.families import FAMILIES, Architecture
+from ..hosts.families import UNETS, Architecture
 from ..hosts.layer_names import original_block
 from .header import GLOCE_MARK, damaged, unreadable
 
@@ -31,9 +31,11 @@ def import_gloce(
     preset = preset_for(kind)
     if len(concepts := parse_concepts(concept, "the concept's name")) != 1:
         raise EraserError("Give the name of the one concept that this file erases.")
-    if family not in FAMILIES:
-        raise EraserError(f"'{family}' is not a model family. Choose from: {', '.join(FAMILIES)}.")
-    own, tensors, layers = FAMILIES[family], _tensors(path), {}
+    if family not in UNETS:
+        raise EraserError(
+            f"'{family}' is not a family that GLoCE edits. Choose from: {', '.join(UNETS)}."
+        )
+    own, tensors, layers = UNETS[family], _tensors(path), {}
     for block in sorted({match[1] for key in tensors if (match := _KEY.fullmatch(key))}):
         if not (name := original_block(block, own.res_blocks)):
             raise damaged(path, f"it edits {block[:120]}, which is no block of a UNet")

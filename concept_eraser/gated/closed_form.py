@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from .precision import full_precision
 from .statistics import Moments
+from .statistics import top_eigenvectors as top_eigenvectors
 
 EPSILON = 1e-8
 """Added to a score's denominator: a token at the origin scores 0."""
@@ -20,12 +20,8 @@ class Subspace(NamedTuple):
     axes: Tensor  # [rank, D], orthonormal
 
 
-def top_eigenvectors(matrix: Tensor, rank: int) -> Tensor:
-    return torch.linalg.eigh(matrix).eigenvectors.T[-rank:].flip(0).contiguous()
-
-
 def principal_subspace(moments: Moments, rank: int) -> Subspace:
-    axes = top_eigenvectors(moments.covariance, rank)
+    axes = moments.axes(rank)
     return Subspace(moments.mean.to(axes.dtype), axes)
 
 
@@ -38,9 +34,7 @@ def projection(target: Subspace, mapping: Subspace, eta: float) -> tuple[Tensor,
 
 def gate_subspace(target: Moments, surrogate_mean: Tensor, rank: int) -> Subspace:
     """Where the target's tokens lie, as seen from the surrogate's mean."""
-    covariance = target.covariance
-    shift = (target.mean - surrogate_mean).to(covariance.dtype)
-    axes = top_eigenvectors(covariance.addr(shift, shift), rank)
+    axes = target.axes(rank, surrogate_mean)
     return Subspace(surrogate_mean.to(axes.dtype), axes)
 
 

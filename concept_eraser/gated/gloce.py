@@ -28,6 +28,8 @@ VERSION = 1
 
 _LARGEST_GROUP = 8
 _MAPPINGS_KEPT = 4
+_AT_ONCE = 2**24
+"""Numbers that are reduced at a time, which bounds the device's memory."""
 
 ByLayer = dict[str, Moments]
 
@@ -259,7 +261,8 @@ class _Fitter:
             if site.noise_level <= self.highest_level:
                 for part, chunk in zip(tokens.chunk(len(site.chunks)), site.chunks, strict=True):
                     if chunk.conditional:
-                        record(part, site)
+                        for rows in part.split(max(1, _AT_ONCE // part[0].numel())):
+                            record(rows, site)
                         unseen.discard(site.layer)
             return tokens
 

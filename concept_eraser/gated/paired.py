@@ -17,8 +17,8 @@ from ..concepts.neighbours import default_mappings as default_mappings
 from ..concepts.presets import preset_for
 from ..concepts.wordings import forms, worded
 from ..survey import Survey
-from . import regression
-from .eraser import Eraser, Provenance
+from . import forcing, regression
+from .eraser import Eraser, PairedEdit, Provenance
 from .precision import full_precision
 from .queries import sample_queries
 from .statistics import not_finite
@@ -33,6 +33,8 @@ RANK = 8
 _QUERIES = 2048
 _PAIRS = 132
 _MOST_PAIRS = 400
+_FORCED_PAIRS = 66
+"""On a transformer, where each costs three rows."""
 _REPLAYED = 132 * 48
 """Tokens at each layer, however many wordings share them."""
 _WEIGHTS = (1.0, 1.0, 0.6, 1.0, 1.0, 1.3, 1.0)
@@ -61,6 +63,10 @@ class PairedFitter:
         self.pictures = survey.settings.pictures or PICTURES
         self.rows = self.sampler.rows(self.pictures)
         self.replay_seconds = 0.0
+        self._pairs = _PAIRS, _MOST_PAIRS
+        if survey.host.architecture.transformer:
+            self._pairs = _FORCED_PAIRS, _FORCED_PAIRS
+            self.rows += forcing.PASSES * _FORCED_PAIRS
 
     @cached_property
     def _crowd(self) -> Crowd:
@@ -77,13 +83,32 @@ class PairedFitter:
         rank: int = RANK,
         mappings: Sequence[str] = (),
     ) -> Eraser:
-        survey, host, recipe = self.survey, self.survey.host, self.survey.recipe
+        host, recipe = self.survey.host, self.survey.recipe
         mappings = mappings or self.mappings(neighbours)
         spared = [*neighbours.anchors, *recipe.keep]
         text_gate = fit_text_gate(self._crowd, concept, spared, required=recipe.kind != "explicit")
         target, mapped, others = self._prompts(concept, mappings, spared)
         # Half are drawn without the concept, as pictures are once the eraser acts.
         drawn = [(target, mapped)[i % 2][i % len(target)] for i in range(self.pictures)]
+        if host.architecture.transformer:
+            wordings = list(zip(target, mapped, others, strict=True))
+            states = forcing.visited_states(self.sampler, drawn)
+            layers = forcing.forced_edits(self.sampler, states, wordings, rank, host.encode)
+        else:
+            layers = self._replayed_edits(drawn, target, mapped, others, rank)
+        provenance = Provenance(
+            anchors=neighbours.anchors, mappings=tuple(filter(None, mappings)), rows=self.rows
+        )
+        eraser = Eraser(
+            concept, recipe.kind, "paired", host.architecture, layers,
+            edit_negative=recipe.edit_negative, provenance=provenance, text_gate=text_gate,
+        )  # fmt: skip
+        return with_strength(eraser, recipe.preset.eta / preset_for(recipe.kind).eta)
+
+    def _replayed_edits(
+        self, drawn: list[str], target: list[str], mapped: list[str], others: list[str], rank: int
+    ) -> dict[str, PairedEdit]:
+        survey, host, recipe = self.survey, self.survey.host, self.survey.recipe
         queries = sample_queries(self.sampler, drawn, _QUERIES)
         encoded, shape = {}, (len(target), _REPLAYED // len(target))
         for prompt in dict.fromkeys([*target, *mapped, *others]):
@@ -106,14 +131,7 @@ class PairedFitter:
                 with full_precision(outputs[0]) as t:
                     p, n = outputs[1].float(), outputs[2].float()
                     layers[layer] = regression.solve(t, p, torch.cat([p, n]), rank)
-        provenance = Provenance(
-            anchors=neighbours.anchors, mappings=tuple(filter(None, mappings)), rows=self.rows
-        )
-        eraser = Eraser(
-            concept, recipe.kind, "paired", host.architecture, layers,
-            edit_negative=recipe.edit_negative, provenance=provenance, text_gate=text_gate,
-        )  # fmt: skip
-        return with_strength(eraser, recipe.preset.eta / preset_for(recipe.kind).eta)
+        return layers
 
     def _prompts(
         self, concept: Concept, mappings: Sequence[str], spared: Sequence[str]
@@ -125,7 +143,7 @@ class PairedFitter:
         weights, replacements, rivals = cycle(_WEIGHTS), cycle(mappings), cycle(spared)
         kept = cycle(survey.recipe.keep)
         target, mapped, others = [], [], []
-        count = min(max(_PAIRS, 8 * len(spelled), 4 * len(spared)), _MOST_PAIRS)
+        count = min(max(self._pairs[0], 8 * len(spelled), 4 * len(spared)), self._pairs[1])
         for index, template in enumerate(
             islice(survey.scenes("pairs", spared, weighted=True), count)
         ):

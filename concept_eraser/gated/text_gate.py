@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Sequence
 from itertools import cycle, islice
@@ -27,6 +28,10 @@ _CUT = 0.5
 _ROUNDS = 6
 _HARD = 0.1
 """The weight of the tokens that scored highest in earlier rounds, against all others."""
+_MOST_CHANNELS = 2048
+"""Of wider text, a gate reads evenly spaced channels: Flux2's scatter would take 1 GB."""
+_TEMPLATE_TAIL = 8
+"""A language model's template goes on for up to so many tokens after the prompt."""
 
 
 class Crowd:
@@ -34,7 +39,9 @@ class Crowd:
 
     def __init__(self, survey: Survey) -> None:
         self.survey, host = survey, survey.host
-        self.origin = host.text_tokens(host.encode(""))[1:32].mean(0)
+        empty = host.text_tokens(host.encode(""))
+        self.origin = (empty[1:32] if len(empty) > 1 else empty).mean(0)
+        self._channels = slice(None, None, math.ceil(len(self.origin) / _MOST_CHANNELS))
         self.names: list[Sequence[str]] = []
         self.prompts: list[str] = []
         tokens, lengths = [], []
@@ -81,15 +88,34 @@ class Crowd:
     def encode(self, prompts: Sequence[str]) -> Tensors:
         """Each prompt's words, its end token, and a little of the padding, which is all alike."""
         host, kept = self.survey.host, []
+        declared = host.architecture.transformer
         for prompt in prompts:
             self.survey.on_rows(0)
             tokens, end = self.directions(host.encode(prompt)), host.end_of(prompt)
-            kept.append(torch.cat([tokens[: end + 2], tokens[end + 2 :][5::32]]))
+            end += _TEMPLATE_TAIL if declared else 2
+            parts = [tokens[:end], tokens[end:][5::32]]
+            if declared and declared.second_text:
+                parts.append(tokens[declared.second_text :][:end])
+            kept.append(torch.cat(parts))
         return {"tokens": torch.cat(kept).half(), "lengths": torch.tensor(list(map(len, kept)))}
 
     def directions(self, encoded: object) -> Tensor:
         """A prompt's weight scales a token's distance from the origin, and not its direction."""
-        return functional.normalize(self.survey.host.text_tokens(encoded) - self.origin, dim=1)
+        return self._directions(self.survey.host.text_tokens(encoded))
+
+    def _directions(self, tokens: Tensor) -> Tensor:
+        return functional.normalize(tokens - self.origin, dim=1)[:, self._channels]
+
+    def blanks(self) -> Tensor:
+        """Hosts pad some transformers' text with zeros. There are enough here to set a cut."""
+        count = 3 if self.survey.host.architecture.transformer else 0
+        return self._directions(torch.zeros(count, len(self.origin)))
+
+    def widened(self, directions: Tensor) -> Tensor:
+        """With zeros for the channels that are not read."""
+        whole = directions.new_zeros(len(directions), len(self.origin))
+        whole[:, self._channels] = directions
+        return whole
 
     def without(self, concept: Concept) -> tuple[Tensor, Tensor]:
         """The tokens and their scatter, less those of prompts that may name the concept."""
@@ -127,7 +153,7 @@ def fit_text_gate(
         for prompt in prompts
         if not covers(prompt) or any(survey.quote(k) in prompt for k in survey.recipe.keep)
     ]
-    near = crowd.encode(["", *kept])["tokens"].float()
+    near = torch.cat([crowd.encode(["", *kept])["tokens"].float(), crowd.blanks()])
     negatives, scatter = torch.cat([tokens, near]), scatter + near.T @ near
 
     gates = []
@@ -144,7 +170,8 @@ def fit_text_gate(
             )
         gates.append(_separate(spans, negatives, scatter))
     directions, thresholds = zip(*gates, strict=True)
-    return TextGate(torch.stack(directions), torch.tensor(thresholds), crowd.origin, required)
+    whole = crowd.widened(torch.stack(directions))
+    return TextGate(whole, torch.tensor(thresholds), crowd.origin, required)
 
 
 def _separate(spans: Sequence[Tensor], negatives: Tensor, scatter: Tensor) -> tuple[Tensor, float]:

@@ -109,6 +109,10 @@ def _legend(page: Image.Image, heat: Heat, picture: int) -> None:
 
 def short_name(layer: str) -> str:
     """`input_blocks.4.1.transformer_blocks.2.attn2` is `input 4.2`."""
+    if not layer.endswith("attn2") and (
+        block := re.match(r"([a-z]+?)s?(_blocks)?\.(\d+)\.", layer)
+    ):
+        return f"{block[1].replace('transformer', 'block')} {block[3]}"
     return (
         re.sub(r"\.\d+\.transformer_blocks(\.\d+)\.attn2", r"\1", layer)
         .replace("_blocks.", " ")

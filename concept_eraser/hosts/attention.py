@@ -14,7 +14,11 @@ MAX_SCORES = 2**24
 
 
 def differentiable_norm(norm: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """On CUDA, a half-precision norm gives its tangent in fp32, which the next layer refuses."""
+    """On CUDA, a half-precision norm gives its tangent in fp32, which the next layer refuses.
+
+    Backward gets a copy, since transformers go on to add to `x` in place.
+    """
+    x = x.clone() if x.requires_grad else x
     return norm(x) if unpack_dual(x).tangent is None else norm(x.float()).to(x.dtype)
 
 

@@ -12,8 +12,8 @@ from .protocol import Conditioning
 
 
 def batches(prompts: Sequence[Conditioning], limit: int) -> Iterator[slice]:
-    """Runs of at most `limit` prompts of equal length."""
-    start = 0
+    """Runs of at most `limit` prompts of equal length. Hosts read a mask as one prompt's."""
+    start, limit = 0, 1 if any("attention_mask" in prompt for prompt in prompts) else limit
     for _, run in groupby(prompts, key=lambda prompt: prompt["cond"].shape):
         end = start + len(list(run))
         yield from (slice(first, min(first + limit, end)) for first in range(start, end, limit))

@@ -4,6 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+
+class Tap(NamedTuple):
+    """Linear layers that hold an attention's output. In a name, `*` is a block's number."""
+
+    layers: str
+    image: Literal["first", "after text", "last"] = "first"
+    """Where the picture's tokens are, among those of text, padding and reference images."""
+    fused: bool = False
+    """Whether the layer mixes attention with an MLP. Its input's attention part is edited then."""
+
+
+class Trainable(NamedTuple):
+    """What a sieve may change. Hosts disagree on fusing q, k and v, so those are left out."""
+
+    pooled: str
+    """It reads the prompt's pooled vector."""
+    attention: tuple[str, ...]
+    picture: tuple[str, ...]
+    others: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Transformer:
+    comfy_classes: tuple[str, ...]
+    """In `comfy.supported_models`."""
+    text_reader: str
+    """The linear layer that the text tokens enter by."""
+    taps: tuple[Tap, ...]
+    trainable: Trainable | None = None
+    second_text: int = 0
+    """Where a second encoder's tokens begin, if they follow the first's."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +51,37 @@ class Family:
     layers: int = 0
     res_blocks: int = 2
     """These three describe its usual checkpoint, for files from elsewhere that do not."""
+    transformer: Transformer | None = None
 
+
+_FLUX_TAPS = (
+    Tap("double_blocks.*.img_attn.proj"),
+    Tap("single_blocks.*.linear2", "after text", fused=True),
+)
+_FLUX = Transformer(
+    ("Flux", "FluxSchnell", "FluxInpaint"), "txt_in", _FLUX_TAPS,
+    Trainable(
+        "vector_in.in_layer",
+        attention=("double_blocks.*.img_attn.proj", "double_blocks.*.txt_attn.proj"),
+        picture=("double_blocks.*.img_mlp.*",),
+        others=("double_blocks.*.txt_mlp.*", "single_blocks.*.linear2"),
+    ),
+)  # fmt: skip
+_SD3 = Transformer(
+    ("SD3",), "context_embedder", (Tap("joint_blocks.*.x_block.attn.proj"),),
+    Trainable(
+        "y_embedder.mlp.0",
+        attention=("joint_blocks.*.x_block.attn.proj", "joint_blocks.*.context_block.attn.proj"),
+        picture=("joint_blocks.*.x_block.mlp.fc*",),
+        others=("joint_blocks.*.context_block.mlp.fc*",),
+    ),
+    second_text=77,
+)  # fmt: skip
+_FLUX2 = Transformer(("Flux2",), "txt_in", _FLUX_TAPS)
+_CHROMA = Transformer(("Chroma",), "txt_in", _FLUX_TAPS)
+_QWEN = Transformer(("QwenImage",), "txt_in", (Tap("transformer_blocks.*.attn.to_out.0"),))
+_LUMINA = Transformer(("Lumina2",), "cap_embedder.1", (Tap("layers.*.attention.out", "last"),))
+_Z_IMAGE = Transformer(("ZImage",), "cap_embedder.1", _LUMINA.taps)
 
 FAMILIES = {
     "sd15": Family("SD1.x", "stable-diffusion-v1", 64, 7.5, 768, 16),
@@ -26,7 +89,26 @@ FAMILIES = {
     "sdxl": Family("SDXL", "stable-diffusion-xl-v1-base", 128, 7.5, 2048, 70),
     "sdxl-refiner": Family("SDXL refiner", "stable-diffusion-xl-v1-refiner", 128, 7.5, 1280, 44),
     "demo": Family("the demo model", "concept-eraser-demo", 24, 3.0, 64, 7, 1),
+    "sd3": Family("SD3", "stable-diffusion-v3", 128, 4.5, transformer=_SD3),
+    "flux": Family("Flux", "flux-1", 128, 1.0, transformer=_FLUX),
+    "flux2": Family("Flux2", "flux-2", 64, 1.0, transformer=_FLUX2),
+    "chroma": Family("Chroma", "chroma", 128, 4.0, transformer=_CHROMA),
+    "qwen-image": Family("Qwen-Image", "qwen-image", 166, 2.5, transformer=_QWEN),
+    "z-image": Family("Z-Image", "z-image", 128, 1.0, transformer=_Z_IMAGE),
+    "lumina2": Family("Lumina2", "lumina-2", 128, 4.0, transformer=_LUMINA),
 }
+UNETS = {name: family for name, family in FAMILIES.items() if not family.transformer}
+
+
+def titles(sieves: bool = False) -> str:
+    """The families that erasers work on, or those that sieves do, for a message."""
+    *some, last = (
+        family.title
+        for name, family in FAMILIES.items()
+        if name not in ("demo", "sdxl-refiner")
+        and not (sieves and family.transformer and not family.transformer.trainable)
+    )
+    return f"{', '.join(some)} and {last}"
 
 
 def native_size(family: str, predicts_v: bool) -> tuple[int, int]:
@@ -44,6 +126,10 @@ class Architecture:
     """Of the text conditioning. SD1 and SD2 differ in nothing else that an eraser sees."""
     layers: Mapping[str, int]
     """The width of each edited layer, by its name in the original checkpoint."""
+
+    @property
+    def transformer(self) -> Transformer | None:
+        return FAMILIES[self.family].transformer if self.family in FAMILIES else None
 
     def __str__(self) -> str:
         title = FAMILIES[self.family].title if self.family in FAMILIES else self.family

@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .families import Architecture
+
 _SAMPLE = 256
 _DEEPEST = 16
 
@@ -19,6 +21,14 @@ _DEEPEST = 16
 def weights_digest(weights: Mapping[str, Tensor]) -> str:
     """The same for a half-precision checkpoint whether it was loaded in fp32, fp16 or bf16."""
     return digest({name: _sample(w).half().bfloat16() for name, w in weights.items()})
+
+
+def checkpoint_of(architecture: Architecture, weights: Mapping[str, Tensor]) -> str:
+    """Hosts fuse a transformer's other weights differently, so only its edited layers count."""
+    if architecture.transformer:
+        edited = {f"{layer}.weight" for layer in architecture.layers}
+        weights = {name: weight for name, weight in weights.items() if name in edited}
+    return weights_digest(weights)
 
 
 def digest(value: Any, opaque: tuple[type, ...] = ()) -> str:
@@ -69,6 +79,6 @@ def _parts(value: Any, opaque: tuple[type, ...]) -> Sequence[Any]:
 
 
 def _sample(tensor: Tensor) -> Tensor:
-    flat = tensor.detach().reshape(-1)
+    flat = getattr(tensor, "_qdata", tensor).detach().reshape(-1)  # Quantised, as it is stored.
     # An odd stride does not land on the same column of every row.
     return flat[:: (flat.numel() // _SAMPLE) | 1].to("cpu", torch.float32)

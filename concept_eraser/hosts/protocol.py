@@ -44,7 +44,7 @@ class Site(NamedTuple):
     """The noise-to-signal ratio, which means the same under every kind of schedule."""
     chunks: tuple[Chunk, ...]
     queries: Tensor | None = None
-    """The layer's image input, [rows, tokens, width]."""
+    """A cross-attention layer's image input, [rows, tokens, width]."""
     text: Tensor | None = None
     """The text that it attended to, [rows, length, width]: one object while it does not change."""
 
@@ -108,7 +108,7 @@ class Host(Protocol):
         """What the layers attend to for this prompt, [length, width]."""
 
     def end_of(self, prompt: str) -> int:
-        """The place in `text_tokens` after the prompt's last word. It runs no network."""
+        """The place in `text_tokens` after the prompt's last word. It is cheap to ask."""
 
     def embed(self, prompt: str) -> Tensor:
         """One vector, such that the cosine of two says how alike the prompts are."""
@@ -124,7 +124,7 @@ class Host(Protocol):
         """Make the denoiser ready, hooked for the length of the block. Encode prompts before."""
 
     def linear_layers(self) -> list[str]:
-        """Those of the transformer blocks, by their names in the original checkpoint."""
+        """Those that a sieve may change, by their names in the original checkpoint."""
 
     def weights(self) -> Callable[[str], Tensor]:
         """Reads a linear layer's weight in the checkpoint, without LoRAs, until the model runs."""
@@ -145,7 +145,7 @@ class Denoiser(Protocol):
     def replay(self, layer: str, queries: Tensor, prompts: Sequence[Conditioning]) -> Tensor:
         """What one layer alone gives for a `Site`'s queries under other prompts, one a row.
 
-        The result stays on the model's device.
+        The result stays on the model's device. Only a UNet's layers can be replayed.
         """
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -10,8 +11,10 @@ from typing import Any
 
 from torch import Tensor
 
-from .families import Architecture
+from ..errors import EraserError
+from .families import Architecture, Tap
 from .protocol import Chunk, Hook, Site
+from .transformer import tap_of
 from .unet import grid_of
 
 
@@ -23,6 +26,14 @@ class Call:
     """The latent's height and width."""
     noise_level: float
     chunks: tuple[Chunk, ...]
+    text: Tensor | None = None
+    """What a transformer was given. Its layers see the text only as earlier ones left it."""
+    patch: int = 2
+    """The side of the square of the latent that a transformer makes one token of."""
+    padding: int = 1
+    """It pads the picture's tokens to a multiple of this."""
+    stream: int = 0
+    """The length of its image stream, reference images included, once a layer has shown it."""
 
 
 @contextmanager
@@ -32,9 +43,46 @@ def tapped(
     """`modules` are the architecture's layers, and `call` describes the pass that is running."""
     with ExitStack() as hooks:
         for layer in architecture.layers:
-            tap = partial(_cross_attention, layer, hook, call)
-            hooks.callback(modules[layer].register_forward_hook(tap, with_kwargs=True).remove)
+            module, declared = modules[layer], architecture.transformer
+            if not declared:
+                show = partial(_cross_attention, layer, hook, call)
+                handle = module.register_forward_hook(show, with_kwargs=True)
+            elif (tap := tap_of(declared, layer)).fused:
+                handle = module.register_forward_pre_hook(partial(_fused, layer, tap, hook, call))
+            else:
+                handle = module.register_forward_hook(partial(_joint, layer, tap, hook, call))
+            hooks.callback(handle.remove)
         yield
+
+
+def _fused(
+    layer: str, tap: Tap, hook: Hook, call: Callable[[], Call], module: Any, inputs: tuple[Tensor]
+) -> None:
+    _joint(layer, tap, hook, call, module, inputs, inputs[0][..., : module.out_features])
+
+
+def _joint(
+    layer: str, tap: Tap, hook: Hook, call: Callable[[], Call], _: Any, __: Any, tokens: Tensor
+) -> None:
+    """Edits in place: the tensor is new, and the picture's tokens are only a part of it."""
+    now, length = call(), tokens.shape[1]
+    height, width = (math.ceil(side / now.patch) for side in now.size)
+    count = height * width
+    if tap.image == "first":
+        start, now.stream = 0, length
+    elif tap.image == "after text":
+        start = length - (now.stream or count)
+    else:
+        start = length - math.ceil(count / now.padding) * now.padding
+    if not 0 <= start <= length - count:
+        raise EraserError(
+            f"The picture has {count:,} tokens, but {layer} got {length:,} in all, so the eraser "
+            "cannot tell which they are. Bypass whatever merges or drops the model's tokens."
+        )
+    image = tokens[:, start : start + count]
+    site = Site(layer, (height, width), now.noise_level, now.chunks, None, now.text)
+    if (edited := hook(image, site)) is not image:
+        image.copy_(edited)
 
 
 def _cross_attention(

@@ -14,7 +14,9 @@ from ..concepts.lists import Concept
 from ..concepts.neighbours import Neighbours
 from ..concepts.settings import ALWAYS, NEVER
 from ..fitted import Provenance
+from ..hosts.families import Transformer
 from ..hosts.protocol import Conditioning, Network
+from ..hosts.transformer import matching
 from ..survey import Survey
 from . import twins
 from .adapter import Adapter, training_rows
@@ -39,11 +41,23 @@ _PICTURE_READERS = ("ff.net.0.proj", "ff.net.2")
 _PICTURE_RANK = 4
 
 
-def new_adapter(network: Network, layers: Sequence[str], remap: Remap, unasked: bool) -> Adapter:
+def new_adapter(
+    network: Network,
+    layers: Sequence[str],
+    remap: Remap,
+    unasked: bool,
+    declared: Transformer | None = None,
+) -> Adapter:
     """What no prompt names cannot be reached through the text alone."""
-    adapter = Adapter(network, remap, [name for name in layers if name.endswith(_TEXT_READERS)])
+    if declared and (own := declared.trainable):
+        adapter = Adapter(network, remap, [declared.text_reader])
+        adapter.widen(matching(layers, [own.pooled]), _PICTURE_RANK)
+        pictures = matching(layers, own.picture)
+    else:
+        adapter = Adapter(network, remap, [name for name in layers if name.endswith(_TEXT_READERS)])
+        pictures = [name for name in layers if name.endswith(_PICTURE_READERS)]
     if unasked:
-        adapter.widen([name for name in layers if name.endswith(_PICTURE_READERS)], _PICTURE_RANK)
+        adapter.widen(pictures, _PICTURE_RANK)
     return adapter
 
 
@@ -84,7 +98,8 @@ class DistilledFitter:
 
         with host.training(survey.recipe.size) as network:
             examples = examples_of(survey, network, lessons, twins.LEVELS if unasked else _LEVELS)
-            adapter = new_adapter(network, host.linear_layers(), remap, unasked)
+            declared = host.architecture.transformer
+            adapter = new_adapter(network, host.linear_layers(), remap, unasked, declared)
             steps = settings.train_steps or (_UNASKED_STEPS if unasked else TRAIN_STEPS)
             adapter.train(examples, steps, settings.learning_rate or RATE, survey.count)
             layers = {n: Tau.of(c._replace(up=-c.up)) for n, c in adapter.changes().items()}

@@ -7,7 +7,10 @@ from collections.abc import Callable, Sequence
 import torch
 
 from ..concepts.settings import ALL, CROSS_ATTENTION, QUERY_AND_KEY
+from ..errors import EraserError
+from ..hosts.families import Transformer
 from ..hosts.protocol import Network
+from ..hosts.transformer import matching
 from .passes import Example, backpropagate
 from .sieve import Change
 
@@ -16,7 +19,14 @@ _SKETCH_RANK = 8
 _AT_ONCE = 2
 
 
-def in_space(layers: Sequence[str], space: str) -> list[str]:
+def in_space(layers: Sequence[str], space: str, declared: Transformer | None = None) -> list[str]:
+    if declared and declared.trainable and space != ALL:
+        if space == QUERY_AND_KEY:
+            raise EraserError(
+                "A transformer's queries and keys are fused with its values, so they cannot be "
+                f"searched alone. Set search_space to '{ALL}' or '{CROSS_ATTENTION}'."
+            )
+        return matching(layers, [declared.text_reader, *declared.trainable.attention])
     return [layer for layer in layers if any(mark in layer for mark in _MARKS[space])]
 
 

@@ -36,6 +36,7 @@ def fit_remap(
     host: Host, wordings: Sequence[Wording], encode: Callable[[str], Conditioning], rank: int
 ) -> Remap:
     sources, changes, spared = [], [], []
+    declared = host.architecture.transformer
     for wording in wordings:
         prompts = wording.named, wording.negated, wording.spared
         named, negated, other = (
@@ -50,11 +51,15 @@ def fit_remap(
         sources.append(weights * named[places])
         changes.append(weights * (negated[twins] - named[places]))
         spared += [negated, other]
+        if declared and (second := declared.second_text):  # Training sees to the concept there.
+            spared += [host.text_tokens(encode(p))[second:][: len(named)] for p in prompts[1:]]
     source, change, kept = (torch.cat(each).double() for each in (sources, changes, spared))
     gram = source.T @ source / len(source) + _SPARING * kept.T @ kept / len(kept)
     variances, axes = torch.linalg.eigh(gram)
     # By the median, since a few of CLIP's directions are hundreds of times the rest.
-    ridge = _RIDGE * variances.mean().minimum(10 * variances.median()).abs()
+    seen = variances[variances > 1e-9 * variances[-1]]  # T5 has more than the prompts reach.
+    usual = (seen if 0 < len(seen) < 0.75 * len(variances) else variances).median()
+    ridge = _RIDGE * variances.mean().minimum(10 * usual).abs()
     variances = variances.clamp_min(0) + ridge + _TINY
     whitening = axes * variances**-0.5 @ axes.T
     cross = whitening @ source.T @ change / len(source)

@@ -80,6 +80,8 @@ class SieverFitter:
         self.survey, settings = survey, survey.settings
         self.preset = PRESETS[survey.recipe.kind].overridden(settings.sieve)
         self._sampler = survey.sampler(STEPS, _SEED + survey.recipe.seed)
+        declared = survey.host.architecture.transformer
+        self._space = in_space(survey.host.linear_layers(), self.preset.search_space, declared)
         self._used = self.preset.train_steps * _BATCH
         # The paper draws 800 or more, of which its training reaches this many.
         usual = _CALIBRATED_PAIRS if settings.sieve.calibrate else self._used
@@ -102,7 +104,7 @@ class SieverFitter:
 
     def sieve_of(self, pairs: Sequence[Pair]) -> dict[str, Tau]:
         survey, preset = self.survey, self.preset
-        space = in_space(survey.host.linear_layers(), preset.search_space)
+        space = self._space
         with survey.host.training(survey.recipe.size) as network:
             examples = self._examples(network, pairs)
             scores = layer_scores(network, space, examples[:_LOCALISING_PAIRS], survey.count)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from ...errors import EraserError
 from ...gated.bank import Applied, Bank, Observer
 from ...gated.eraser import Eraser
 from ...gated.tally import Tally
-from ..protocol import Area, Chunk
+from ..protocol import Area, Chunk, Site
 from ..unet import note_inputs
 from .layers import (
     INPUT_POINT,
@@ -77,20 +77,23 @@ def with_bank(model: Any, bank: Bank, observer: Observer | None = None) -> Any:
         return clone
     layers = Layers.of(model)
 
-    # A closure, because ComfyUI copies patch objects and moves them between devices.
-    def patch(tokens: Tensor, options: Options) -> Tensor:
-        site = layers.site(options, *_running_call(options))
+    def edit(options: Options, tokens: Tensor, site: Site) -> Tensor:
         if run := options.get(_RUN):
             run.reached.add(site.layer)
             run.lowest_level = min(run.lowest_level, site.noise_level)
         return bank(tokens, site, observer, run and run.tally)
 
-    setattr(patch, _KEY, True)
-    clone.set_model_attn2_output_patch(patch)
-    note_inputs_last(clone.model_options["transformer_options"])
+    # A closure, because ComfyUI copies patch objects and moves them between devices.
+    def patch(tokens: Tensor, options: Options) -> Tensor:
+        return edit(options, tokens, layers.site(options, *_running_call(options)))
+
+    if not layers.architecture.transformer:
+        setattr(patch, _KEY, True)
+        clone.set_model_attn2_output_patch(patch)
+        note_inputs_last(clone.model_options["transformer_options"])
     guard = partial(_guard_run, layers, bank, _listeners(model))
     clone.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, _KEY, guard)
-    clone.add_wrapper_with_key(WrappersMP.APPLY_MODEL, _KEY, _describe_call)
+    clone.add_wrapper_with_key(WrappersMP.APPLY_MODEL, _KEY, partial(_call, layers, edit))
     return clone
 
 
@@ -138,12 +141,14 @@ def _guard_run(
     run = _Run(tuple(noise.shape[-2:]), by_id(False), by_id(True), "middle" in guider.conds, set())
     run.tally = Tally(len(bank.members)) if listeners else None
     extra_args["model_options"]["transformer_options"][_RUN] = run
-    note_inputs_last(extra_args["model_options"]["transformer_options"])
+    if not layers.architecture.transformer:
+        note_inputs_last(extra_args["model_options"]["transformer_options"])
     samples = executor(guider, sigmas, extra_args, *rest, **kw)
     missed = [name for name in layers.architecture.layers if name not in run.reached]
     if missed and len(sigmas) > 1:
+        count = len(layers.architecture.layers)
         raise EraserError(
-            f"The eraser never ran at {len(missed)} of the model's {len(layers.names)} layers, "
+            f"The eraser never ran at {len(missed)} of the model's {count} layers, "
             f"such as {missed[0]}, so the picture may not be erased. Another node replaces the "
             "model's attention blocks or drops its patches: bypass it, or put Apply Gated Eraser "
             "after it."
@@ -163,7 +168,9 @@ def _guard_run(
     return samples
 
 
-def _describe_call(
+def _call(
+    layers: Layers,
+    edit: Callable[[Options, Tensor, Site], Tensor],
     executor: Any,
     x: Tensor,
     t: Tensor,
@@ -180,7 +187,10 @@ def _describe_call(
     options = transformer_options or {}
     level = noise_level(executor.class_obj.model_sampling, float(t.max()))
     options[_CALL] = level, _chunks(options, x.shape)
-    with _uncompiled():
+    with uncompiled(), ExitStack() as hooks:
+        if layers.architecture.transformer:
+            network, hook = executor.class_obj.diffusion_model, partial(edit, options)
+            hooks.enter_context(layers.tapping(network, hook, x, c_crossattn, *options[_CALL]))
         return executor(x, t, c_concat, c_crossattn, control, options, **conditions)
 
 
@@ -203,7 +213,7 @@ def _chunks(options: Options, shape: Sequence[int]) -> tuple[Chunk, ...]:
     return tuple(run.chunk(n, uuid, shape[-2:]) for n, uuid in zip(numbers, uuids, strict=True))
 
 
-def _uncompiled() -> AbstractContextManager[Any]:
+def uncompiled() -> AbstractContextManager[Any]:
     """A graph that TorchCompileModel built earlier would run without the patch."""
     if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
         return torch.compiler.set_stance("force_eager")

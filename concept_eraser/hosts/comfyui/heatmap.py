@@ -6,16 +6,13 @@ from typing import Any
 
 import comfy.samplers
 import nodes
-import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ...errors import EraserError
 from ...heatmap.recording import Recording
 from .apply import bank_of, with_bank
+from .latents import decode, rough_colours
 from .layers import Layers, noise_level
-
-_PIXELS_PER_LATENT = 8
 
 
 def sample_recording(
@@ -44,11 +41,4 @@ def sample_recording(
 
 def pictures_of(model: Any, samples: Tensor, vae: Any) -> Tensor:
     """[N, H, W, 3]. Without a VAE, the rough colours of ComfyUI's latent preview."""
-    if vae is not None:
-        return vae.decode(samples).float().cpu()
-    latent_format = model.get_model_object("latent_format")
-    latent = latent_format.process_in(samples).float().cpu().movedim(1, 3)
-    colours = latent @ torch.tensor(latent_format.latent_rgb_factors)
-    colours += torch.tensor(latent_format.latent_rgb_factors_bias or [0.0])
-    large = functional.interpolate(colours.movedim(3, 1), scale_factor=_PIXELS_PER_LATENT)
-    return ((large.movedim(1, 3) + 1) / 2).clamp(0, 1)
+    return rough_colours(model, samples) if vae is None else decode(vae, samples).float().cpu()

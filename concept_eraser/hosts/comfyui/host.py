@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property, partial
 from typing import Any
 
 import comfy.model_base
@@ -13,6 +14,7 @@ import comfy.model_patcher
 import comfy.sampler_helpers
 import comfy.samplers
 import torch
+from comfy.patcher_extension import WrappersMP, add_wrapper_with_key
 from torch import Tensor
 
 from ...concepts.lists import EMBEDDING_PREFIX
@@ -21,12 +23,15 @@ from ..batches import batches, stacked
 from ..families import Architecture, native_size
 from ..fingerprint import digest
 from ..protocol import Chunk, Conditioning, Delta, Denoiser, Fingerprint, Hook, Network
+from ..transformer import linears_of, sieve_layers
+from ..words import end_of_words, mean_of_words
 from . import identity
-from .apply import without_erasers
+from .apply import uncompiled, without_erasers
+from .latents import decode, with_time
 from .layers import PATCH_POINT, Layers, Options, noise_level, note_inputs_last
 from .merge import add_deltas
 from .network import training
-from .text import end_token, noised, word_slots
+from .text import begins_with_clip, end_token, last_encoders_ids, noised, reads_weights
 from .weights import Weights
 
 _CALL = "concept_eraser_fit"
@@ -66,7 +71,11 @@ class ComfyHost:
         return f" {quoted} " if name.startswith(EMBEDDING_PREFIX) else quoted
 
     def weighted(self, phrase: str, weight: float) -> str:
-        return f"({phrase}:{weight})"
+        return f"({phrase}:{weight})" if self._reads_weights else phrase
+
+    @cached_property
+    def _reads_weights(self) -> bool:
+        return reads_weights(self._clip)
 
     def identify(self, prompt: str) -> str:
         tokens = self._clip.tokenize(prompt)
@@ -90,20 +99,29 @@ class ComfyHost:
         return self._encode(self._clip.tokenize(prompt))
 
     def encode_noised(self, parts: tuple[str, str, str], amount: float, seed: int) -> Conditioning:
-        tokens = [self._clip.tokenize("".join(parts[:count])) for count in (1, 2, 3)]
-        before, through, whole = map(word_slots, tokens)
-        with noised(self._clip, whole[len(before) : len(through)], amount, seed):
-            return self._encode(tokens[-1])
+        with noised(self._clip, parts, amount, seed):
+            return self.encode("".join(parts))
 
     def text_tokens(self, encoded: Conditioning) -> Tensor:
         return encoded["cond"][0].float().cpu()
 
     def end_of(self, prompt: str) -> int:
+        if not begins_with_clip(self.architecture, self._clip):
+            return end_of_words(partial(last_encoders_ids, self._clip), prompt) - self._dropped
         *whole, last = next(iter(self._clip.tokenize(prompt).values()))
         return sum(map(len, whole)) + end_token(last)
 
+    @cached_property
+    def _dropped(self) -> int:
+        """How many of its template's first tokens the encoder leaves out, as Qwen-Image's does."""
+        kept = len(self.text_tokens(self.encode("")))
+        return max(0, len(last_encoders_ids(self._clip, "")) - kept)
+
     def embed(self, prompt: str) -> Tensor:
         """The end token, which CLIP pools at. The pooled output may come from unused weights."""
+        if not begins_with_clip(self.architecture, self._clip):
+            words = self.end_of(""), self.end_of(prompt)
+            return mean_of_words(self.text_tokens(self.encode(prompt)), *words)
         tokens = self._clip.tokenize(prompt)
         first_chunk = next(iter(tokens.values()))[0]
         return self.text_tokens(self._encode(tokens))[end_token(first_chunk)]
@@ -130,7 +148,7 @@ class ComfyHost:
 
     def decode(self, latents: Tensor, vae: Any) -> Tensor:
         """The sampler's latents as pictures, [N, H, W, 3]."""
-        return vae.decode(self._model.model.process_latent_out(latents))
+        return decode(vae, self._model.model.process_latent_out(with_time(self._model, latents)))
 
     @contextmanager
     def running(self, size: tuple[int, int], hook: Hook | None) -> Iterator[Denoiser]:
@@ -145,8 +163,7 @@ class ComfyHost:
             model.cleanup()
 
     def linear_layers(self) -> list[str]:
-        modules = self._model.model.diffusion_model.named_modules()
-        return [n for n, m in modules if ".transformer_blocks." in n and hasattr(m, "in_features")]
+        return sieve_layers(self.architecture, linears_of(self._model.model.diffusion_model))
 
     def weights(self) -> Callable[[str], Tensor]:
         return Weights(self._model).of_layer
@@ -166,7 +183,11 @@ class _Denoiser:
         comfy.sampler_helpers.prepare_model_patcher(model, {}, self._options)
         layer_options = self._options["transformer_options"]
         layer_options["sample_sigmas"] = self._sampling.sigmas.flip(0).to(model.load_device)
-        if hook:
+        if hook and layers.architecture.transformer:
+            add_wrapper_with_key(
+                WrappersMP.APPLY_MODEL, _CALL, partial(_tapped_call, layers, hook), layer_options
+            )
+        elif hook:
 
             def patch(tokens: Tensor, seen: Options) -> Tensor:
                 return hook(tokens, layers.site(seen, *seen[_CALL]))
@@ -198,12 +219,22 @@ class _Denoiser:
         self, x: Tensor, sigma: float, prompts: Sequence[Conditioning], conditional: bool
     ) -> Tensor:
         network, device = self._model.model, self._model.load_device
-        x = x.to(device)
-        batch = stacked(prompts)
+        shape, x = x.shape, with_time(self._model, x.to(device))
+        batch = {"pooled_output": None, **stacked(prompts)}
         role = "positive" if conditional else "negative"
         conds = {role: comfy.sampler_helpers.convert_cond([[batch.pop("cond"), batch]])}
         ready = comfy.samplers.process_conds(network, x, conds, device, torch.zeros_like(x))[role]
         # Other nodes' patches tell the negative prompt by its place in this list.
         slots = [ready] if conditional else [None, ready]
         sigmas = x.new_full([len(x)], sigma)
-        return comfy.samplers.calc_cond_batch(network, slots, x, sigmas, self._options)[-1].cpu()
+        clean = comfy.samplers.calc_cond_batch(network, slots, x, sigmas, self._options)[-1]
+        return clean.cpu().reshape(shape)
+
+
+def _tapped_call(
+    layers: Layers, hook: Hook, executor: Any, x: Tensor, t: Tensor, c_concat: Any = None,
+    c_crossattn: Any = None, control: Any = None, transformer_options: Any = None, **more: Any,
+) -> Tensor:  # fmt: skip
+    network = executor.class_obj.diffusion_model
+    with layers.tapping(network, hook, x, c_crossattn, *transformer_options[_CALL]), uncompiled():
+        return executor(x, t, c_concat, c_crossattn, control, transformer_options, **more)

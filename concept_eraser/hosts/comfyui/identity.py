@@ -9,8 +9,9 @@ from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ..fingerprint import digest, weights_digest
+from ..fingerprint import checkpoint_of, digest, weights_digest
 from ..protocol import Fingerprint
+from .layers import Layers
 from .weights import DENOISER, is_merge
 
 _OFTEN_ABSENT = (
@@ -24,13 +25,16 @@ _WRAPPERS = (WrappersMP.CALC_COND_BATCH, WrappersMP.APPLY_MODEL, WrappersMP.DIFF
 
 def checkpoint_digest(model: Any) -> str:
     weights = _own_weights(model).items()
-    return weights_digest({n[len(DENOISER) :]: w for n, w in weights if n.startswith(DENOISER)})
+    own = {n[len(DENOISER) :]: w for n, w in weights if n.startswith(DENOISER)}
+    return checkpoint_of(Layers.of(model).architecture, own)
 
 
 def fingerprint(model: Any, clip: Any) -> Fingerprint:
     sampling = model.get_model_object("model_sampling")
     text_weights = weights_digest(_present(_own_weights(clip.patcher)))
     patches = [_patches(model), _patches(clip.patcher)]
+    if Layers.of(model).architecture.transformer:  # Its `checkpoint` leaves weights out.
+        patches.append([{}, weights_digest(_own_weights(model))])
     return Fingerprint(
         checkpoint=checkpoint_digest(model),
         text_encoder=digest([text_weights, clip.layer_idx]),

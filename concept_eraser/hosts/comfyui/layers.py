@@ -1,18 +1,22 @@
-"""Finds a ComfyUI model's family and cross-attention layers by looking at it."""
+"""Finds a ComfyUI model's family and attention layers by looking at it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import comfy.supported_models as supported
 import torch
+from torch import Tensor
 
 from ...errors import EraserError
-from ..families import Architecture
-from ..protocol import Chunk, Site
+from ..families import FAMILIES, Architecture, titles
+from ..protocol import Chunk, Hook, Site
+from ..taps import Call, tapped
+from ..transformer import linears_of, transformer_architecture
 from ..unet import Options as Options
 from ..unet import (
     Place,
@@ -27,12 +31,17 @@ from ..unet import (
 PATCH_POINT = "attn2_output_patch"
 INPUT_POINT = "attn2_patch"
 
-_FAMILIES = (
+_UNETS = (
     (supported.SDXLRefiner, "sdxl-refiner"),
     (supported.SDXL, "sdxl"),
     (supported.SD20, "sd2"),
     (supported.SD15, "sd15"),
 )
+_TRANSFORMERS = {
+    kind: name
+    for name, family in FAMILIES.items()
+    for kind in (family.transformer.comfy_classes if family.transformer else ())
+}
 
 
 @dataclass(frozen=True)
@@ -42,22 +51,40 @@ class Layers:
 
     @classmethod
     def of(cls, model: Any) -> Layers:
-        config = getattr(model.model, "model_config", None)
-        known = (name for kind, name in _FAMILIES if isinstance(config, kind))
-        family = getattr(type(config), "concept_eraser_family", None) or next(known, None)
-        if family is None:
-            raise EraserError(
-                f"{type(config or model.model).__name__} models are not supported. Erasers work on "
-                "SD1.x, SD2.x and SDXL."
-            )
-        layers = cross_attention(model.get_model_object("diffusion_model").named_modules())
+        family, network = _family(model.model), model.get_model_object("diffusion_model")
+        if FAMILIES[family].transformer:
+            return cls(transformer_architecture(family, linears_of(network)), {})
+        layers = cross_attention(network.named_modules())
         return cls(unet_architecture(family, layers), by_place(layers))
+
+    def tapping(
+        self, network: Any, hook: Hook, x: Tensor, text: Tensor, level: float,
+        chunks: tuple[Chunk, ...],
+    ) -> AbstractContextManager[None]:  # fmt: skip
+        """Hooks a transformer for one call, and no longer, since every clone shares its modules."""
+        padding = getattr(network, "pad_tokens_multiple", None) or 1
+        call = Call((x.shape[-2], x.shape[-1]), level, chunks, text, network.patch_size, padding)
+        modules = {layer: network.get_submodule(layer) for layer in self.architecture.layers}
+        return tapped(self.architecture, modules, hook, lambda: call)
 
     def site(self, options: Options, level: float, chunks: tuple[Chunk, ...]) -> Site:
         """Where a patch is running, from the options that ComfyUI gives it."""
         height, width = options["activations_shape"][-2:]
         name = self.names[place_of(options)]
         return Site(name, (height, width), level, chunks, *noted_inputs(options))
+
+
+def _family(base: Any) -> str:
+    config = getattr(base, "model_config", None)
+    unet = next((name for kind, name in _UNETS if isinstance(config, kind)), None)
+    # The host derives new architectures from old ones, so a transformer's class must be exact.
+    stock = (kind for kind in type(config).__mro__ if kind.__module__ == supported.__name__)
+    transformer = _TRANSFORMERS.get(next(stock, object).__name__)
+    if family := getattr(type(config), "concept_eraser_family", None) or unet or transformer:
+        return family
+    raise EraserError(
+        f"{type(config or base).__name__} models are not supported. Erasers work on {titles()}."
+    )
 
 
 def note_inputs_last(options: Options) -> None:

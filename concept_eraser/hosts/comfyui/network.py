@@ -20,6 +20,7 @@ from ..attention import differentiable_attention, differentiable_norm
 from ..batches import stacked
 from ..protocol import Addition, Conditioning
 from ..training import adding, advice_on_memory, recompute_if_large
+from .layers import Layers
 from .weights import Weights
 
 _TRAINING_ROW = 4.0
@@ -42,14 +43,19 @@ class ComfyNetwork:
         self._base, self._sampling = base, model.get_model_object("model_sampling")
         self._dtype = base.manual_cast_dtype or base.get_dtype()
         stored = base.get_dtype() if base.get_dtype().itemsize > 1 else self._dtype
-        config = base.model_config.unet_config | {"dtype": stored, "use_checkpoint": False}
+        config = base.model_config.unet_config | {"dtype": stored}
+        if not Layers.of(model).architecture.transformer:
+            config["use_checkpoint"] = False
         self._unet = type(base.diffusion_model)(**config, device="meta", operations=_Operations)
         count = sum(weight.numel() for weight in self._unet.parameters())
         row_bytes = _TRAINING_ROW * base.memory_required([1, *shape])
+        home = self.device
         if self.device.type != "cpu":
             memory.free_memory(count * stored.itemsize + 2 * row_bytes, self.device)
+            if memory.get_free_memory(self.device) < count * stored.itemsize + row_bytes:
+                home = torch.device("cpu")  # Each weight then goes to the device as it is used.
         weights = Weights(model)
-        own = {n: weights.effective(n).to(self.device, stored) for n in self._unet.state_dict()}
+        own = {n: weights.effective(n).to(home, stored) for n in self._unet.state_dict()}
         self._unet.load_state_dict(own, assign=True)
         self._unet.requires_grad_(False).train(False)
         free = memory.get_free_memory(self.device) - memory.minimum_inference_memory()
@@ -60,7 +66,7 @@ class ComfyNetwork:
         recompute_if_large(self._unet)
 
     def weight(self, layer: str) -> Tensor:
-        return self._unet.get_submodule(layer).weight
+        return self._unet.get_submodule(layer).weight.to(self.device)
 
     def gain(self, sigmas: Tensor) -> Tensor:
         ones = torch.ones_like(sigmas)
@@ -71,7 +77,7 @@ class ComfyNetwork:
 
     def __call__(self, x: Tensor, sigmas: Tensor, prompts: Sequence[Conditioning]) -> Tensor:
         height, width = (side * _PIXELS_PER_LATENT for side in x.shape[-2:])
-        text = stacked(prompts)
+        text = {"pooled_output": None, **stacked(prompts)}
         conds = self._base.extra_conds(
             cross_attn=text.pop("cond"), noise=x, device=self.device, width=width, height=height,
             latent_image=torch.zeros_like(x), **text,
@@ -110,5 +116,6 @@ def training(model: Any, shape: Sequence[int]) -> Iterator[ComfyNetwork]:
 
 
 def _attention(_: Any, q: Tensor, k: Tensor, v: Tensor, heads: int, *a: Any, **kw: Any) -> Tensor:
-    q, k, v = (t.unflatten(-1, (heads, -1)).transpose(1, 2) for t in (q, k, v))
+    if not kw.get("skip_reshape"):
+        q, k, v = (t.flatten(2).unflatten(-1, (heads, -1)).transpose(1, 2) for t in (q, k, v))
     return differentiable_attention(q, k, v).transpose(1, 2).flatten(2)

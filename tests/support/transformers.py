@@ -1,0 +1,112 @@
+"""Tiny random-weight transformers, and text encoders for them with the real tokenizers.
+
+Mistral's and Gemma's tokenizers come with their weights, so Qwen3's stands in for those two.
+"""
+
+import inspect
+
+import comfy.ldm.chroma.model
+import comfy.ldm.flux.model
+import comfy.sd
+import comfy.supported_models as supported
+import torch
+from comfy.supported_models_base import ClipTarget
+from comfy.text_encoders import flux, pixart_t5, qwen_image, sd3_clip, z_image
+
+from .models import fill, patcher
+
+TEXT, POOLED = 48, 24
+_FLUX = {
+    "image_model": "flux", "in_channels": 16, "out_channels": 16, "vec_in_dim": POOLED,
+    "context_in_dim": TEXT, "hidden_size": 32, "mlp_ratio": 2.0, "num_heads": 2, "depth": 2,
+    "depth_single_blocks": 1, "axes_dim": [4, 6, 6], "theta": 10000, "patch_size": 2,
+    "qkv_bias": True, "guidance_embed": True, "txt_ids_dims": [],
+}  # fmt: skip
+_LUMINA = {
+    "image_model": "lumina2", "in_channels": 16, "dim": 256, "n_layers": 2, "n_refiner_layers": 1,
+    "n_heads": 4, "n_kv_heads": 4, "qk_norm": True, "cap_feat_dim": TEXT, "axes_dims": [16, 24, 24],
+    "ffn_dim_multiplier": 0.25,
+}  # fmt: skip
+
+
+def _fields_of(parameters, config):
+    known = {"image_model", *inspect.signature(parameters).parameters}
+    return {name: value for name, value in config.items() if name in known}
+
+
+CONFIGS = {
+    "sd3": (supported.SD3, {
+        "in_channels": 16, "patch_size": 2, "depth": 2, "input_size": None,
+        "pos_embed_max_size": 16, "num_patches": 256, "adm_in_channels": 2 * POOLED,
+        "context_embedder_config": {
+            "target": "torch.nn.Linear", "params": {"in_features": TEXT, "out_features": 128},
+        },
+    }),
+    "flux": (supported.Flux, _fields_of(comfy.ldm.flux.model.FluxParams, _FLUX)),
+    "flux2": (supported.Flux2, _fields_of(comfy.ldm.flux.model.FluxParams, _FLUX | {
+        "image_model": "flux2", "in_channels": 128, "out_channels": 128, "patch_size": 1,
+        "axes_dim": [4, 4, 4, 4], "vec_in_dim": None, "qkv_bias": False, "global_modulation": True,
+        "mlp_silu_act": True, "ops_bias": False,
+    })),
+    "chroma": (supported.Chroma, _fields_of(comfy.ldm.chroma.model.ChromaParams, _FLUX | {
+        "image_model": "chroma", "in_channels": 64, "out_channels": 64, "in_dim": 64,
+        "out_dim": 32, "hidden_dim": 32, "n_layers": 1,
+    })),
+    "qwen-image": (supported.QwenImage, {
+        "image_model": "qwen_image", "num_layers": 2, "attention_head_dim": 16,
+        "num_attention_heads": 2, "joint_attention_dim": TEXT, "axes_dims_rope": (4, 6, 6),
+    }),
+    "z-image": (supported.ZImage, _LUMINA | {
+        "z_image_modulation": True, "pad_tokens_multiple": 32, "time_scale": 1000.0,
+    }),
+    "lumina2": (supported.Lumina2, _LUMINA),
+}  # fmt: skip
+
+
+def tiny_transformer(family, seed=0):
+    kind, config = CONFIGS[family]
+    model = patcher(kind(dict(config)), seed)
+    if family == "sd3":
+        places = model.model.diffusion_model.pos_embed
+        places.copy_(torch.randn(places.shape, generator=torch.Generator().manual_seed(0)))
+    return model
+
+
+class _NarrowSD3(sd3_clip.SD3ClipModel):
+    """The host pads CLIP's tokens to the width of the real T5."""
+
+    def encode_token_weights(self, pairs):
+        t5, self.t5xxl = self.t5xxl, None
+        tokens, pooled, extra = super().encode_token_weights(pairs)
+        self.t5xxl, second = t5, t5.encode_token_weights(pairs["t5xxl"])[0]
+        return torch.cat([tokens[..., :TEXT], second], dim=1), pooled, extra
+
+
+def tiny_encoder(family):
+    targets = {
+        "sd3": (sd3_clip.SD3Tokenizer, _NarrowSD3),
+        "flux": (flux.FluxTokenizer, flux.FluxClipModel),
+        "chroma": (pixart_t5.PixArtTokenizer, pixart_t5.PixArtT5XXL),
+        "qwen-image": (qwen_image.QwenImageTokenizer, qwen_image.QwenImageTEModel),
+    }
+    clip = {"hidden_size": POOLED, "intermediate_size": 32, "num_attention_heads": 2}
+    llama = {"hidden_size": TEXT, "intermediate_size": 32, "num_attention_heads": 1}
+    llama |= {"num_hidden_layers": 3, "num_key_value_heads": 1}
+    t5 = {"d_model": TEXT, "d_ff": 32, "d_kv": 8, "num_heads": 2, "num_layers": 2}
+    options = {
+        "clip_l_model_config": clip | {"num_hidden_layers": 3},
+        "clip_g_model_config": clip | {"num_hidden_layers": 3},
+        "t5xxl_model_config": t5,
+        "qwen3_4b_model_config": llama,
+        "qwen25_7b_model_config": llama,
+        "dtype": torch.float32,
+    }  # fmt: skip
+    target = ClipTarget(*targets.get(family, (z_image.ZImageTokenizer, z_image.ZImageTEModel)))
+    encoder = comfy.sd.CLIP(target, model_options=options, tokenizer_data={"t5xxl_min_length": 20})
+    if family == "qwen-image":
+        del encoder.cond_stage_model.qwen25_7b.transformer.visual
+    fill(encoder.cond_stage_model, 0)
+    for module in encoder.cond_stage_model.modules():
+        if isinstance(module, torch.nn.Embedding) and module.num_embeddings > 1000:
+            module.weight.data *= 30  # So that a token stays mostly its own word, as when trained.
+    return encoder
