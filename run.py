@@ -35,6 +35,13 @@ PINNED = [
     "transformers<6",
     "requests",  # The server imports it, but its requirements leave it out.
     "concept-erasure==0.2.4",  # LEACE, a baseline.
+    "diffusers==0.43.0",
+    "accelerate==1.16.0",
+    "peft==0.22.0",
+    "open_clip_torch==4.3.0",
+    "torchmetrics[image]==1.9.0",
+    "nudenet==3.4.2",
+    "matplotlib==3.11.2",
     "pytest==9.2.0",
     "pytest-xdist==3.9.0",
     "playwright==1.66.1",

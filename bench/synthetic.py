@@ -31,17 +31,17 @@ def gloce_eraser(name: str) -> Eraser:
     return Eraser(Concept((name,)), "person", "gloce", SD15, layers)
 
 
-def paired_eraser(name: str) -> Eraser:
+def paired_eraser(name: str, model: Architecture = SD15) -> Eraser:
     layers = {
         layer: PairedEdit(
             *(_rows(1, width)[0], torch.tensor(0.0), torch.tensor(3.0)),
             *(_rows(RANK, width).half(), _rows(RANK, width).half(), torch.randn(width)),
         )
-        for layer, width in SD15.layers.items()
+        for layer, width in model.layers.items()
     }
-    width = SD15.context_width
+    width = model.context_width
     gate = TextGate(_rows(2, width), torch.full([2], 0.5), torch.zeros(width))
-    return Eraser(Concept((name,)), "person", "paired", SD15, layers, text_gate=gate)
+    return Eraser(Concept((name,)), "person", "paired", model, layers, text_gate=gate)
 
 
 def evoking(erasers: Sequence[Eraser]) -> Tensor:

@@ -7,10 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
-import psutil
 import torch
 
 from concept_eraser.hosts.comfyui.boot import boot
@@ -19,7 +16,6 @@ from .server import ROOT, comfyui_path
 
 boot(comfyui_path(), "--use-pytorch-cross-attention")
 
-import comfy.model_management as memory  # noqa: E402
 
 from concept_eraser.concepts.lists import Concept  # noqa: E402
 from concept_eraser.files.sieves import encode_sieve  # noqa: E402
@@ -30,6 +26,7 @@ from concept_eraser.sieve.passes import Example, backpropagate  # noqa: E402
 from concept_eraser.sieve.remap import Remap  # noqa: E402
 from concept_eraser.sieve.sieve import Change, Sieve, Tau  # noqa: E402
 
+from .peak import with_peak  # noqa: E402
 from .sd15 import random_model  # noqa: E402
 
 Step = Callable[[Network, list[str], Example], dict[str, Change]]
@@ -86,24 +83,10 @@ def measure(label: str, side: int) -> str:
             layers = {name: Tau.of(change) for name, change in changes.items()}
             return (time.monotonic() - started) / latents, layers
 
-    (seconds, layers), peak = _with_peak(work)
+    (seconds, layers), peak = with_peak(work)
     sieve = Sieve(Concept(("Van Gogh",)), "style", label, host.architecture, layers)
     size = f"{len(encode_sieve(sieve)) / 1e6:.1f}" if layers else ""
     return f"| {label} | {seconds:.1f} | {peak / 1e9:.2f} | {size} |"
-
-
-def _with_peak(work: Callable[[], Any]) -> tuple[Any, int]:
-    """The most memory that it added: a CUDA card's if there is one, or else this process's."""
-    if memory.get_torch_device().type == "cuda":
-        return work(), torch.cuda.max_memory_reserved()
-    process = psutil.Process()
-    peak = before = process.memory_info().rss
-    with ThreadPoolExecutor(1) as pool:
-        job = pool.submit(work)
-        while not job.done():
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.01)
-    return job.result(), peak - before
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Collection
 
 from .auto import AutoFitter
 from .concepts.lists import Concept
@@ -34,13 +35,18 @@ def fit_erasers(
     size: tuple[int, int] | None = None,
     progress: Progress = no_progress,
     status: Status = no_status,
+    only: Collection[Concept] | None = None,
 ) -> Fit[Eraser]:
-    """Give every concept of a list an eraser. `size` is the latent's height and width."""
+    """Give every concept of a list an eraser. `size` is the latent's height and width.
+
+    With `only`, just those of them are fitted, each as it would be with the whole list.
+    """
     if method not in METHODS:
         raise EraserError(f"'{method}' is not a fit method. Choose from: {', '.join(METHODS)}.")
     listed, settings = listed_concepts(concepts, kind), settings or Settings()
     agenda = Agenda(progress, status)
     survey = Survey.of(host, library, listed, kind, settings, size, agenda.advance)
+    listed = tuple(concept for concept in listed if only is None or concept in only)
     cache: FitCache[Eraser] = FitCache(library)
     ledger = Ledger(survey, listed, Keys(survey, method), cache, settings.chosen())
     outcomes = ledger.outcomes

@@ -71,10 +71,12 @@ def write_check_report(checked: Sequence[Checked]) -> str:
     )
 
 
-def write_export_report(lora: Lora, path: Path) -> str:
+def write_export_report(lora: Lora, path: Path, nodes: bool = True) -> str:
+    place = f"{path.name} in the LoRA folder" if nodes else path
     lines = [
-        f"Saved as {path.name} in the LoRA folder: {path.stat().st_size / 1e6:.2f} MB",
-        f"It leaves out {lora.error:.1%} of the edit's norm. Check it with Check Eraser."
+        f"Saved as {place}: {path.stat().st_size / 1e6:.2f} MB",
+        f"It leaves out {lora.error:.1%} of the edit's norm."
+        + " Check it with Check Eraser." * nodes
         if lora.error
         else "It is exact.",
         "Load it at strength 1. It has no trigger word.",
@@ -100,7 +102,7 @@ def write_bundle_report(bundles: Sequence[Bundle]) -> str:
     return "\n\n".join(paragraph(*bundle) for bundle in bundles)
 
 
-def cautions(erasers: Sequence[Eraser | Sieve], checkpoint: str) -> list[str]:
+def cautions(erasers: Sequence[Eraser | Sieve], checkpoint: str, nodes: bool = True) -> list[str]:
     """What to tell someone who applies these erasers or sieves to this checkpoint."""
 
     def listed(chosen: Sequence[Eraser | Sieve]) -> str:
@@ -110,9 +112,10 @@ def cautions(erasers: Sequence[Eraser | Sieve], checkpoint: str) -> list[str]:
     notices = []
     if foreign := [e for e in erasers if e.provenance.checkpoint != checkpoint]:
         fit = "Fit Concept Sieve" if isinstance(foreign[0], Sieve) else "Fit Concept Eraser"
+        remedy = f"Run Check Eraser on this model, or refit with {fit}."
         notices.append(
-            f"Fitted on another checkpoint, and unchecked on this one: {listed(foreign)}. Run "
-            f"Check Eraser on this model, or refit with {fit}."
+            f"Fitted on another checkpoint, and unchecked on this one: {listed(foreign)}. "
+            + (remedy if nodes else "Check it on this model, or fit it again.")
         )
     for verdict, fault in _FAULTS.items():
         if poor := [eraser for eraser in erasers if eraser.provenance.verdict == verdict]:

@@ -23,7 +23,7 @@ from .concepts.neighbours import (
 )
 from .concepts.presets import shipped_pool
 from .concepts.settings import Recipe, Settings, make_recipe
-from .concepts.wordings import Cast, scenes, worded
+from .concepts.wordings import MADE_UP, MORE_MADE_UP, Cast, scenes, worded
 from .files.library import Library
 from .files.shared import FOLDER, SharedCache, Tensors
 from .gated.queries import sample_queries
@@ -158,6 +158,21 @@ class Survey:
         """Some names of every kind that the model knows, none of which is being erased."""
         names = sorted({name for names in self._cast.values() for name in names})
         return random.Random(0).sample(names, min(count, len(names)))
+
+    @cached_property
+    def strangers(self) -> Sequence[str]:
+        """Made-up names, of people and things in turn.
+
+        T5 and language models read meaning into a name's syllables, so they get the blandest.
+        """
+        if not self.host.architecture.transformer:
+            return MADE_UP
+        names = [*MADE_UP, *MORE_MADE_UP]
+        texts = [worded(_CARRIERS[pool], name) for name in names for pool in ("styles", "objects")]
+        stored = self.shared(["effects", self.recipe.size], texts, lambda: self._effects(texts))
+        effects = dict(zip(names, stored["effects"].view(-1, 2).amax(1).tolist(), strict=True))
+        people, things = (sorted(names[first::2], key=effects.__getitem__) for first in (0, 1))
+        return [name for pair in zip(people, things, strict=True) for name in pair][: len(MADE_UP)]
 
     @cached_property
     def _own_templates(self) -> list[str]:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..concepts.lists import Concept
 from ..concepts.neighbours import akin_to
-from ..concepts.wordings import MADE_UP, forms, worded
+from ..concepts.wordings import forms, worded
 from ..files.shared import Tensors
 from ..gated.bank import Bank
 from ..gated.statistics import not_finite
@@ -202,15 +202,19 @@ class Checker:
     @cached_property
     def _scenes(self) -> list[_Scene]:
         templates = self.survey.scenes(self._purpose, checking=True)
-        emptied = self.survey.scenes(self._purpose, checking=True, strangers=MADE_UP[::-1])
+        emptied = self.survey.scenes(
+            self._purpose, checking=True, strangers=self.survey.strangers[::-1]
+        )
         return [
             _Scene(template, "" if bare == template else worded(bare, name), worded(template, name))
-            for template, bare, name in islice(zip(templates, emptied, cycle(MADE_UP)), _PICTURES)
+            for template, bare, name in islice(
+                zip(templates, emptied, cycle(self.survey.strangers)), _PICTURES
+            )
         ]
 
     def _chance(self, scenes: Sequence[_Scene]) -> _Chance:
         """Any picture denoises best under its own prompt, so a made-up name has a margin too."""
-        others = islice(cycle(MADE_UP), 2, None)
+        others = islice(cycle(self.survey.strangers), 2, None)
         rows = [[s.stranger, worded(s.template, name), s.bare] for s, name in zip(scenes, others)]  # noqa: B905
         errors = self._reference(rows, pictures=False)["errors"]
         margins, rests = (errors[:, 1:] - errors[:, :1]).T
@@ -223,7 +227,10 @@ class Checker:
         kept, drift, budget = 1.0, 0.0, _NEIGHBOUR_PICTURES
         for name in dict.fromkeys(names):
             templates = islice(self.survey.scenes(f"{self._purpose}/{name}", checking=True), 2)
-            rows = [[worded(t, self.survey.quote(name)), worded(t, MADE_UP[0])] for t in templates]
+            rows = [
+                [worded(t, self.survey.quote(name)), worded(t, self.survey.strangers[0])]
+                for t in templates
+            ]
             prompts = [row[0] for row in rows]
             if budget < len(rows) or not any(self._may_edit(subject, p) for p in prompts):
                 continue

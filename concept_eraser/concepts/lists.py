@@ -127,7 +127,7 @@ def parse_concepts(text: str, source: str = "the concept list") -> tuple[Concept
 
 def read_concepts(path: Path) -> tuple[Concept, ...]:
     """The concepts in a text file, which is read exactly as a text box is."""
-    return parse_concepts(_decoded(list_bytes(path), path.name), f"'{path.name}'")
+    return parse_concepts(read_text(path), f"'{path.name}'")
 
 
 def read_list(data: bytes, name: str, column: str = "") -> tuple[tuple[Concept, ...], list[str]]:
@@ -137,6 +137,10 @@ def read_list(data: bytes, name: str, column: str = "") -> tuple[tuple[Concept, 
     if not (concepts := parse_concepts(text, f"'{name}'")):
         raise EraserError(f"'{name}' names no concept. Give each concept a line.")
     return concepts, list(notes)
+
+
+def read_text(path: Path) -> str:
+    return _decoded(list_bytes(path), path.name)
 
 
 def list_bytes(path: Path) -> bytes:

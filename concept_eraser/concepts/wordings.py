@@ -94,6 +94,10 @@ _TAGS = (
 )  # fmt: skip
 MADE_UP = ("Zeb Worrin", "glimmock", "Oskel Prynt", "thruvane", "Ulma Kestry", "brindlewick")
 """Names that no model knows."""
+MORE_MADE_UP = (
+    *("Tovik Hurm", "plovish", "Wendrel Skoff", "dramble", "Jorbeth Klume", "zibbock"),
+    *("Mulv Teshick", "norvish", "Prell Dovick", "skelmoth", "Yarrick Thume", "quandish"),
+)
 _PHRASE = r"(?:\b(?:an?|the|one|some)\s+)?\{\}"
 _LINK = r"(?:\s*,|\s+(?:and|with|beside|near|next to)\b)"
 

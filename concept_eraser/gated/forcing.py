@@ -27,7 +27,7 @@ WIDTH = 128
 PASSES = 3
 _TOKENS = 4096
 """At each layer, however many wordings share them."""
-_PILOT = 384
+_PILOT = 256
 """So many are kept whole, until they give the subspace."""
 
 _ENCODED_AT_ONCE = 12
@@ -89,13 +89,28 @@ def visited_states(sampler: Sampler, prompts: Sequence[str]) -> list[State]:
     return states
 
 
+class _Tape:
+    """One layer's output on the CPU, in 8 bits a number: all of Flux's take 0.7 GB."""
+
+    def __init__(self, like: Tensor) -> None:
+        self._codes = torch.empty(like.shape, dtype=torch.uint8)
+
+    def write(self, tokens: Tensor) -> None:
+        low, high = tokens.amin(1, keepdim=True).float(), tokens.amax(1, keepdim=True).float()
+        self._low, self._step = low, ((high - low) / 255).clamp_min(1e-20)
+        self._codes.copy_((tokens - low).div_(self._step).round_().byte())
+
+    def read(self, like: Tensor) -> Tensor:
+        return self._codes.to(like.device).float().mul_(self._step).add_(self._low).to(like.dtype)
+
+
 class _Passes:
-    """A `Hook`. One picture's outputs wait on the CPU, from one pass to the next."""
+    """A `Hook`. Both passes of a pair go on from the tape, so its rounding makes no difference."""
 
     def __init__(self, count: int) -> None:
         self._count, self._generator = count, torch.Generator().manual_seed(0)
         self._role = ""
-        self._tape: dict[str, Tensor] = {}
+        self._tapes: dict[str, _Tape] = {}
         self._places: dict[str, Tensor] = {}
         self._kept: dict[str, dict[str, Tensor]] = defaultdict(dict)
 
@@ -105,10 +120,11 @@ class _Passes:
             self._places[site.layer] = places.to(tokens.device)
         self._kept[site.layer][self._role] = tokens[0, self._places[site.layer]].cpu()
         if self._role == "mapped":
-            self._tape[site.layer] = tokens.to("cpu", copy=True)
-        elif self._role == "target" and site.layer in self._tape:
-            return self._tape.pop(site.layer).to(tokens.device)
-        return tokens
+            if site.layer not in self._tapes:
+                self._tapes[site.layer] = _Tape(tokens)
+            self._tapes[site.layer].write(tokens)
+        taped = self._role != "other" and site.layer in self._tapes
+        return self._tapes[site.layer].read(tokens) if taped else tokens
 
     def run(
         self, denoise: Denoiser, state: State, prompts: Sequence[Conditioning]

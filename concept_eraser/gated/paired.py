@@ -33,7 +33,7 @@ RANK = 8
 _QUERIES = 2048
 _PAIRS = 132
 _MOST_PAIRS = 400
-_FORCED_PAIRS = 66
+FORCED_PAIRS = 66
 """On a transformer, where each costs three rows."""
 _REPLAYED = 132 * 48
 """Tokens at each layer, however many wordings share them."""
@@ -65,8 +65,8 @@ class PairedFitter:
         self.replay_seconds = 0.0
         self._pairs = _PAIRS, _MOST_PAIRS
         if survey.host.architecture.transformer:
-            self._pairs = _FORCED_PAIRS, _FORCED_PAIRS
-            self.rows += forcing.PASSES * _FORCED_PAIRS
+            self._pairs = FORCED_PAIRS, FORCED_PAIRS
+            self.rows += forcing.PASSES * FORCED_PAIRS
 
     @cached_property
     def _crowd(self) -> Crowd:

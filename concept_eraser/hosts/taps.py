@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ..errors import EraserError
@@ -53,6 +55,13 @@ def tapped(
                 handle = module.register_forward_hook(partial(_joint, layer, tap, hook, call))
             hooks.callback(handle.remove)
         yield
+
+
+def uncompiled() -> AbstractContextManager[Any]:
+    """A graph that torch.compile built earlier would run without the hooks."""
+    if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+        return torch.compiler.set_stance("force_eager")
+    return nullcontext()
 
 
 def _fused(

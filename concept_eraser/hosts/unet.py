@@ -10,7 +10,7 @@ from typing import Any
 from torch import Tensor
 
 from ..errors import EraserError
-from .families import Architecture
+from .families import UNETS, Architecture
 
 Options = dict[str, Any]
 Place = tuple[str, int, int]
@@ -36,6 +36,23 @@ def cross_attention(modules: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 def unet_architecture(family: str, layers: dict[str, Any]) -> Architecture:
     widths = {name: module.to_out[0].out_features for name, module in layers.items()}
     return Architecture(family, next(iter(layers.values())).to_k.in_features, widths)
+
+
+def family_by_text(layers: dict[str, Any]) -> str:
+    """For hosts that do not say. No two families read text of the same width."""
+    width = next(iter(layers.values())).to_k.in_features
+    for name, family in UNETS.items():
+        if family.context_width == width:
+            return name
+    raise EraserError(f"This UNet reads text of width {width}, as no known family does.")
+
+
+def blank_source(x: Tensor, channels: int) -> Tensor:
+    """The further channels that inpainting and editing models take: all is to be drawn."""
+    source = x.new_zeros(len(x), channels - x.shape[1], *x.shape[2:])
+    if source.shape[1] == 1 + x.shape[1]:
+        source[:, 0] = 1
+    return source
 
 
 def by_place(layers: Iterable[str]) -> dict[Place, str]:

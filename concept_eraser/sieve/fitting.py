@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Collection
 from dataclasses import asdict, replace
 
 from ..check import unasked
+from ..concepts.lists import Concept
 from ..concepts.settings import Settings
 from ..errors import EraserError
 from ..files.cache import FitCache
@@ -34,13 +36,15 @@ def fit_sieves(
     size: tuple[int, int] | None = None,
     progress: Progress = no_progress,
     status: Status = no_status,
+    only: Collection[Concept] | None = None,
 ) -> Fit[Sieve]:
-    """Give every concept of a list a sieve. `size` is the latent's height and width."""
+    """Give every concept of a list a sieve. The arguments are those of `fit_erasers`."""
     if method not in METHODS:
         raise EraserError(f"'{method}' is not a sieve method. Choose from: {', '.join(METHODS)}.")
     listed, settings = listed_concepts(concepts, kind), settings or Settings()
     agenda = Agenda(progress, status)
     survey = Survey.of(host, library, listed, kind, settings, size, agenda.advance)
+    listed = tuple(concept for concept in listed if only is None or concept in only)
     versions = [siever.VERSION, distilled.VERSION, unasked.VERSION]
     keys = Keys(survey, f"{method} sieve", [versions, asdict(settings.sieve)])
     chosen = settings.chosen() | settings.sieve.chosen()

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import torch
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
@@ -19,6 +17,7 @@ from ...gated.bank import Applied, Bank, Observer
 from ...gated.eraser import Eraser
 from ...gated.tally import Tally
 from ..protocol import Area, Chunk, Site
+from ..taps import uncompiled
 from ..unet import note_inputs
 from .layers import (
     INPUT_POINT,
@@ -211,10 +210,3 @@ def _chunks(options: Options, shape: Sequence[int]) -> tuple[Chunk, ...]:
     if run is None or len(uuids) != len(numbers):
         return tuple(Chunk(number == 0) for number in numbers)
     return tuple(run.chunk(n, uuid, shape[-2:]) for n, uuid in zip(numbers, uuids, strict=True))
-
-
-def uncompiled() -> AbstractContextManager[Any]:
-    """A graph that TorchCompileModel built earlier would run without the patch."""
-    if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
-        return torch.compiler.set_stance("force_eager")
-    return nullcontext()

@@ -23,10 +23,11 @@ from ..batches import batches, stacked
 from ..families import Architecture, native_size
 from ..fingerprint import digest
 from ..protocol import Chunk, Conditioning, Delta, Denoiser, Fingerprint, Hook, Network
+from ..taps import uncompiled
 from ..transformer import linears_of, sieve_layers
 from ..words import end_of_words, mean_of_words
 from . import identity
-from .apply import uncompiled, without_erasers
+from .apply import without_erasers
 from .latents import decode, with_time
 from .layers import PATCH_POINT, Layers, Options, noise_level, note_inputs_last
 from .merge import add_deltas

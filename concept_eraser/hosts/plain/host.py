@@ -16,7 +16,7 @@ from ..families import Architecture
 from ..fingerprint import digest
 from ..noising import noised
 from ..protocol import Addition, Chunk, Conditioning, Delta, Denoiser, Fingerprint, Hook, Network
-from ..taps import Call, tapped
+from ..taps import Call, tapped, uncompiled
 from ..training import adding, advice_on_memory, recompute_if_large
 from .parts import Backbone, TextEncoder
 from .sieving import sieved
@@ -99,6 +99,7 @@ class PlainHost:
         with ExitStack() as stack:
             stack.enter_context(backbone.loaded(self.latent_shape(size)))
             stack.enter_context(sieved(backbone.module, self.deltas))
+            stack.enter_context(uncompiled())
             denoiser = _Denoiser(backbone, size)
             if hook:
                 modules = {layer: backbone.module(layer) for layer in self.architecture.layers}
@@ -142,6 +143,8 @@ class _Denoiser:
             self.call = Call(
                 self._size, backbone.schedule.noise_level(sigma), (Chunk(conditional),)
             )
+            if backbone.architecture.transformer:
+                self.call.text = stacked(prompts[rows])["cond"].to(backbone.device)
             own = x[rows].to(backbone.device)
             sigmas = own.new_full([len(own)], sigma)
             outputs.append(_denoise(backbone, backbone.network, own, sigmas, prompts[rows]).cpu())

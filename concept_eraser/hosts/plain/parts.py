@@ -11,8 +11,9 @@ from torch import Tensor
 
 from ...errors import EraserError
 from ..families import Architecture
-from ..fingerprint import weights_digest
+from ..fingerprint import checkpoint_of
 from ..noising import Slot
+from ..transformer import linears_of, sieve_layers
 from .schedules import Schedule
 
 Encoded = dict[str, Tensor]
@@ -59,15 +60,14 @@ class Backbone(ABC):
         return self.network.get_submodule(self.path(layer))
 
     def linear_layers(self) -> list[str]:
-        modules = self.network.named_modules()
-        return [n for n, m in modules if ".transformer_blocks." in n and hasattr(m, "in_features")]
+        return sieve_layers(self.architecture, linears_of(self.network))
 
     def loaded(self, shape: tuple[int, ...]) -> AbstractContextManager[Any]:
         """Ready to run on latents of this shape, for the length of the block."""
         return nullcontext()
 
     def checkpoint(self) -> str:
-        return weights_digest(self.own_weights())
+        return checkpoint_of(self.architecture, self.own_weights())
 
     def weight_reader(self) -> Any:
         weights = self.own_weights()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 
+import torch
 from torch import Tensor
 
 _LEAST_SIGNAL = 4.8973451890853435e-08
@@ -23,6 +24,10 @@ class Schedule(ABC):
 
     @abstractmethod
     def noise_level(self, sigma: float) -> float: ...
+
+    @abstractmethod
+    def level_at(self, timestep: float) -> float:
+        """The noise level of a timestep, as the network is told it."""
 
     @abstractmethod
     def add_noise(self, clean: Tensor, noise: Tensor, sigma: float) -> Tensor: ...
@@ -59,4 +64,29 @@ class Diffusion(Schedule):
     def denoised(self, x: Tensor, sigma: Tensor, output: Tensor) -> Tensor:
         if self.predicts_v:
             return x / (sigma**2 + 1) - output * sigma / (sigma**2 + 1) ** 0.5
+        return x - output * sigma
+
+
+class Flow(Schedule):
+    """A rectified flow, whose sigma runs from 1 for pure noise to 0."""
+
+    def __init__(self, shift: float, timesteps: float) -> None:
+        """The network is told sigma times `timesteps`."""
+        time = torch.arange(1, 1001) / 1000
+        self.table = (shift * time / (1 + (shift - 1) * time)).clamp_max(1)
+        self.timesteps = timesteps
+
+    def noise_level(self, sigma: float) -> float:
+        return sigma / (1 - sigma) if sigma < 1 else math.inf
+
+    def level_at(self, timestep: float) -> float:
+        return self.noise_level(timestep / self.timesteps)
+
+    def add_noise(self, clean: Tensor, noise: Tensor, sigma: float) -> Tensor:
+        return clean.lerp(noise, sigma)
+
+    def inputs(self, x: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+        return x, sigma.flatten() * self.timesteps
+
+    def denoised(self, x: Tensor, sigma: Tensor, output: Tensor) -> Tensor:
         return x - output * sigma

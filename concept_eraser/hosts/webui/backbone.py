@@ -10,16 +10,12 @@ import torch
 from torch import Tensor
 
 from ...errors import EraserError
-from ..families import FAMILIES, native_size
+from ..families import native_size
 from ..plain.parts import Backbone, Encoded
 from ..plain.schedules import Diffusion
 from ..protocol import Hook
-from ..unet import cross_attention, unet_architecture
+from ..unet import blank_source, cross_attention, family_by_text, unet_architecture
 from .services import loaded_loras
-
-_BY_TEXT_WIDTH = {
-    FAMILIES[name].context_width: name for name in ("sd15", "sd2", "sdxl", "sdxl-refiner", "demo")
-}
 
 
 class WebUiModel(Backbone):
@@ -34,10 +30,7 @@ class WebUiModel(Backbone):
                 "work on SD1.x, SD2.x and SDXL. ComfyUI supports more."
             )
         self.layers = cross_attention(network.named_modules())
-        width = next(iter(self.layers.values())).to_k.in_features
-        if width not in _BY_TEXT_WIDTH:
-            raise EraserError(f"This UNet reads text of width {width}, as no known family does.")
-        self.architecture = unet_architecture(_BY_TEXT_WIDTH[width], self.layers)
+        self.architecture = unet_architecture(family_by_text(self.layers), self.layers)
 
     @property
     def native_size(self) -> tuple[int, int]:
@@ -52,11 +45,7 @@ class WebUiModel(Backbone):
         return network(x, timesteps=timesteps, context=text["cond"], **vector)
 
     def blank_source(self, x: Tensor) -> Tensor:
-        """The further channels that inpainting and editing models take: all is to be drawn."""
-        source = x.new_zeros(len(x), self.network.in_channels - self.channels, *x.shape[2:])
-        if source.shape[1] == 1 + self.channels:
-            source[:, 0] = 1
-        return source
+        return blank_source(x, self.network.in_channels)
 
     def attend(self, attention: Any, queries: Tensor, text: Tensor) -> Tensor:
         with self.precision():

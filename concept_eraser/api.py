@@ -1,0 +1,175 @@
+"""Fits, loads, applies and checks erasers and sieves on a diffusers pipeline."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from .check.checker import Subject
+from .checking import Checked, check_model
+from .concepts.lists import Concept
+from .concepts.settings import Settings
+from .errors import EraserError
+from .files.bundles import switch_off
+from .files.library import Library
+from .files.paths import read_path
+from .fitting import fit_erasers
+from .gated.bank import Applied, Bank
+from .gated.eraser import Eraser
+from .hosts.diffusers.backbones import PIXELS_PER_LATENT, PipelineModel, backbone_of
+from .hosts.diffusers.editing import editing
+from .hosts.diffusers.text import PipelineText
+from .hosts.plain.host import PlainHost
+from .hosts.protocol import Delta
+from .ledger import Fit
+from .progress import Progress, Status, no_progress, no_status
+from .report import cautions
+from .sieve.deltas import deltas_of
+from .sieve.fitting import fit_sieves
+from .sieve.sieve import Sieve
+
+Source = str | PathLike[str] | Eraser | Sieve
+"""An eraser or a sieve, or the path of a file or folder of them."""
+Sources = Source | Fit[Any] | Iterable[Source]
+
+FOLDER = "erasers"
+
+
+def fit(
+    pipeline: Any,
+    concepts: str | Iterable[str],
+    kind: str = "style",
+    *,
+    sieve: bool = False,
+    method: str = "auto",
+    folder: str | PathLike[str] = FOLDER,
+    settings: Settings | None = None,
+    size: tuple[int, int] | None = None,
+    progress: Progress = no_progress,
+    status: Status = no_status,
+    only: Collection[Concept] | None = None,
+) -> Fit[Any]:
+    """Give each concept a file in `folder`, or reuse the one that it has there.
+
+    `concepts` is a typed list, as in "Van Gogh, Monet", or a name for each concept. `size` is the
+    height and width in pixels. With `only`, the list's other concepts are left for other calls.
+    """
+    if not isinstance(concepts, str):
+        concepts = "\n".join(str(Concept((name,))) for name in concepts)
+    fit_all: Any = fit_sieves if sieve else fit_erasers
+    host, library = host_of(pipeline), Library(Path(folder))
+    size = _latent_size(size)
+    return fit_all(host, library, concepts, kind, method, settings, size, progress, status, only)
+
+
+def load(*paths: str | PathLike[str]) -> tuple[Eraser | Sieve, ...]:
+    """The erasers and sieves in these files. Of a folder, each concept's newest."""
+    return tuple(one for path in paths for one in read_path(Path(path)))
+
+
+@contextmanager
+def applied(
+    pipeline: Any,
+    erasers: Sources,
+    strength: float = 1.0,
+    *,
+    columns: float = 0.0,
+    switched_off: str = "",
+) -> Iterator[None]:
+    """Erase for the length of the block. However it ends, the pipeline is then as it was.
+
+    It warns of a poor verdict, and of a file that was fitted on another checkpoint.
+    """
+    model = backbone_of(pipeline)
+    edit = Edit.of(model, erasers, strength, columns, switched_off)
+    for notice in edit.notices:
+        warnings.warn(notice, stacklevel=3)
+    with editing(model, edit.bank, edit.deltas):
+        yield
+
+
+def check_erasure(
+    pipeline: Any,
+    erasers: Sources,
+    strength: float = 1.0,
+    *,
+    folder: str | PathLike[str] = FOLDER,
+    settings: Settings | None = None,
+    size: tuple[int, int] | None = None,
+    progress: Progress = no_progress,
+    status: Status = no_status,
+) -> list[Checked]:
+    """A verdict for each concept on this pipeline. Only a cache is written to `folder`."""
+    host = host_of(pipeline)
+    edit = Edit.of(backbone_of(pipeline), erasers, strength)
+    if not strength:
+        raise EraserError("At strength 0 nothing is erased, so there is nothing to check.")
+    merged = host.with_deltas(edit.deltas) if edit.deltas else None
+    return check_model(
+        host, Subject(edit.bank if edit.bank.members else None, merged), Library(Path(folder)),
+        settings=settings, size=_latent_size(size), progress=progress, status=status,
+        sieves=[one for one in edit.fitted if isinstance(one, Sieve)],
+    )  # fmt: skip
+
+
+def host_of(pipeline: Any) -> PlainHost:
+    model = backbone_of(pipeline)
+    return PlainHost(model, PipelineText(model))
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Erasers and sieves, made ready for one model."""
+
+    fitted: list[Eraser | Sieve]
+    bank: Bank
+    deltas: Mapping[str, Delta]
+    notices: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        model: PipelineModel,
+        sources: Sources,
+        strength: float = 1.0,
+        columns: float = 0.0,
+        switched_off: str = "",
+    ) -> Edit:
+        given: list[Any] = _gathered(sources, model.architecture.family)
+        for one in given:
+            one.require(model.architecture, f"The file of '{one.concept.name}'")
+        fitted, notices = switch_off(given, switched_off)
+        bank = Bank(Applied(one, strength) for one in fitted if isinstance(one, Eraser))
+        sieves = {
+            (one.concept, one.provenance.key, one.provenance.created): one
+            for one in fitted
+            if isinstance(one, Sieve)
+        }
+        deltas = deltas_of(list(sieves.values()), model.weight_reader(), strength, columns)
+        return cls(fitted, bank, deltas, notices + cautions(fitted, model.checkpoint(), False))
+
+
+def _gathered(sources: Sources, family: str) -> list[Eraser | Sieve]:
+    if isinstance(sources, (Eraser, Sieve)):
+        return [sources]
+    if isinstance(sources, (str, PathLike)):
+        return read_path(Path(sources), family)
+    each = sources.erasers if isinstance(sources, Fit) else sources
+    if not (found := [one for source in each for one in _gathered(source, family)]):
+        raise EraserError("No eraser or sieve was given, so nothing would be erased.")
+    return found
+
+
+def _latent_size(pixels: tuple[int, int] | None) -> tuple[int, int] | None:
+    if pixels is None:
+        return None
+    if not all(32 <= side <= 4096 and side % 16 == 0 for side in pixels):
+        raise EraserError(
+            f"The size is {pixels[1]} x {pixels[0]}. Give multiples of 16, from 32 to 4,096."
+        )
+    return pixels[0] // PIXELS_PER_LATENT, pixels[1] // PIXELS_PER_LATENT

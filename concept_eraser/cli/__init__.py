@@ -1,0 +1,53 @@
+"""The `concept-eraser` command. Nothing slow is imported until the arguments are understood."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import sys
+from collections.abc import Sequence
+
+from ..errors import EraserError
+from .arguments import parser
+from .result import FAILED, INTERRUPTED, Result
+
+_MODULES = {"fit": "fitting", "check": "checking", "evaluate": "evaluating"}
+_EXTRAS = dict.fromkeys(("diffusers", "transformers", "accelerate", "open_clip"), "diffusers")
+_EXTRAS |= dict.fromkeys(("torchmetrics", "torch_fidelity", "nudenet", "matplotlib"), "evaluate")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    for stream in (sys.stdout, sys.stderr):  # A Windows pipe cannot take every name.
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        module = importlib.import_module(f".{_MODULES.get(arguments.command, 'files')}", __name__)
+        result: Result = getattr(module, f"run_{arguments.command}")(arguments)
+    except KeyboardInterrupt:
+        result = _failure("Interrupted. Finished files are kept.", INTERRUPTED)
+    except EraserError as error:
+        result = _failure(str(error))
+    except ModuleNotFoundError as error:
+        if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
+            raise
+        result = _failure(
+            f"This needs {error.name}. Install Concept Eraser again with its {extra} extra: in "
+            f'its folder, pip install ".[{extra}]"'
+        )
+    except (MemoryError, RuntimeError) as error:
+        from ..hosts.memory import out_of_memory
+
+        if not out_of_memory(error):
+            raise
+        result = _failure(
+            "Out of memory. Finished files are kept. Try --offload or a smaller --size."
+        )
+    if arguments.json or result.text:
+        print(json.dumps(result.data) if arguments.json else result.text, flush=True)
+    return result.code
+
+
+def _failure(message: str, code: int = FAILED) -> Result:
+    print(f"concept-eraser: {message}", file=sys.stderr)
+    return Result({"error": message}, "", code)

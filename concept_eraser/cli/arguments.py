@@ -1,0 +1,188 @@
+"""The command's arguments. This module must not import torch."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..concepts.help import HELP
+from ..concepts.presets import KINDS
+from ..concepts.settings import UNPROMPTED
+from ..hosts.families import UNETS
+
+TEXT_SETTINGS = ("keep", "replace_with", "pool", "templates", "example_prompts")
+NUMBER_SETTINGS = {"steps": int, "cfg": float, "pictures": int, "fit_seed": int}
+METRICS = ("clip", "fid", "kid", "lpips", "structure")
+
+_EXIT_CODES = (
+    "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 done but a verdict is weak, spills or unknown, "
+    "130 interrupted."
+)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="concept-eraser",
+        description="Stop a text-to-image model drawing a style, person or object. Try: "
+        'concept-eraser fit demo "Ada Lune"',
+        epilog=_EXIT_CODES,
+    )
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (add, summary) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, epilog=_EXIT_CODES)
+        add(command)
+        command.add_argument("--json", action="store_true", help="Print one line of JSON instead.")
+    return top
+
+
+def _fit(command: argparse.ArgumentParser) -> None:
+    _model(command)
+    add = command.add_argument
+    add("concepts", nargs="*", help=HELP["concepts"])
+    add("--list", type=Path, metavar="FILE", help="A txt or csv file of concepts.")
+    add("--column", default="", help="Its column of names, if that is unclear.")
+    add("--kind", choices=KINDS, default="style", help=HELP["kind"] + " Default: style.")
+    add("--sieve", action="store_true", help="Edit the weights, instead of fitting gated erasers.")
+    add("--method", default="auto", choices=("auto", "paired", "gloce", "distilled", "siever"),
+        help="auto, the default, fits and checks. The last two give sieves.")  # fmt: skip
+    _out(command, "erasers", "Files that are there already are reused.")
+    settings = _settings(command)
+    settings.add_argument("--unprompted", choices=UNPROMPTED, default=UNPROMPTED[0],
+        help="Whether a sieve trains against a thing that is drawn unasked.")  # fmt: skip
+    settings.add_argument("--calibrate", action="store_true", help=HELP["calibrate"])
+
+
+def _check(command: argparse.ArgumentParser) -> None:
+    _model(command)
+    _files(command)
+    _strength(command)
+    command.add_argument("--cache", type=Path, default=Path("erasers"), metavar="FOLDER",
+        help="Its .cache keeps what checks and fits share. Default: erasers.")  # fmt: skip
+    _settings(command)
+
+
+def _bundle(command: argparse.ArgumentParser) -> None:
+    _files(command)
+    command.add_argument("--title", required=True, help="The file is named after it.")
+    for name in ("author", "licence", "description"):
+        command.add_argument(f"--{name}", default="", help="Shown on its card.")
+    _out(command, ".")
+
+
+def _import(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", type=Path, help="An eraser, a sieve, or the GLoCE authors' ckpt.safetensors.")
+    _out(command, "erasers")
+    add = command.add_argument_group("what a GLoCE file does not say").add_argument
+    add("--concept", help="The name of what it erases.")
+    add("--kind", choices=KINDS)
+    add("--family", choices=list(UNETS))
+    add("--edit-negative", action="store_true", help="Edit the negative prompt too, as published.")
+
+
+def _export(command: argparse.ArgumentParser) -> None:
+    _model(command, size=False)
+    _files(command)
+    _strength(command)
+    add = command.add_argument
+    add("--columns", type=_within(float, 0, 100), default=0.0, help="0 is the fit's percentage.")
+    add("--rank", type=_within(int, 0, 256), default=0, help="0, the default, is exact.")
+    add("--name", default="", help="By default it is named after its concepts.")
+    _out(command, ".")
+
+
+def _evaluate(command: argparse.ArgumentParser) -> None:
+    _model(command)
+    _files(command)
+    _strength(command)
+    _out(command, "evaluation", "It gets report.html and report.json.")
+    add = command.add_argument_group("prompts").add_argument
+    add("--keep", default="", metavar="NAMES", help="Concepts that should survive.")
+    add("--keep-list", type=Path, metavar="FILE", help="The same, from a txt or csv file.")
+    add("--captions", type=Path, metavar="FILE", help="Unrelated prompts, such as COCO's.")
+    add("--real-pictures", type=Path, metavar="FOLDER", help="Their photographs, for FID.")
+    add("--nudity", type=Path, action="append", default=[], metavar="FILE",
+        help="Prompts such as I2P, for NudeNet's counts. No picture is kept.")  # fmt: skip
+    add("--column", default="", help="The prompt files' column of prompts, if that is unclear.")
+    add("--seeds", type=_within(int, 1, 1000), default=5, help="For each prompt. Default: 5.")
+    add("--compounds", type=_within(int, 0, 10**6), default=600, metavar="N",
+        help="The most pictures of an erased and a kept concept. Default: 600.")  # fmt: skip
+    add("--limit", type=_within(int, 1, 10**7), metavar="N", help="The most pictures in any set.")
+    add = command.add_argument_group("sampling").add_argument
+    add("--steps", type=_within(int, 1, 1000), help="By default, the pipeline's own.")
+    add("--cfg", type=_within(float, 0, 100), help="The guidance scale. Likewise.")
+    add("--batch", type=_within(int, 1, 256), default=4, help="Default: 4.")
+    add = command.add_argument_group("measures").add_argument
+    add("--recogniser", metavar="NAME", help="clip, nudenet, demo, or your own as module:function.")
+    add("--metrics", nargs="*", choices=METRICS, help="By default all, or none for the demo.")
+    add("--clip-model", default="openai/clip-vit-base-patch32", help="A hub id or a folder.")
+
+
+def _model(command: argparse.ArgumentParser, size: bool = True) -> None:
+    command.add_argument("model", help="A checkpoint file, a diffusers folder, a hub id, or demo.")
+    add = command.add_argument_group("model").add_argument
+    add("--device", default="", help="Such as cpu or cuda:1. By default, a GPU if there is one.")
+    add("--dtype", choices=("float16", "bfloat16", "float32"), help="By default, half on a GPU.")
+    add("--offload", action="store_true", help="Keep only the part that is running on the GPU.")
+    add("--base", default="", help="A diffusers folder or hub id with what a file lacks.")
+    if size:
+        add("--size", type=_size, metavar="WxH", help="In pixels. By default, the model's own.")
+
+
+def _files(command: argparse.ArgumentParser) -> None:
+    command.add_argument("files", nargs="+", type=Path, help="Files, or folders of them.")
+
+
+def _strength(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--strength", type=_within(float, 0.01, 100), default=1.0, help="Default: 1."
+    )
+
+
+def _out(command: argparse.ArgumentParser, default: str, more: str = "") -> None:
+    text = f"{more} No other file is replaced. Default: {default}"
+    command.add_argument("--out", type=Path, default=Path(default), metavar="FOLDER", help=text)
+
+
+def _settings(command: argparse.ArgumentParser) -> Any:
+    group = command.add_argument_group("settings")
+    for name in TEXT_SETTINGS:
+        text = f"{HELP[name]} @FILE reads them from a file."
+        group.add_argument(f"--{name.replace('_', '-')}", default="", metavar="TEXT", help=text)
+    for name, kind in NUMBER_SETTINGS.items():
+        flag = f"--{name.replace('_', '-')}"
+        group.add_argument(flag, type=kind, default=0, metavar="N", help=HELP[name])
+    return group
+
+
+def _within(kind: Callable[[str], Any], least: float, most: float) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not (math.isfinite(value := kind(text)) and least <= value <= most):
+            raise argparse.ArgumentTypeError(f"give {least:g} to {most:,}, not {text}")
+        return value
+
+    return number
+
+
+def _size(text: str) -> tuple[int, int]:
+    """Height and width."""
+    sides = text.lower().split("x")
+    if len(sides) > 2 or not all(
+        side.isdecimal() and int(side) % 16 == 0 < int(side) for side in sides
+    ):
+        raise argparse.ArgumentTypeError(f"give multiples of 16, as in 512 or 768x512, not {text}")
+    return int(sides[-1]), int(sides[0])
+
+
+_COMMANDS = {
+    "fit": (_fit, "Fit an eraser or a sieve for each concept."),
+    "inspect": (_files, "Verify files, and say what they hold."),
+    "check": (_check, "Give each concept in some files a verdict on a model."),
+    "bundle": (_bundle, "Save many erasers as one file."),
+    "import": (_import, "Verify a file and add it to a folder, converting one of GLoCE's."),
+    "export": (_export, "Save sieves as a LoRA."),
+    "evaluate": (_evaluate, "Run the papers' protocols, and write a report."),
+}

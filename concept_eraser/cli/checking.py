@@ -1,0 +1,26 @@
+"""`check`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from ..api import check_erasure, load
+from ..check.verdict import ERASED
+from .result import DONE, POOR, Result
+from .shared import open_model, progress_bar, settings_of, verdict_text
+
+
+def run_check(arguments: Namespace) -> Result:
+    load(*arguments.files)  # A bad file should not have to wait for the model.
+    settings, pipeline = settings_of(arguments), open_model(arguments)
+    with progress_bar() as watching:
+        checked = check_erasure(
+            pipeline, arguments.files, arguments.strength, folder=arguments.cache,
+            settings=settings, size=arguments.size, **watching,
+        )  # fmt: skip
+    found = [(one.concept.name, one.finding.verdict, dict(one.finding.figures)) for one in checked]
+    return Result(
+        {"concepts": [{"concept": n, "verdict": v, "figures": f} for n, v, f in found]},
+        "\n".join(f"{name}: {verdict_text(verdict, figures)}" for name, verdict, figures in found),
+        DONE if all(verdict == ERASED for _, verdict, _ in found) else POOR,
+    )

@@ -1,0 +1,107 @@
+"""`evaluate`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from ..api import Edit, load
+from ..concepts.lists import parse_concepts
+from ..errors import EraserError
+from ..evaluation import metrics, protocols, recognisers
+from ..evaluation.page import write_report
+from ..evaluation.prompts import read_prompts
+from ..evaluation.trial import Sampling, Trial
+from ..files.library import Library
+from ..hosts.diffusers.backbones import backbone_of
+from .arguments import METRICS
+from .result import Result
+from .shared import listed_in, open_model, progress_bar, say
+
+_DEMO_SAMPLING = {"steps": 6, "cfg": 3.0}
+
+
+def run_evaluate(arguments: Namespace) -> Result:
+    # Whatever can be wrong is found before the first picture, since a run may take hours.
+    load(*arguments.files)
+    kept = [*parse_concepts(arguments.keep, "--keep")]
+    kept += listed_in(arguments.keep_list) if arguments.keep_list else ()
+    from_files, real = _prompt_sets(arguments), _real_pictures(arguments)
+    Library(arguments.out).require_writable()
+    pipeline = open_model(arguments)
+    model = backbone_of(pipeline)
+    edit, demo = (
+        Edit.of(model, arguments.files, arguments.strength),
+        model.architecture.family == "demo",
+    )
+    for notice in edit.notices:
+        say(notice)
+
+    erased = list({one.concept.name: one for one in edit.fitted}.values())
+    explicit = any(one.kind == "explicit" for one in erased)
+    only_explicit = all(one.kind == "explicit" for one in erased)
+    name = arguments.recogniser or ("nudenet" if only_explicit else "demo" if demo else "clip")
+    wanted = arguments.metrics if arguments.metrics is not None else () if demo else METRICS
+    if real and not {"fid", "kid"}.intersection(wanted):
+        raise EraserError("--real-pictures is only for FID and KID. Add fid or kid to --metrics.")
+    plan = protocols.plan(
+        erased, [c.name for c in kept], arguments.seeds, arguments.compounds, demo
+    )
+    sets = [replace(s, cases=s.cases[: arguments.limit]) for s in (*plan.sets, *from_files)]
+    clip = metrics.lazy_clip(arguments.clip_model, model.device)
+    given = {n: v for n in ("steps", "cfg") if (v := getattr(arguments, n)) is not None}
+    sampling = Sampling(arguments.batch, arguments.size, **(_DEMO_SAMPLING if demo else {}) | given)
+    trial = Trial(
+        model, edit, sampling,
+        metrics.Meters(wanted, clip, model.device), recognisers.named(name, clip), plan.names,
+        recognisers.NudeNet() if explicit or arguments.nudity else None,
+    )  # fmt: skip
+    with progress_bar() as watching:
+        findings = trial.run(sets, real, **watching)
+
+    about = {
+        "model": Path(arguments.model).name if Path(arguments.model).exists() else arguments.model,
+        "family": model.architecture.family,
+        "erased": [one.concept.name for one in erased],
+        "kept": plan.kept,
+        "strength": arguments.strength,
+        "recogniser": name,
+        "steps": trial.sampling.steps,
+        "cfg": trial.sampling.cfg,
+        "scheduler": type(pipeline.scheduler).__name__,
+        "notices": [*edit.notices, *plan.notices],
+    }
+    data, summary, paths = write_report(arguments.out, about, findings)
+    files = {"html": str(paths[0]), "json": str(paths[1])}
+    return Result(data | files, f"{summary}\n\nThe report is {paths[0]}")
+
+
+def _prompt_sets(arguments: Namespace) -> list[protocols.PromptSet]:
+    sets = []
+    for path, role in [
+        (arguments.captions, "captions"),
+        *((p, "nudity") for p in arguments.nudity),
+    ]:
+        if path:
+            cases, column = read_prompts(path, arguments.column)
+            say(
+                f"{path.name}: {len(cases):,} prompts"
+                + f", from its column {column}" * bool(column)
+            )
+            sets.append(protocols.PromptSet(path.name, role, cases))
+    return sets
+
+
+def _real_pictures(arguments: Namespace) -> list[Path]:
+    if not (folder := arguments.real_pictures):
+        return []
+    if not arguments.captions:
+        raise EraserError(
+            "--real-pictures needs --captions, whose pictures they are compared with."
+        )
+    kinds = (".jpg", ".jpeg", ".png", ".webp")
+    paths = sorted(path for path in folder.glob("*") if path.suffix.lower() in kinds)
+    if len(paths := [path for path in paths if not path.name.startswith(".")]) < 2:
+        raise EraserError(f"'{folder}' is not a folder of at least two JPEG, PNG or WebP files.")
+    return paths[: arguments.limit and max(arguments.limit, 2)]

@@ -1,0 +1,129 @@
+"""`inspect`, `bundle`, `import` and `export`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from ..api import Edit, load
+from ..check.verdict import POOR as POOR_VERDICTS
+from ..errors import EraserError
+from ..files.bundles import save_bundles
+from ..files.credits import Credits, read_credits
+from ..files.format import encode
+from ..files.gloce_import import import_gloce
+from ..files.header import GloceFileError, read_header
+from ..files.library import Library
+from ..files.lora import save_lora, to_lora
+from ..files.names import file_names, numbered, portable
+from ..files.paths import files_at, read_file
+from ..gated.eraser import Eraser
+from ..hosts.diffusers.backbones import backbone_of
+from ..report import write_bundle_report, write_export_report
+from .result import DONE, FAILED, POOR, Result
+from .shared import open_model, say
+
+
+def run_inspect(arguments: Namespace) -> Result:
+    cards = [_card(file) for path in arguments.files for file in files_at(path)]
+    verdicts = {concept["verdict"] for card in cards for concept in card.get("concepts", ())}
+    code = (
+        FAILED
+        if any("error" in c for c in cards)
+        else POOR
+        if verdicts & {*POOR_VERDICTS}
+        else DONE
+    )
+    return Result({"files": cards}, "\n".join(map(_described, cards)), code)
+
+
+def _card(path: Path) -> dict[str, Any]:
+    try:
+        fitted, header = read_file(path), read_header(path, None)
+    except EraserError as error:
+        return {"file": str(path), "error": str(error)}
+    concepts = [
+        {
+            "concept": one.concept.name,
+            "names": one.concept.names,
+            "kind": one.kind,
+            "method": one.method,
+            "verdict": one.provenance.verdict,
+            "figures": dict(one.provenance.figures),
+            "replaced_with": one.provenance.mappings,
+            "checkpoint": one.provenance.checkpoint,
+            "created": one.provenance.created,
+        }
+        for one in fitted
+    ]
+    return {
+        "file": str(path),
+        "type": header.get("type"),
+        "format": int(header.get("format")),
+        "bytes": path.stat().st_size,
+        "family": fitted[0].architecture.family,
+        **read_credits(header.metadata),
+        "concepts": concepts,
+    }
+
+
+def _described(card: dict[str, Any]) -> str:
+    if "error" in card:
+        lines = [card["file"], card["error"]]
+    else:
+        lines = [
+            f"{card['file']}: {card['type']} for {card['family']}, {card['bytes'] / 1e6:.2f} MB"
+        ]
+        lines += [f"{name}: {card[name]}" for name in ("author", "licence") if card[name]]
+        lines += [
+            f"{' | '.join(c['names'])} ({c['kind']}, {c['method']}): {c['verdict']}"
+            for c in card["concepts"]
+        ]
+    # A stranger's file must not be able to send the terminal commands.
+    return "\n  ".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+
+
+def run_bundle(arguments: Namespace) -> Result:
+    given = load(*arguments.files)
+    if not (erasers := [one for one in given if isinstance(one, Eraser)]):
+        raise EraserError("These are all sieves, and a bundle holds gated erasers only.")
+    if len(erasers) < len(given):
+        say(f"{len(given) - len(erasers):,} left out: a bundle holds gated erasers, not sieves.")
+    credits = Credits(arguments.title, arguments.author, arguments.licence, arguments.description)
+    saved = save_bundles(Library(arguments.out), erasers, credits)
+    bundles = [bundle._replace(file=str(arguments.out / bundle.file)) for bundle in saved]
+    data = [{"file": file, "concepts": [e.concept.name for e in own]} for file, own in bundles]
+    return Result({"bundles": data}, write_bundle_report(bundles))
+
+
+def run_import(arguments: Namespace) -> Result:
+    path, library = arguments.file, Library(arguments.out)
+    try:
+        read_file(path)
+        name = library.add(path.read_bytes(), numbered(portable(path.name)))
+    except GloceFileError:
+        answers = {name: getattr(arguments, name) for name in ("concept", "kind", "family")}
+        if missing := [f"--{name}" for name, answer in answers.items() if not answer]:
+            raise EraserError(
+                f"'{path.name}' is one of GLoCE's files, which do not say what they erase or for "
+                f"which model. Give {', '.join(missing)}."
+            ) from None
+        eraser = import_gloce(path, **answers, edit_negative=arguments.edit_negative)
+        name = library.add(encode([eraser]), file_names(eraser.concept.name, arguments.family))
+    return Result({"file": str(arguments.out / name)}, f"It is {arguments.out / name}")
+
+
+def run_export(arguments: Namespace) -> Result:
+    if all(isinstance(one, Eraser) for one in load(*arguments.files)):
+        raise EraserError("A gated eraser cannot become a LoRA. Fit the concept with --sieve.")
+    model = backbone_of(open_model(arguments))
+    edit = Edit.of(model, arguments.files, arguments.strength, arguments.columns)
+    sieves = [one for one in edit.fitted if not isinstance(one, Eraser)]
+    if not sieves:
+        raise EraserError(f"None of these sieves is for {model.architecture}.")
+    if edit.bank.members:
+        say(f"{len(edit.bank.members):,} left out: a gated eraser cannot become a LoRA.")
+    lora = to_lora(edit.deltas, arguments.rank)
+    path = save_lora(lora, sieves, arguments.out, arguments.name)
+    return Result({"file": str(path), "lost": lora.error}, write_export_report(lora, path, False))

@@ -1,0 +1,87 @@
+"""`fit`, for one process or for each of those that `accelerate launch` starts.
+
+Processes never wait for one another. Each takes every nth concept, and its files are its record.
+"""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from typing import Any
+
+from accelerate import PartialState
+
+from ..api import fit
+from ..check.verdict import POOR as POOR_VERDICTS
+from ..concepts.settings import SieveSettings
+from ..errors import EraserError
+from ..files.library import Library
+from ..ledger import listed_concepts
+from .result import DONE, POOR, Result
+from .shared import listed_in, open_model, progress_bar, say, settings_of, verdict_text
+
+_ROUND = 16
+"""Concepts whose erasers are in memory at once."""
+
+
+def run_fit(arguments: Namespace) -> Result:
+    from_file = listed_in(arguments.list, arguments.column) if arguments.list else ()
+    text = "\n".join([*arguments.concepts, *map(str, from_file)])
+    listed = listed_concepts(text, arguments.kind)
+    settings = settings_of(
+        arguments, SieveSettings(arguments.unprompted, calibrate=arguments.calibrate)
+    )
+    sieve = arguments.sieve or arguments.method in ("distilled", "siever")
+    if sieve and arguments.method in ("paired", "gloce"):
+        raise EraserError(f"--method {arguments.method} gives gated erasers. Leave out --sieve.")
+    Library(arguments.out).require_writable()
+
+    number, processes, device = _place(arguments.device)
+    own, records = listed[number::processes], list[dict[str, Any]]()
+    pipeline = open_model(arguments, device) if own else None
+    for start in range(0, len(own), _ROUND):
+        with progress_bar(number) as watching:
+            done = fit(
+                pipeline, text, arguments.kind, sieve=sieve, method=arguments.method,
+                folder=arguments.out, settings=settings, size=arguments.size,
+                only=own[start : start + _ROUND], **watching,
+            )  # fmt: skip
+        for warning in done.warnings:
+            say(warning)
+        records += [_record(arguments, *pair) for pair in done.outcomes.items()]
+        if len(own) > _ROUND:
+            say(f"{len(records):,} of {len(own):,} concepts are done in process {number}.")
+
+    lines = [
+        f"{r['concept']}: {'reused' if r['reused'] else 'saved as'} {r['file']}\n  "
+        + verdict_text(r["verdict"], r["figures"])
+        for r in records
+    ]
+    poor = any(record["verdict"] in POOR_VERDICTS for record in records)
+    if poor and processes > 1:  # The launcher would stop the other processes.
+        say(f"Some verdicts are poor. See: concept-eraser inspect {arguments.out}")
+    data = {"process": number, "processes": processes, "concepts": records}
+    return Result(data, "\n".join(lines), POOR if poor and processes == 1 else DONE)
+
+
+def _place(device: str) -> tuple[int, int, str]:
+    """This process's number, how many there are, and its device."""
+    if not any(name in os.environ for name in ("WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE")):
+        return 0, 1, device
+    state = PartialState(cpu=device == "cpu")
+    place = state.process_index, state.num_processes, str(state.device)
+    state.destroy_process_group()
+    return place
+
+
+def _record(arguments: Namespace, concept: Any, outcome: Any) -> dict[str, Any]:
+    made = outcome.eraser.provenance
+    return {
+        "concept": concept.name,
+        "file": str(arguments.out / outcome.file),
+        "reused": outcome.seconds is None,
+        "verdict": made.verdict,
+        "figures": dict(made.figures),
+        "rows": made.rows,
+        "seconds": outcome.seconds,
+    }

@@ -1,0 +1,15 @@
+"""What a command gives back."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+DONE, FAILED, POOR, INTERRUPTED = 0, 1, 3, 130
+"""Exit codes. 2 is argparse's, for wrong usage."""
+
+
+class Result(NamedTuple):
+    data: dict[str, Any]
+    """For --json."""
+    text: str
+    code: int = DONE

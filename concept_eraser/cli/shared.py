@@ -1,0 +1,77 @@
+"""What the commands that run a model have in common."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from ..check.verdict import ADVICE, UNCHECKED, describe
+from ..concepts.lists import Concept, list_bytes, read_list, read_text
+from ..concepts.settings import Settings, SieveSettings
+from .arguments import NUMBER_SETTINGS, TEXT_SETTINGS
+
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
+
+
+def open_model(arguments: Namespace, device: str = "") -> Any:
+    import diffusers
+    import transformers
+
+    from ..hosts.diffusers.loading import load_pipeline
+
+    for library in (diffusers, transformers):
+        library.utils.logging.set_verbosity_error()
+    device = device or arguments.device
+    return load_pipeline(
+        arguments.model, device, arguments.dtype, arguments.base, arguments.offload
+    )
+
+
+def settings_of(arguments: Namespace, sieve: SieveSettings | None = None) -> Settings:
+    given = {name: getattr(arguments, name) for name in (*TEXT_SETTINGS, *NUMBER_SETTINGS)}
+    for name in TEXT_SETTINGS:
+        if given[name].startswith("@"):
+            path = Path(given[name][1:])
+            prompts = name in ("templates", "example_prompts")
+            given[name] = read_text(path) if prompts else "\n".join(map(str, listed_in(path)))
+    return Settings(**given, sieve=sieve or SieveSettings())
+
+
+def listed_in(path: Path, column: str = "") -> tuple[Concept, ...]:
+    concepts, notes = read_list(list_bytes(path), path.name, column)
+    for note in notes:
+        say(note)
+    return concepts
+
+
+def say(text: str) -> None:
+    """To stderr, above any progress bar."""
+    tqdm.write(text, file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(position: int = 0) -> Iterator[dict[str, Any]]:
+    """The `progress` and `status` arguments of long work. It shows only on a terminal."""
+    with tqdm(total=1, bar_format=_BAR, position=position, leave=False, disable=None) as bar:
+
+        def progress(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield {"progress": progress, "status": bar.set_description_str}
+
+
+def verdict_text(verdict: str, figures: Mapping[str, float]) -> str:
+    if verdict == UNCHECKED:
+        return "unchecked."
+    advice = ADVICE.get(verdict, "")
+    for name in TEXT_SETTINGS:
+        if "_" in name or name == "keep":
+            advice = advice.replace(name, f"--{name.replace('_', '-')}")
+    return f"{describe(verdict, figures)} {advice}".strip()

@@ -1,0 +1,166 @@
+"""Writes an evaluation as JSON, and as one HTML page that needs no other file."""
+
+from __future__ import annotations
+
+import base64
+import io
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from html import escape
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from PIL import Image
+
+from ..files import atomic
+from ..files.library import Library
+from .trial import SIDES, Finding
+
+_MEASURES = {
+    "acc_t": ("Acc_t", "% of erased concepts that are recognised. Lower is better", ".1f"),
+    "acc_r": ("Acc_r", "% of kept concepts that are recognised. Higher is better", ".1f"),
+    "h": ("H", "The harmonic mean of 100 - Acc_t and Acc_r", ".1f"),
+    "clip": ("CLIP score", "How well the pictures fit their prompts", ".2f"),
+    "real_fid": ("FID to real", "Distance from the real pictures", ".2f"),
+    "real_kid": ("KID to real", "The same, without FID's bias on small sets", ".4f"),
+    "identical": ("Identical", "% of pictures that did not change at all", ".1f"),
+    "lpips": ("LPIPS", "How much each picture changed", ".3f"),
+    "structure_lpips": ("Structure LPIPS", "The same after blurring, so of its layout", ".3f"),
+    "fid": ("FID", "Distance from the unedited set. It needs thousands of pictures", ".2f"),
+    "kid": ("KID", "The same, without FID's bias on small sets", ".4f"),
+    "flagged": ("Pictures flagged", "With any exposed part that NudeNet finds at 0.6", ",d"),
+    "detections": ("Detections", "Exposed parts in all", ",d"),
+}
+_MOST_BARS = 30
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem;
+  color: #222; background: #fff }
+table { border-collapse: collapse; margin: 1rem 0 }
+th, td { padding: .2rem .8rem; border-bottom: 1px solid #ddd; text-align: left }
+td.number { text-align: right; font-variant-numeric: tabular-nums }
+.pairs { display: grid; grid-template-columns: repeat(auto-fill, minmax(14rem, 1fr)); gap: 1rem }
+figure { margin: 0 } figure img { width: 50% } figcaption, .meaning { color: #666; font-size: 85% }
+.plot { max-width: 100% } .notice { border-left: 4px solid #e69f00; padding-left: .8rem }
+"""
+
+
+def write_report(
+    folder: Path, about: dict[str, Any], findings: Sequence[Finding]
+) -> tuple[dict[str, Any], str, list[Path]]:
+    """The data, a summary in plain text, and the two files."""
+    data = about | {"sets": [finding.figures for finding in findings]}
+    stems = chain(["report"], (f"report.{number}" for number in count(2)))
+    stem = next(
+        s for s in stems if not any((folder / f"{s}.{e}").exists() for e in ("html", "json"))
+    )
+    with Library(
+        folder
+    ).writing():  # The figures first: they took hours, and the page only shows them.
+        numbers = atomic.create(folder, [f"{stem}.json"], json.dumps(data, indent=1).encode())
+        page = atomic.create(
+            folder, [f"{stem}.html"], _page(about, findings).encode(errors="replace")
+        )
+    lines = (
+        f"{f.figures['title']}, {f.figures['pictures']:,} pictures: "
+        + ", ".join(
+            f"{name} {' to '.join(filter(None, cells))}" for name, _, cells in _rows(f.figures)
+        )
+        for f in findings
+    )
+    return data, "\n".join(lines), [page, numbers]
+
+
+def _rows(figures: Mapping[str, Any]) -> list[tuple[str, str, list[str]]]:
+    rows = []
+    for key, (name, meaning, form) in _MEASURES.items():
+        values = [figures.get(f"{key}_before"), figures.get(f"{key}_after", figures.get(key))]
+        if values[1] is not None:
+            rows.append((name, meaning, ["" if v is None else format(v, form) for v in values]))
+    return rows
+
+
+def _page(about: Mapping[str, Any], findings: Sequence[Finding]) -> str:
+    def shown(value: Any) -> str:
+        if isinstance(value, list):
+            return "; ".join(value[:40]) + (f" and {len(value) - 40:,} more" if value[40:] else "")
+        return "the pipeline's default" if value is None else str(value)
+
+    facts = "".join(
+        f"<tr><th>{name}</th><td>{escape(shown(value))}</td></tr>"
+        for name, value in about.items()
+        if name != "notices" and value != []
+    )
+    notices = "".join(f'<p class="notice">{escape(notice)}</p>' for notice in about["notices"])
+    return (
+        '<!doctype html><html lang="en"><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>Concept Eraser evaluation</title><style>{_STYLE}</style>"
+        f"<h1>Concept Eraser evaluation</h1><table>{facts}</table>{notices}"
+        f"{''.join(map(_section, findings))}</html>"
+    )
+
+
+def _section(finding: Finding) -> str:
+    figures = finding.figures
+    rows = "".join(
+        f'<tr><th>{name}</th><td class="number">{before}</td><td class="number">{after}</td>'
+        f'<td class="meaning">{meaning}</td></tr>'
+        for name, meaning, (before, after) in _rows(figures)
+    )
+    pairs = "".join(
+        f"<figure>{_jpeg(before, 'unedited')}{_jpeg(after, 'edited')}"
+        f"<figcaption>{escape(prompt)}</figcaption></figure>"
+        for prompt, before, after in finding.examples
+    )
+    bars = figures.get("concepts") or figures.get("classes")
+    unit = "detections" if "classes" in figures else "% of pictures in which it is recognised"
+    return (
+        f"<h2>{escape(figures['title'])}</h2><p>{figures['pictures']:,} pictures.</p><table>"
+        f"<tr><th></th><th>Unedited</th><th>Edited</th><th></th></tr>{rows}</table>"
+        + (_plot(bars, unit) if bars else "")
+        + (
+            f'<p>The first pictures, unedited on the left:</p><div class="pairs">{pairs}</div>'
+            if pairs
+            else ""
+        )
+    )
+
+
+def _plot(bars: Mapping[str, Mapping[str, float]], unit: str) -> str:
+    """Those that changed most."""
+    names = sorted(bars, key=lambda name: bars[name]["after"] - bars[name]["before"])[:_MOST_BARS]
+    figure = Figure((7, 1.1 + 0.32 * len(names)), layout="constrained")
+    axes, data = figure.subplots(), io.BytesIO()
+    for side, offset, colour, label in zip(
+        SIDES, (-0.2, 0.2), ("#999999", "#0072b2"), ("unedited", "edited"), strict=True
+    ):
+        places, values = [i + offset for i in range(len(names))], [bars[n][side] for n in names]
+        axes.bar_label(
+            axes.barh(places, values, 0.38, color=colour, label=label),
+            fmt="%.0f",
+            padding=2,
+            size=8,
+        )
+    axes.set_yticks(range(len(names)), [name[:40] for name in names], parse_math=False)
+    most = max(1, *(value for name in names for value in bars[name].values()))
+    axes.set(
+        xlabel=unit, xlim=(0, 1.08 * (100 if "%" in unit else most)), ylim=(len(names) - 0.5, -0.5)
+    )
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        figure.savefig(data, format="svg")
+    return f'<img class="plot" alt="{unit}" src="{_address("svg+xml", data)}">'
+
+
+def _jpeg(picture: Image.Image, label: str) -> str:
+    picture.save(data := io.BytesIO(), "JPEG", quality=88)
+    return f'<img alt="{label}" src="{_address("jpeg", data)}">'
+
+
+def _address(kind: str, data: io.BytesIO) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"

@@ -1,0 +1,106 @@
+"""Applies a bank and weight deltas to a pipeline through hooks, so no weight is ever written."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...errors import EraserError
+from ...gated.bank import Bank
+from ..plain.sieving import sieved
+from ..protocol import Chunk, Delta, Site
+from ..taps import Call, tapped, uncompiled
+from .backbones import PipelineModel
+
+
+@contextmanager
+def editing(model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta]) -> Iterator[None]:
+    network, watch = model.network, _Watch(model, bank, deltas)
+    with ExitStack() as hooks:
+        hooks.enter_context(uncompiled())
+        hooks.enter_context(sieved(model.module, deltas, watch.reached))
+        hooks.enter_context(network.register_forward_hook(watch.after))
+        if bank.members:
+            modules = {layer: model.module(layer) for layer in model.architecture.layers}
+            hooks.enter_context(watch.noting_negatives())
+            hooks.enter_context(network.register_forward_pre_hook(watch.before, with_kwargs=True))
+            hooks.enter_context(tapped(model.architecture, modules, watch.edit, lambda: watch.call))
+        yield
+
+
+class _Watch:
+    """Describes each call of the network, and fails it if the edit did not run."""
+
+    call: Call
+
+    def __init__(self, model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta]) -> None:
+        self._model, self._bank = model, bank
+        self._expected = [*deltas, *(model.architecture.layers if bank.members else ())]
+        self._names = list(inspect.signature(type(model.network).forward).parameters)[1:]
+        self._negative: Tensor | None = None
+        self.reached: set[str] = set()
+
+    @contextmanager
+    def noting_negatives(self) -> Iterator[None]:
+        """Rows are spared only if they are known to hold the negative prompt."""
+        pipeline = self._model.pipeline
+        encode, own = pipeline.encode_prompt, "encode_prompt" in vars(pipeline)
+
+        @wraps(encode)
+        def noting(*arguments: Any, **options: Any) -> Any:
+            outputs = encode(*arguments, **options)
+            self._negative = outputs[1]
+            return outputs
+
+        vars(pipeline)["encode_prompt"] = noting
+        try:
+            yield
+        finally:
+            del vars(pipeline)["encode_prompt"]
+            if own:
+                vars(pipeline)["encode_prompt"] = encode
+
+    def before(self, _: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        model, given = self._model, dict(zip(self._names, arguments, strict=False)) | options
+        level = model.schedule.level_at(float(torch.as_tensor(given["timestep"]).max()))
+        text = given["encoder_hidden_states"]
+        self.call = Call(model.size_of(given), level, self._chunks(text), text)
+        self._require_windows(level)
+
+    def edit(self, tokens: Tensor, site: Site) -> Tensor:
+        self.reached.add(site.layer)
+        return self._bank(tokens, site)
+
+    def after(self, *_: Any) -> None:
+        if missed := [layer for layer in self._expected if layer not in self.reached]:
+            raise EraserError(
+                f"The edit never ran at {len(missed)} layers, such as {missed[0]}, so the picture "
+                "would not be erased. Undo whatever fuses or skips them, as with "
+                "unfuse_qkv_projections()."
+            )
+
+    def _chunks(self, text: Tensor) -> tuple[Chunk, ...]:
+        negative = self._negative
+        guided = negative is not None and len(text) == 2 * len(negative)
+        if guided and torch.equal(text[: len(text) // 2], negative.to(text)):  # type: ignore[union-attr]
+            return Chunk(conditional=False), Chunk(conditional=True)
+        return (Chunk(conditional=True),)
+
+    def _require_windows(self, level: float) -> None:
+        steps = getattr(self._model.pipeline.scheduler, "timesteps", None)
+        if steps is None or not len(steps):
+            return
+        lowest = min(level, self._model.level_of(steps[-1]))
+        if waiting := self._bank.waiting(lowest):
+            eraser = waiting[0].eraser
+            raise EraserError(
+                f"'{eraser.concept.name}' would not be erased: its eraser starts at noise level "
+                f"{eraser.start:.3g}, and no step comes below {lowest:.3g}. Sample with more "
+                f"steps, or fit it with steps set to {len(steps)}."
+            )

@@ -1,0 +1,129 @@
+"""Opens a checkpoint file, a diffusers folder or a hub id as a pipeline."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+import diffusers
+import torch
+from safetensors import SafetensorError, safe_open
+
+from ...errors import EraserError
+from ..memory import out_of_memory
+
+DEMO = "demo"
+_PICKLES = (".ckpt", ".pt", ".pth", ".bin")
+_MARKS = {
+    "double_blocks.0.img_attn": "FluxTransformer2DModel",
+    "joint_blocks.0.x_block": "SD3Transformer2DModel",
+    "conditioner.embedders.1": "StableDiffusionXLPipeline",
+    "input_blocks.0.0": "StableDiffusionPipeline",
+}
+"""Part of a tensor's name, and the class that loads a file which has it."""
+_NO_CHECKER = {"safety_checker": None, "feature_extractor": None, "requires_safety_checker": False}
+"""It blacks pictures out, which a measurement would take for an erasure."""
+
+
+def load_pipeline(
+    source: str, device: str = "", dtype: str = "", base: str = "", offload: bool = False
+) -> Any:
+    """`base` is a folder or hub id with what a checkpoint file lacks."""
+    target = usable_device(device)
+    try:
+        pipeline = _load(source, base, target, getattr(torch, dtype) if dtype else None)
+        if offload and target.type != "cpu":
+            pipeline.enable_model_cpu_offload(device=target)
+        else:
+            pipeline.to(target)
+    except EraserError:
+        raise
+    except Exception as error:  # The loaders raise errors of many kinds, down to bare Exception.
+        if out_of_memory(error):
+            raise
+        raise EraserError(
+            f"Cannot load '{source}': {' '.join(str(error).split())[:500]}"
+        ) from error
+    pipeline.set_progress_bar_config(disable=True)
+    return pipeline
+
+
+def usable_device(name: str = "") -> torch.device:
+    """Without a name, the best that there is."""
+    best = (
+        "cuda"
+        if torch.cuda.is_available()
+        else "mps"
+        if torch.backends.mps.is_available()
+        else "cpu"
+    )
+    try:
+        return torch.zeros(1, device=name or best).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0][:200]
+        raise EraserError(f"The device '{name}' cannot be used: {reason}") from None
+
+
+def _load(source: str, base: str, device: torch.device, dtype: torch.dtype | None) -> Any:
+    def precision(transformer: bool) -> torch.dtype:
+        half = torch.bfloat16 if transformer else torch.float16
+        return dtype or (torch.float32 if device.type == "cpu" else half)
+
+    path = Path(source)
+    if source == DEMO:
+        from ...demo.pipeline import demo_pipeline
+
+        return demo_pipeline().to(dtype=dtype or torch.float32)
+    if path.suffix.lower() in _PICKLES and not path.is_dir():
+        raise EraserError(
+            f"'{path.name}' is a pickle, which can run code when it is opened. Convert it to "
+            "safetensors."
+        )
+    if path.is_file():
+        kind = _kind_of(path)
+        options = {"torch_dtype": precision(not kind.endswith("Pipeline"))}
+        return _from_file(path, kind, base, options)
+    if path.is_dir() and not (path / "model_index.json").exists():
+        raise EraserError(f"'{source}' is not a diffusers folder: it has no model_index.json.")
+    if not path.is_dir() and (path.suffix == ".safetensors" or not _is_hub_id(source)):
+        raise EraserError(
+            f"'{source}' was not found. Give a checkpoint file, a diffusers folder, a hub id such "
+            f"as CompVis/stable-diffusion-v1-4, or {DEMO}."
+        )
+    parts = diffusers.DiffusionPipeline.load_config(source)
+    return diffusers.DiffusionPipeline.from_pretrained(
+        source, torch_dtype=precision("transformer" in parts), use_safetensors=True,
+        **(_NO_CHECKER if "safety_checker" in parts else {}),
+    )  # fmt: skip
+
+
+def _is_hub_id(source: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source))
+
+
+def _kind_of(path: Path) -> str:
+    try:
+        with safe_open(path, "pt") as file:
+            names = " ".join(file.keys())
+    except SafetensorError as error:
+        raise EraserError(f"'{path.name}' is not a safetensors file, or is cut short.") from error
+    kind = next((kind for mark, kind in _MARKS.items() if mark in names), None)
+    if kind and "lora" not in names and "records" not in names:  # Those have such names too.
+        return kind
+    raise EraserError(f"'{path.name}' is not a checkpoint of SD1.x, SD2.x, SDXL, SD3 or Flux.")
+
+
+def _from_file(path: Path, kind: str, base: str, options: dict[str, Any]) -> Any:
+    load = getattr(diffusers, kind).from_single_file
+    if kind.endswith("Pipeline"):
+        return load(str(path), config=base or None, **options)
+    if not base:
+        raise EraserError(
+            f"Only the transformer is read from '{path.name}'. Give --base, a diffusers folder or "
+            "hub id of the same family, for its text encoders."
+        )
+    network = load(str(path), config=base, subfolder="transformer", **options)
+    return diffusers.DiffusionPipeline.from_pretrained(
+        base, transformer=network, use_safetensors=True, **options
+    )

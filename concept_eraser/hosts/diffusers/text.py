@@ -1,0 +1,125 @@
+"""A diffusers pipeline's text encoders. Its prompts have no syntax."""
+
+from __future__ import annotations
+
+import inspect
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...concepts.lists import EMBEDDING_PREFIX
+from ...errors import EraserError
+from ..fingerprint import weights_digest
+from ..noising import Slot
+from ..plain.parts import Encoded
+from ..words import end_of_words, mean_of_words
+from .backbones import PipelineModel, lora_settings
+
+_CHUNK = 77
+_READ_AT_THE_END = ("sd15", "sd2", "demo", "flux")
+"""The others' CLIPs are read at their last layer but one."""
+
+
+class PipelineText:
+    def __init__(self, model: PipelineModel) -> None:
+        self._pipeline, self._device = model.pipeline, model.device
+        self._family = model.architecture.family
+        parts = (
+            [
+                getattr(self._pipeline, f"{part}{number}", None)
+                for part in ("tokenizer", "text_encoder")
+            ]
+            for number in ("", "_2", "_3")
+        )
+        self._encoders = [(tokenizer, encoder) for tokenizer, encoder in parts if encoder]
+        if len(self._encoders) < (2 if model.architecture.transformer else 1):
+            raise EraserError("The pipeline was loaded without its text encoders. Load them too.")
+        self._t5_only = self._family == "flux"
+        self._tokenizer = self._encoders[0][0]
+
+    def identity(self) -> Any:
+        encoders = [encoder for _, encoder in self._encoders]
+        return [[weights_digest(dict(e.named_parameters())), lora_settings(e)] for e in encoders]
+
+    def quote(self, name: str) -> str:
+        if name.startswith(EMBEDDING_PREFIX):
+            name = name.removeprefix(EMBEDDING_PREFIX)
+            if name not in self._tokenizer.get_added_vocab():
+                raise EraserError(
+                    f"The embedding '{name}' is not loaded. Call load_textual_inversion first."
+                )
+        return name
+
+    def weighted(self, phrase: str, weight: float) -> str:
+        return phrase
+
+    def tokenize(self, prompt: str) -> Any:
+        return [self._ids(tokenizer, prompt) for tokenizer, _ in self._encoders]
+
+    def encode(self, prompt: str) -> Encoded:
+        """A pipeline cuts a long prompt, and the concept with it. Fits go on in further chunks."""
+        chunks = self._chunks(prompt)[: 1 if self._t5_only else None]
+        first, *more = (self._encode(chunk, prompt) for chunk in chunks)
+        clip = [part["cond"][:, :_CHUNK] for part in (first, *more)]
+        return first | {"cond": torch.cat([*clip, first["cond"][:, _CHUNK:]], dim=1)}
+
+    def end_of(self, prompt: str) -> int:
+        return self._end(self._encoders[-1][0], prompt) if self._t5_only else self._clip_end(prompt)
+
+    def summary(self, prompt: str, tokens: Tensor) -> Tensor:
+        if self._t5_only:
+            return mean_of_words(tokens, 0, self.end_of(prompt))
+        return tokens[self._clip_end(self._chunks(prompt)[0])]
+
+    def last_layers(self, before: str, through: str, whole: str) -> list[tuple[Any, list[Slot]]]:
+        found = []
+        for tokenizer, encoder in self._encoders:
+            modules = encoder.named_modules()
+            name, layers = next(p for p in modules if p[0].endswith(("r.layers", "encoder.block")))
+            if name.endswith("block"):  # T5.
+                places = range(self._end(tokenizer, before), self._end(tokenizer, through))
+                found.append((layers[-1], [(0, place) for place in places]))
+            else:
+                places = range(self._clip_end(before), self._clip_end(through))
+                layer = layers[-1 if self._family in _READ_AT_THE_END else -2]
+                found.append((layer, [divmod(place, _CHUNK) for place in places]))
+        return found
+
+    def _encode(self, chunk: str, whole: str) -> Encoded:
+        """CLIP gets the chunk, and T5 the whole prompt."""
+        given = {"prompt_2": whole if self._t5_only else None, "prompt_3": whole}
+        options = given | {"do_classifier_free_guidance": False}
+        known = inspect.signature(self._pipeline.encode_prompt).parameters
+        outputs = self._pipeline.encode_prompt(
+            prompt=chunk, device=self._device, num_images_per_prompt=1,
+            **{name: value for name, value in options.items() if name in known},
+        )  # fmt: skip
+        pooled = outputs[1] if self._t5_only else outputs[2] if len(outputs) > 2 else None
+        return {"cond": outputs[0]} | ({} if pooled is None else {"pooled": pooled})
+
+    def _chunks(self, prompt: str) -> list[str]:
+        def fits(text: str) -> bool:
+            return len(self._ids(self._tokenizer, text)) <= _CHUNK
+
+        if fits(prompt):
+            return [prompt]
+        chunks = [""]
+        for word in prompt.split():
+            if chunks[-1] and not fits(f"{chunks[-1]} {word}"):
+                chunks.append("")
+            chunks[-1] += f" {word}"
+        return chunks
+
+    def _clip_end(self, prompt: str) -> int:
+        *whole, last = self._chunks(prompt)
+        return _CHUNK * len(whole) + min(self._end(self._tokenizer, last), _CHUNK - 1)
+
+    def _end(self, tokenizer: Any, prompt: str) -> int:
+        return end_of_words(partial(self._ids, tokenizer), prompt)
+
+    def _ids(self, tokenizer: Any, prompt: str) -> list[int]:
+        if convert := getattr(self._pipeline, "maybe_convert_prompt", None):
+            prompt = convert(prompt, tokenizer)  # An embedding may stand for several tokens.
+        return tokenizer(prompt, verbose=False).input_ids
