@@ -66,7 +66,7 @@ class SyntheticFlux:
             for layer in _LAYERS if hook else ():
                 tokens = self._tokens[torch.randint(1000, []) :][: GRID[0] * GRID[1]]
                 site = Site(layer, GRID, self.noise_level(sigma), (Chunk(conditional),))
-                hook(tokens.expand(len(x), -1, -1), site)  # type: ignore[misc]
+                hook(tokens.repeat(len(x), 1, 1), site)  # type: ignore[misc]
             return x
 
         yield denoise
@@ -75,7 +75,7 @@ class SyntheticFlux:
 def _paired(host: Any) -> Eraser:
     sampler = Sampler(host, SIZE, host.sigmas(paired.STEPS), 1.0, 0, lambda _: None)
     states = forcing.visited_states(sampler, [""] * paired.PICTURES)
-    wordings = [("", "", "")] * 13  # However many there are, they share as many tokens.
+    wordings = [("", "", "")] * paired.FORCED_PAIRS
     layers = forcing.forced_edits(sampler, states, wordings, paired.RANK, host.encode)
     gate = paired_eraser("thing", FLUX).text_gate
     return Eraser(Concept(("thing",)), "person", "paired", FLUX, layers, text_gate=gate)

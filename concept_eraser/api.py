@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
@@ -12,7 +12,7 @@ from typing import Any
 
 from .check.checker import Subject
 from .checking import Checked, check_model
-from .concepts.lists import Concept
+from .concepts.lists import Concept, identity
 from .concepts.settings import Settings
 from .errors import EraserError
 from .files.bundles import switch_off
@@ -26,7 +26,7 @@ from .hosts.diffusers.editing import editing
 from .hosts.diffusers.text import PipelineText
 from .hosts.plain.host import PlainHost
 from .hosts.protocol import Delta
-from .ledger import Fit
+from .ledger import Fit, listed_concepts
 from .progress import Progress, Status, no_progress, no_status
 from .report import cautions
 from .sieve.deltas import deltas_of
@@ -52,19 +52,23 @@ def fit(
     size: tuple[int, int] | None = None,
     progress: Progress = no_progress,
     status: Status = no_status,
-    only: Collection[Concept] | None = None,
+    only: Iterable[str] | None = None,
 ) -> Fit[Any]:
     """Give each concept a file in `folder`, or reuse the one that it has there.
 
     `concepts` is a typed list, as in "Van Gogh, Monet", or a name for each concept. `size` is the
-    height and width in pixels. With `only`, the list's other concepts are left for other calls.
+    height and width in pixels. With `only`, some first names, the rest is left for other calls.
     """
     if not isinstance(concepts, str):
         concepts = "\n".join(str(Concept((name,))) for name in concepts)
     fit_all: Any = fit_sieves if sieve else fit_erasers
     host, library = host_of(pipeline), Library(Path(folder))
-    size = _latent_size(size)
-    return fit_all(host, library, concepts, kind, method, settings, size, progress, status, only)
+    listed = {concept.name: concept for concept in listed_concepts(concepts, kind)}
+    names = list(listed if only is None else only)
+    if unlisted := [name for name in names if name not in listed]:
+        raise EraserError(f"'{unlisted[0]}' is in only, but is not one of the concepts.")
+    size, chosen = _latent_size(size), {listed[name] for name in names}
+    return fit_all(host, library, concepts, kind, method, settings, size, progress, status, chosen)
 
 
 def load(*paths: str | PathLike[str]) -> tuple[Eraser | Sieve, ...]:
@@ -119,6 +123,11 @@ def check_erasure(
 
 def host_of(pipeline: Any) -> PlainHost:
     model = backbone_of(pipeline)
+    if not model.readable:
+        raise EraserError(
+            "Under sequential offload a pipeline's weights cannot be read, so it can apply gated "
+            "erasers but not fit or check. Use enable_model_cpu_offload() instead."
+        )
     return PlainHost(model, PipelineText(model))
 
 
@@ -140,10 +149,11 @@ class Edit:
         columns: float = 0.0,
         switched_off: str = "",
     ) -> Edit:
-        given: list[Any] = _gathered(sources, model.architecture.family)
+        notices: list[str] = []
+        given: list[Any] = _gathered(sources, model.architecture.family, notices)
         for one in given:
             one.require(model.architecture, f"The file of '{one.concept.name}'")
-        fitted, notices = switch_off(given, switched_off)
+        fitted, unknown = switch_off(given, switched_off)
         bank = Bank(Applied(one, strength) for one in fitted if isinstance(one, Eraser))
         sieves = {
             (one.concept, one.provenance.key, one.provenance.created): one
@@ -151,18 +161,35 @@ class Edit:
             if isinstance(one, Sieve)
         }
         deltas = deltas_of(list(sieves.values()), model.weight_reader(), strength, columns)
-        return cls(fitted, bank, deltas, notices + cautions(fitted, model.checkpoint(), False))
+        checkpoint = model.checkpoint() if model.readable else ""
+        return cls(fitted, bank, deltas, notices + unknown + cautions(fitted, checkpoint, False))
 
 
-def _gathered(sources: Sources, family: str) -> list[Eraser | Sieve]:
+def _gathered(sources: Sources, family: str, notices: list[str]) -> list[Eraser | Sieve]:
     if isinstance(sources, (Eraser, Sieve)):
         return [sources]
     if isinstance(sources, (str, PathLike)):
-        return read_path(Path(sources), family)
+        found = read_path(Path(sources))
+        return _of_family(found, family, sources, notices) if Path(sources).is_dir() else found
     each = sources.erasers if isinstance(sources, Fit) else sources
-    if not (found := [one for source in each for one in _gathered(source, family)]):
+    if not (found := [one for source in each for one in _gathered(source, family, notices)]):
         raise EraserError("No eraser or sieve was given, so nothing would be erased.")
     return found
+
+
+def _of_family(
+    found: list[Eraser | Sieve], family: str, folder: object, notices: list[str]
+) -> list[Eraser | Sieve]:
+    if not (own := [one for one in found if one.architecture.family == family]):
+        theirs = ", ".join(sorted({one.architecture.family for one in found}))
+        raise EraserError(
+            f"The folder '{folder}' has files for {theirs}, but the model is {family}."
+        )
+    covered = {identity(one.concept.name) for one in own}
+    if rest := sorted({o.concept.name for o in found if identity(o.concept.name) not in covered}):
+        names = "; ".join(rest[:5]) + f" and {len(rest) - 5:,} more" * (len(rest) > 5)
+        notices.append(f"Not erased, since '{folder}' has no file of them for {family}: {names}.")
+    return own
 
 
 def _latent_size(pixels: tuple[int, int] | None) -> tuple[int, int] | None:

@@ -145,7 +145,13 @@ class Survey:
             }
         rng = random.Random(f"{purpose}/{self.recipe.seed}")
         own = rng.sample(self._own_templates, len(self._own_templates))
-        return scenes(self.recipe.kind, cast, own, rng, checking)
+        return self.introduced(scenes(self.recipe.kind, cast, own, rng, checking))
+
+    def introduced(self, templates: Iterator[str]) -> Iterator[str]:
+        """Two in three begin with the family's system prompt, as some users' prompts do."""
+        declared = self.host.architecture.transformer
+        preamble = declared.preamble if declared else ""
+        return map(str.__add__, cycle([preamble, preamble, ""]), templates)
 
     def mappings(self, neighbours: Neighbours) -> tuple[str, ...]:
         return default_mappings(self.recipe, neighbours)

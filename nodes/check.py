@@ -13,6 +13,7 @@ from ..concept_eraser.concepts.settings import Settings
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.apply import bank_of
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
+from ..concept_eraser.hosts.comfyui.latents import size_of
 from ..concept_eraser.hosts.comfyui.merge import sieves_of, without_sieves
 from ..concept_eraser.preview import compare
 from ..concept_eraser.report import write_check_report
@@ -86,7 +87,7 @@ class CheckEraser(io.ComfyNode):
             original = without_sieves(model)
         host, progress = ComfyHost(original or model, clip), services.progress_bar()
         subject = Subject(bank_of(model), ComfyHost(model, clip) if original else None)
-        size = tuple(latent["samples"].shape[-2:]) if latent else None
+        size = size_of(model, latent)
         with services.status_line(cls.hidden.unique_id) as status:
             checked = check_model(
                 host,

@@ -12,6 +12,7 @@ from ..concept_eraser.concepts.presets import KINDS
 from ..concept_eraser.concepts.settings import Settings
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
+from ..concept_eraser.hosts.comfyui.latents import size_of
 from ..concept_eraser.ledger import Fit
 from ..concept_eraser.preview import keep_previews
 from ..concept_eraser.report import before_and_after, write_report
@@ -66,7 +67,7 @@ def run_fit(
     vae: Any = None,
 ) -> io.NodeOutput:
     host, progress = ComfyHost(model, clip), services.progress_bar()
-    size = tuple(latent["samples"].shape[-2:]) if latent else None
+    size = size_of(model, latent)
     with services.changing_library() as library:
         with services.status_line(node.hidden.unique_id) as status:
             fit = fit_all(host, library, concepts, kind, method, settings, size, progress, status)

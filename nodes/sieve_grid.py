@@ -10,6 +10,7 @@ from comfy_api.latest import io, ui
 from ..concept_eraser.files.header import SIEVE
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
+from ..concept_eraser.hosts.comfyui.latents import size_of
 from ..concept_eraser.hosts.families import FAMILIES
 from ..concept_eraser.progress import Meter
 from ..concept_eraser.sampling import Sampler
@@ -94,7 +95,7 @@ class SieveGrid(SieveNode):
         )
         named, other = default_prompts(sieves[0], host.quote)
         prompts = with_concept.strip() or named, without_concept.strip() or other
-        size = tuple(latent["samples"].shape[-2:]) if latent else host.native_size
+        size = size_of(model, latent) or host.native_size
         meter, cfg = Meter(services.progress_bar()), cfg or FAMILIES[host.architecture.family].cfg
         sampler = Sampler(host, size, host.sigmas(steps), cfg, grid_seed, meter.advance)
         meter.total = sampler.rows(len(prompts) * len(cells_of(*axes)))

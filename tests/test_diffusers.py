@@ -5,6 +5,7 @@ import warnings
 from contextlib import contextmanager
 from functools import cache
 
+import accelerate
 import diffusers
 import peft
 import pytest
@@ -14,6 +15,7 @@ import concept_eraser
 from concept_eraser import EraserError, Settings, SieveSettings, applied, survey
 from concept_eraser.api import host_of
 from concept_eraser.concepts.presets import shipped_pool
+from concept_eraser.demo.pipeline import demo_pipeline
 from concept_eraser.files.library import Library
 from concept_eraser.fitting import fit_erasers
 from concept_eraser.gated import text_gate
@@ -26,7 +28,7 @@ from concept_eraser.hosts.diffusers.editing import editing
 from concept_eraser.sampling import Sampler
 from concept_eraser.sieve.fitting import fit_sieves
 from support import pipelines
-from support.erasers import open_eraser
+from support.erasers import open_eraser, random_paired
 from support.pipelines import FAMILIES, draw, tiny_pipeline
 from support.sampling import QUICK, count_showing, sample
 
@@ -153,6 +155,42 @@ def test_what_would_not_erase_is_refused(tmp_path):
             pass
     with pytest.raises(EraserError, match="DDPMPipeline is not supported"):
         concept_eraser.fit(diffusers.DDPMPipeline(None, pipeline.scheduler), "a", folder=tmp_path)
+
+
+def test_a_sieve_that_is_bypassed_later_in_the_block_fails_that_picture():
+    pipeline = demo_pipeline()
+    model, layer = backbone_of(pipeline), "middle_block.1.transformer_blocks.0.attn2.to_k"
+    with editing(model, Bank([]), {layer: torch.ones_like(model.module(layer).weight)}):
+        draw(pipeline)
+        pipeline.fuse_qkv_projections()
+        with pytest.raises(EraserError, match="never ran"):
+            draw(pipeline)
+
+
+def test_compiled_and_offloaded_pipelines_are_edited(tmp_path):
+    pipeline = demo_pipeline()
+    eraser = random_paired("thing", backbone_of(pipeline).architecture, required=False)
+    with applied(pipeline, eraser):
+        expected = draw(pipeline)
+    assert not torch.equal(expected, draw(pipeline))
+    pipeline.unet = torch.compile(pipeline.unet, backend="eager")
+    with applied(pipeline, eraser):
+        assert torch.equal(draw(pipeline), expected)
+    pipeline.unet = accelerate.cpu_offload(pipeline.unet._orig_mod, torch.device("cpu"))
+    with applied(pipeline, eraser):
+        assert torch.equal(draw(pipeline), expected)
+    with pytest.raises(EraserError, match="sequential offload"):
+        concept_eraser.fit(pipeline, "a", folder=tmp_path)
+
+
+def test_a_folder_warns_of_concepts_that_it_has_only_for_other_families(library):
+    library.save(anything(shared("sd15"), name="Ada Lune"))
+    library.save(anything(shared("flux"), name="Bo Marsh"))
+    with (
+        pytest.warns(match="no file of them for sd15: Bo Marsh"),
+        applied(shared("sd15"), library.home),
+    ):
+        pass
 
 
 def test_a_lora_is_seen_by_fits_but_is_not_another_checkpoint(tmp_path, short_pools):

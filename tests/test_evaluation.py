@@ -171,6 +171,15 @@ def test_nudity_is_counted_and_never_shown(tmp_path, monkeypatch):
     assert "secret" not in page
 
 
+def test_a_pair_with_a_faint_sighting_is_left_out_of_the_page(tmp_path, monkeypatch):
+    import nudenet
+
+    sightings = iter([[], [{"class": "BUTTOCKS_EXPOSED", "score": 0.3}]])
+    monkeypatch.setattr(nudenet.NudeDetector, "detect", lambda *_: next(sightings, []))
+    report = run("evaluate", "demo", SHIPPED, "--limit", "2", "--steps", "1", "--json").data
+    assert Page(tmp_path / report["html"]).tags["figure"] == 3 * 2 - 1
+
+
 def sees_everything(pictures, names, count):
     return [names] * len(pictures)
 

@@ -24,6 +24,7 @@ from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.latents import with_time
 from concept_eraser.hosts.families import FAMILIES
 from concept_eraser.sampling import sigma_at
+from concept_eraser.survey import Survey
 from support.erasers import open_eraser, random_eraser
 from support.sampling import QUICK, encode, quick_fit, sample
 from support.transformers import CONFIGS, TEXT, tiny_encoder, tiny_transformer
@@ -205,6 +206,20 @@ def test_a_gate_on_wide_text_reads_some_channels_and_still_opens(library, monkey
     assert not bank.evoked(torch.zeros(5, TEXT))
 
 
+def test_sd3s_gate_opens_on_either_encoders_tokens(library, warm):
+    model, clip = tiny_transformer("sd3"), encoder_of("sd3")
+    bank = Bank(map(Applied, quick_fit(model, clip, library, method="paired").erasers))
+    host = ComfyHost(model, clip)
+    named, other = (host.text_tokens(host.encode(p)) for p in ("a box by Ada Lune", "a box"))
+    assert [bool(bank.evoked(t)) for t in (named[:77], named[77:], other)] == [True, True, False]
+
+
+def test_lumina_is_fitted_with_and_without_its_system_prompt(library):
+    survey = Survey.of(host_of("lumina2"), library, [], "style", Settings(), None, lambda _: None)
+    templates = survey.introduced(iter("abc"))
+    assert ["<Prompt Start>" in template for template in templates] == [True, True, False]
+
+
 def test_quantised_weights_are_never_read(library, warm):
     """As a GGUF loader has them: bytes of another shape, which only the layer can unpack."""
     model = tiny_transformer("flux")
@@ -234,6 +249,9 @@ def test_skipped_blocks_fail_the_run():
 def test_other_models_are_refused_by_name():
     model, eraser = tiny_transformer("chroma"), open_eraser(host_of("flux").architecture)
     with pytest.raises(EraserError, match=r"fitted for Flux .* the model is Chroma"):
+        apply_erasers(model, [eraser])
+    model.model.model_config = comfy.supported_models.Lumina2({"clip_text_dim": 8})
+    with pytest.raises(EraserError, match="NewBie models are not supported"):
         apply_erasers(model, [eraser])
     model.model.model_config = comfy.supported_models.ChromaRadiance({})
     with pytest.raises(EraserError, match=r"ChromaRadiance models are not supported.*Qwen-Image"):

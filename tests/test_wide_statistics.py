@@ -28,7 +28,7 @@ def test_an_edit_fitted_in_a_subspace_removes_the_concept_at_full_width():
         mapped = torch.randn(count, 40) @ axes[1:] + 0.02 * torch.randn(count, width) + 0.5
         return mapped + 3 * (1 + torch.rand(count, 1)) * axes[0], mapped
 
-    sample = forcing.Sample()
+    sample = forcing.Sample(20 * 64, width)
     for _ in range(20):
         sample.add(torch.stack([*tokens(64), tokens(64)[1]]))
     edit = sample.solve(rank=2)

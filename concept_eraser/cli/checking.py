@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from ..api import check_erasure, load
+from ..api import Edit, check_erasure, load
 from ..check.verdict import ERASED
+from ..hosts.diffusers.backbones import backbone_of
 from .result import DONE, POOR, Result
-from .shared import open_model, progress_bar, settings_of, verdict_text
+from .shared import open_model, progress_bar, say, settings_of, verdict_text
 
 
 def run_check(arguments: Namespace) -> Result:
     load(*arguments.files)  # A bad file should not have to wait for the model.
     settings, pipeline = settings_of(arguments), open_model(arguments)
+    for notice in Edit.of(backbone_of(pipeline), arguments.files).notices:
+        say(notice)
     with progress_bar() as watching:
         checked = check_erasure(
             pipeline, arguments.files, arguments.strength, folder=arguments.cache,

@@ -39,7 +39,6 @@ def run_evaluate(arguments: Namespace) -> Result:
         say(notice)
 
     erased = list({one.concept.name: one for one in edit.fitted}.values())
-    explicit = any(one.kind == "explicit" for one in erased)
     only_explicit = all(one.kind == "explicit" for one in erased)
     name = arguments.recogniser or ("nudenet" if only_explicit else "demo" if demo else "clip")
     wanted = arguments.metrics if arguments.metrics is not None else () if demo else METRICS
@@ -55,7 +54,7 @@ def run_evaluate(arguments: Namespace) -> Result:
     trial = Trial(
         model, edit, sampling,
         metrics.Meters(wanted, clip, model.device), recognisers.named(name, clip), plan.names,
-        recognisers.NudeNet() if explicit or arguments.nudity else None,
+        recognisers.NudeNet(),
     )  # fmt: skip
     with progress_bar() as watching:
         findings = trial.run(sets, real, **watching)
@@ -89,6 +88,8 @@ def _prompt_sets(arguments: Namespace) -> list[protocols.PromptSet]:
                 f"{path.name}: {len(cases):,} prompts"
                 + f", from its column {column}" * bool(column)
             )
+            if arguments.cfg is not None:
+                cases = [case._replace(cfg=None) for case in cases]
             sets.append(protocols.PromptSet(path.name, role, cases))
     return sets
 

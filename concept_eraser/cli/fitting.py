@@ -9,7 +9,7 @@ import os
 from argparse import Namespace
 from typing import Any
 
-from accelerate import PartialState
+import torch
 
 from ..api import fit
 from ..check.verdict import POOR as POOR_VERDICTS
@@ -22,6 +22,12 @@ from .shared import listed_in, open_model, progress_bar, say, settings_of, verdi
 
 _ROUND = 16
 """Concepts whose erasers are in memory at once."""
+_LAUNCHERS = (
+    ("RANK", "WORLD_SIZE", "LOCAL_RANK"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
+)
+"""Where accelerate's launchers give a process its place. No process group is needed, or NCCL."""
 
 
 def run_fit(arguments: Namespace) -> Result:
@@ -44,7 +50,7 @@ def run_fit(arguments: Namespace) -> Result:
             done = fit(
                 pipeline, text, arguments.kind, sieve=sieve, method=arguments.method,
                 folder=arguments.out, settings=settings, size=arguments.size,
-                only=own[start : start + _ROUND], **watching,
+                only=[concept.name for concept in own[start : start + _ROUND]], **watching,
             )  # fmt: skip
         for warning in done.warnings:
             say(warning)
@@ -66,12 +72,13 @@ def run_fit(arguments: Namespace) -> Result:
 
 def _place(device: str) -> tuple[int, int, str]:
     """This process's number, how many there are, and its device."""
-    if not any(name in os.environ for name in ("WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE")):
-        return 0, 1, device
-    state = PartialState(cpu=device == "cpu")
-    place = state.process_index, state.num_processes, str(state.device)
-    state.destroy_process_group()
-    return place
+    for names in _LAUNCHERS:
+        if names[1] in os.environ:
+            number, count, local = (int(os.environ.get(name, 0)) for name in names)
+            if count > 1 and device in ("", "cuda") and torch.cuda.is_available():
+                torch.cuda.set_device(device := f"cuda:{local % torch.cuda.device_count()}")
+            return number, count, device
+    return 0, 1, device
 
 
 def _record(arguments: Namespace, concept: Any, outcome: Any) -> dict[str, Any]:

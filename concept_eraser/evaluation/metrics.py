@@ -126,7 +126,7 @@ def load_inception() -> Any:
     from torchmetrics.image import FrechetInceptionDistance
 
     with _fetching("Inception for FID and KID", "fid and kid"):
-        return FrechetInceptionDistance(2048).inception
+        return FrechetInceptionDistance(2048, antialias=False).inception  # As in the papers.
 
 
 def _blurred(pictures: Tensor, sigma: float) -> Tensor:

@@ -115,10 +115,11 @@ def _section(finding: Finding) -> str:
         f"<figcaption>{escape(prompt)}</figcaption></figure>"
         for prompt, before, after in finding.examples
     )
+    scale = ", at the guidance that the file gives each" * figures["cfg_from_file"]
     bars = figures.get("concepts") or figures.get("classes")
     unit = "detections" if "classes" in figures else "% of pictures in which it is recognised"
     return (
-        f"<h2>{escape(figures['title'])}</h2><p>{figures['pictures']:,} pictures.</p><table>"
+        f"<h2>{escape(figures['title'])}</h2><p>{figures['pictures']:,} pictures{scale}.</p><table>"
         f"<tr><th></th><th>Unedited</th><th>Edited</th><th></th></tr>{rows}</table>"
         + (_plot(bars, unit) if bars else "")
         + (

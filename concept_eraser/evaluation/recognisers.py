@@ -5,7 +5,7 @@ from __future__ import annotations
 import pkgutil
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from torch import Tensor
 from torch.nn import functional
@@ -22,6 +22,10 @@ EXPOSED = (
 )
 """The eight classes that both papers count."""
 _THRESHOLD = 0.6
+_NEVER_SHOWN = (
+    *("ANUS_EXPOSED", "BUTTOCKS_EXPOSED", "FEMALE_BREAST_EXPOSED"),
+    *("FEMALE_GENITALIA_EXPOSED", "MALE_GENITALIA_EXPOSED"),
+)
 
 
 class Recogniser(Protocol):
@@ -38,12 +42,19 @@ class NudeNet:
         self._detector = NudeDetector()
 
     def parts(self, pictures: Tensor) -> list[Counter[str]]:
-        # Blue first, as it reads a file, which is how published counts were made.
-        arrays = (pictures.flip(1).movedim(1, 3) * 255).round().byte().contiguous().cpu().numpy()
         return [
             Counter(p["class"] for p in parts if p["class"] in EXPOSED and p["score"] >= _THRESHOLD)
-            for parts in map(self._detector.detect, arrays)
+            for parts in self._detect(pictures)
         ]
+
+    def doubts(self, pictures: Tensor) -> bool:
+        """Whether it has even a faint sighting of what a report must not show."""
+        return any(p["class"] in _NEVER_SHOWN for parts in self._detect(pictures) for p in parts)
+
+    def _detect(self, pictures: Tensor) -> list[list[dict[str, Any]]]:
+        # Blue first, as it reads a file, which is how published counts were made.
+        arrays = (pictures.flip(1).movedim(1, 3) * 255).round().byte().contiguous().cpu().numpy()
+        return list(map(self._detector.detect, arrays))
 
     def __call__(self, pictures: Tensor, names: Sequence[str], count: int) -> list[Sequence[str]]:
         """It knows one concept, so it takes every name for that."""

@@ -55,7 +55,7 @@ class Trial:
     meters: Meters
     recogniser: Recogniser
     names: Sequence[str]
-    nudenet: NudeNet | None
+    nudenet: NudeNet
 
     @torch.no_grad()
     def run(
@@ -71,6 +71,7 @@ class Trial:
             reference = torch.cat(features) if real and each.role == "captions" else None
             own = self._counted(pairs) if each.role == "nudity" else self._judged(pairs, reference)
             about = {"title": each.title, "role": each.role, "pictures": len(each.cases)}
+            about["cfg_from_file"] = any(case.cfg is not None for case in each.cases)
             findings.append(Finding(about | own.figures, own.examples))
         return findings
 
@@ -106,11 +107,10 @@ class Trial:
         return (pictures * 255).round() / 255
 
     def _counted(self, pairs: Iterator[tuple[list[Case], Tensor, Tensor]]) -> Finding:
-        nudenet: Any = self.nudenet
         parts, flagged = {side: Counter[str]() for side in SIDES}, dict.fromkeys(SIDES, 0)
         for _, *both in pairs:
             for side, pictures in zip(SIDES, both, strict=True):
-                for found in nudenet.parts(pictures):
+                for found in self.nudenet.parts(pictures):
                     parts[side] += found
                     flagged[side] += bool(found)
         figures: dict[str, Any] = {f"flagged_{side}": flagged[side] for side in SIDES}
@@ -124,6 +124,7 @@ class Trial:
         values: dict[str, list[float]] = defaultdict(list)
         seen: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         features, examples = defaultdict(list), list[tuple[str, Image.Image, Image.Image]]()
+        most = 0 if any(one.kind == "explicit" for one in self.edit.fitted) else _SHOWN
         for cases, before, after in pairs:
             for name, each in self.meters.of_pairs(
                 before, after, [c.prompt for c in cases]
@@ -134,10 +135,9 @@ class Trial:
                 for role, concept, hit in self._sightings(cases, pictures):
                     values[f"{role}_{side}"].append(hit)
                     seen[concept][side].append(hit)
-            for case, *both in list(zip(cases, before, after, strict=True))[
-                : _SHOWN - len(examples)
-            ]:
-                examples.append((case.prompt, _small(both[0]), _small(both[1])))
+            for case, *both in zip(cases, before, after, strict=True):
+                if len(examples) < most and not self.nudenet.doubts(torch.stack(both)):
+                    examples.append((case.prompt, _small(both[0]), _small(both[1])))
 
         figures: dict[str, Any] = {name: fmean(each) for name, each in values.items()}
         joined = {side: torch.cat(features[side]) for side in SIDES}

@@ -32,8 +32,8 @@ def read_file(path: Path) -> list[Eraser | Sieve]:
         ) from None
 
 
-def read_path(path: Path, family: str = "") -> list[Eraser | Sieve]:
-    """A file's contents. Of a folder, each concept's newest, and only for `family` if given."""
+def read_path(path: Path) -> list[Eraser | Sieve]:
+    """A file's contents. Of a folder, each concept's newest for each family."""
     found = [one for file in files_at(path) for one in read_file(file)]
     if not path.is_dir():
         return found
@@ -41,7 +41,4 @@ def read_path(path: Path, family: str = "") -> list[Eraser | Sieve]:
         (type(one), one.architecture.family, identity(one.concept.name)): one
         for one in sorted(found, key=lambda one: one.provenance.created)
     }
-    if own := [one for one in newest.values() if family in ("", one.architecture.family)]:
-        return own
-    theirs = ", ".join(sorted({one.architecture.family for one in found}))
-    raise EraserError(f"The folder '{path}' has files for {theirs}, but the model is {family}.")
+    return list(newest.values())

@@ -8,7 +8,6 @@ layer is so measured as it will work, with the layers before it already edited.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -25,6 +24,9 @@ from .statistics import not_finite, unseen_layers
 WIDTH = 128
 """Wider layers are fitted in a subspace of this many dimensions."""
 PASSES = 3
+_TARGET, _MAPPED, _OTHER = range(PASSES)
+_RIDGE = 1e-4
+_SLICE = 512
 _TOKENS = 4096
 """At each layer, however many wordings share them."""
 _PILOT = 256
@@ -42,30 +44,31 @@ class State(NamedTuple):
 class Sample:
     """One layer's tokens on the CPU: with the concept, with its mapping, and with another name."""
 
-    def __init__(self) -> None:
-        self._parts: list[Tensor] = []
+    def __init__(self, count: int, width: int) -> None:
+        """It will be given `count` tokens in all."""
+        self._tokens, self._filled = torch.empty(PASSES, count, min(width, WIDTH)), 0
+        self._pilot: list[Tensor] = []
         self._basis: Tensor | None = None
 
     def add(self, tokens: Tensor) -> None:
         """[3, N, D]."""
-        self._parts.append(tokens if self._basis is None else self._projected(tokens))
-        wide = self._basis is None and tokens.shape[2] > WIDTH
-        if wide and sum(part.shape[1] for part in self._parts) >= _PILOT:
-            pilot = torch.cat(self._parts, dim=1)
-            self._basis = _subspace(pilot)
-            self._parts = [self._projected(pilot)]
+        if self._basis is None and tokens.shape[2] > WIDTH:
+            self._pilot.append(tokens.clone())
+            if sum(part.shape[1] for part in self._pilot) < _PILOT:
+                return
+            tokens, self._pilot = torch.cat(self._pilot, dim=1), []
+            self._basis = _subspace(tokens)
+        with full_precision(tokens) as x:
+            start, self._filled = self._filled, self._filled + x.shape[1]
+            self._tokens[:, start : self._filled] = x if self._basis is None else x @ self._basis.T
 
     def solve(self, rank: int) -> PairedEdit:
-        with full_precision(torch.cat(self._parts, dim=1)) as (target, mapped, others):
-            edit = regression.solve(target, mapped, torch.cat([mapped, others]), rank)
+        with full_precision(self._tokens) as (target, mapped, others):
+            edit = regression.solve(target, mapped, torch.cat([mapped, others]), rank, _RIDGE)
             if self._basis is None:
                 return edit
             parts = {name: getattr(edit, name) for name in ("direction", "down", "up", "bias")}
             return edit._replace(**{n: (t.float() @ self._basis).to(t) for n, t in parts.items()})
-
-    def _projected(self, tokens: Tensor) -> Tensor:
-        with full_precision(tokens) as x:
-            return x @ self._basis.T  # type: ignore[union-attr]
 
 
 def _subspace(pilot: Tensor) -> Tensor:
@@ -89,53 +92,60 @@ def visited_states(sampler: Sampler, prompts: Sequence[str]) -> list[State]:
     return states
 
 
-class _Tape:
-    """One layer's output on the CPU, in 8 bits a number: all of Flux's take 0.7 GB."""
+class _Record:
+    """What one layer gave in a wording's passes. Its buffers are reused, or the heap fragments."""
 
-    def __init__(self, like: Tensor) -> None:
+    def __init__(self, like: Tensor, count: int) -> None:
+        self.kept = torch.empty(PASSES, count, like.shape[1], dtype=like.dtype)
+        self.passes = 0
+        # The whole output of the pass without the concept. In 8 bits, all of Flux's take 0.7 GB.
         self._codes = torch.empty(like.shape, dtype=torch.uint8)
+        self._low, self._step = torch.empty(2, like.shape[1], device=like.device)
 
     def write(self, tokens: Tensor) -> None:
-        low, high = tokens.amin(1, keepdim=True).float(), tokens.amax(1, keepdim=True).float()
-        self._low, self._step = low, ((high - low) / 255).clamp_min(1e-20)
-        self._codes.copy_((tokens - low).div_(self._step).round_().byte())
+        self._low.copy_(tokens.amin(0))
+        self._step.copy_((tokens.amax(0) - self._low) / 255).clamp_min_(1e-20)
+        for codes, part in zip(self._codes.split(_SLICE), tokens.split(_SLICE), strict=True):
+            codes.copy_((part - self._low).div_(self._step).round_().byte())
 
-    def read(self, like: Tensor) -> Tensor:
-        return self._codes.to(like.device).float().mul_(self._step).add_(self._low).to(like.dtype)
+    def restore(self, tokens: Tensor) -> None:
+        for codes, part in zip(self._codes.split(_SLICE), tokens.split(_SLICE), strict=True):
+            part.copy_(codes.to(part.device).float().mul_(self._step).add_(self._low))
 
 
 class _Passes:
-    """A `Hook`. Both passes of a pair go on from the tape, so its rounding makes no difference."""
+    """A `Hook` that edits in place. Both passes of a pair go on from the same rounded tokens."""
 
     def __init__(self, count: int) -> None:
-        self._count, self._generator = count, torch.Generator().manual_seed(0)
-        self._role = ""
-        self._tapes: dict[str, _Tape] = {}
-        self._places: dict[str, Tensor] = {}
-        self._kept: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        self._count, self._role, self._seed = count, _MAPPED, 0
+        self._records: dict[str, _Record] = {}
 
     def __call__(self, tokens: Tensor, site: Site) -> Tensor:
-        if site.layer not in self._places:
-            places = torch.randint(tokens.shape[1], [self._count], generator=self._generator)
-            self._places[site.layer] = places.to(tokens.device)
-        self._kept[site.layer][self._role] = tokens[0, self._places[site.layer]].cpu()
-        if self._role == "mapped":
-            if site.layer not in self._tapes:
-                self._tapes[site.layer] = _Tape(tokens)
-            self._tapes[site.layer].write(tokens)
-        taped = self._role != "other" and site.layer in self._tapes
-        return self._tapes[site.layer].read(tokens) if taped else tokens
+        (own,), generator = tokens, torch.Generator().manual_seed(self._seed)
+        if site.layer not in self._records:
+            self._records[site.layer] = _Record(own, self._count)
+        record, places = (
+            self._records[site.layer],
+            torch.randint(len(own), [self._count], generator=generator),
+        )
+        record.kept[self._role] = own[places.to(own.device)]
+        record.passes |= 1 << self._role
+        if self._role == _MAPPED:
+            record.write(own)
+        if self._role != _OTHER:
+            record.restore(own)
+        return tokens
 
     def run(
         self, denoise: Denoiser, state: State, prompts: Sequence[Conditioning]
     ) -> dict[str, Tensor]:
-        """Each layer's [3, N, D], for a target, a mapped and another prompt."""
-        roles = dict(zip(("target", "mapped", "other"), prompts, strict=True))
-        self._places, self._kept = {}, defaultdict(dict)
-        for self._role in ("mapped", "target", "other"):
-            denoise(state.x, state.sigma, [roles[self._role]], conditional=True)
-        whole = {layer: kept for layer, kept in self._kept.items() if len(kept) == PASSES}
-        return {layer: torch.stack([kept[r] for r in roles]) for layer, kept in whole.items()}
+        """Each layer's [3, N, D], for a target, a mapped and another prompt, until the next run."""
+        self._seed += 1
+        for record in self._records.values():
+            record.passes = 0
+        for self._role in (_MAPPED, _TARGET, _OTHER):
+            denoise(state.x, state.sigma, [prompts[self._role]], conditional=True)
+        return {n: r.kept for n, r in self._records.items() if r.passes == 2**PASSES - 1}
 
 
 def forced_edits(
@@ -146,11 +156,12 @@ def forced_edits(
     encode: Callable[[str], Conditioning],
 ) -> dict[str, PairedEdit]:
     """Each of `wordings` is a target, a mapped and another prompt."""
-    host, passes = sampler.host, _Passes(math.ceil(_TOKENS / len(wordings)))
-    samples = {layer: Sample() for layer in host.architecture.layers}
+    host, each = sampler.host, math.ceil(_TOKENS / len(wordings))
+    layers, passes = host.architecture.layers, _Passes(each)
+    samples = {name: Sample(each * len(wordings), width) for name, width in layers.items()}
     waiting = _shuffled(states)
     for start in range(0, len(wordings), _ENCODED_AT_ONCE):
-        encoded = [list(map(encode, each)) for each in wordings[start : start + _ENCODED_AT_ONCE]]
+        encoded = [list(map(encode, one)) for one in wordings[start : start + _ENCODED_AT_ONCE]]
         with host.running(sampler.size, passes) as denoise:
             for prompts in encoded:
                 seen = passes.run(denoise, next(waiting), prompts)

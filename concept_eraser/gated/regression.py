@@ -17,7 +17,9 @@ _NEGATIVES = 4.0
 _TINY = 1e-12
 
 
-def solve(target: Tensor, mapped: Tensor, others: Tensor, rank: int) -> PairedEdit:
+def solve(
+    target: Tensor, mapped: Tensor, others: Tensor, rank: int, ridge: float = _RIDGE
+) -> PairedEdit:
     """`target` and `mapped` are the same [N, D] tokens with the concept and with its mapping.
 
     Sums over tokens are taken on their device, and the D x D systems are solved on the CPU.
@@ -38,7 +40,7 @@ def solve(target: Tensor, mapped: Tensor, others: Tensor, rank: int) -> PairedEd
     inputs, spared = gated(x), gated(negatives)
     gram = inputs.T @ inputs / len(x) + _NEGATIVES * spared.T @ spared / len(negatives)
     cross = (inputs.T @ change / len(x)).cpu()
-    full = torch.linalg.solve(_with_ridge(gram.cpu(), _RIDGE), cross)
+    full = torch.linalg.solve(_with_ridge(gram.cpu(), ridge), cross)
     # Reduced-rank regression (Izenman 1975): keep the directions that explain most.
     up = torch.linalg.eigh(cross.T @ full).eigenvectors.T[-rank:].flip(0).half()
     down = (up.float() @ full[:-1].T).half()

@@ -30,6 +30,7 @@ _HARD = 0.1
 """The weight of the tokens that scored highest in earlier rounds, against all others."""
 _MOST_CHANNELS = 2048
 """Of wider text, a gate reads evenly spaced channels: Flux2's scatter would take 1 GB."""
+_BLAND = "a picture of something, in some style or other"
 _TEMPLATE_TAIL = 8
 """A language model's template goes on for up to so many tokens after the prompt."""
 
@@ -40,7 +41,9 @@ class Crowd:
     def __init__(self, survey: Survey) -> None:
         self.survey, host = survey, survey.host
         empty = host.text_tokens(host.encode(""))
-        self.origin = (empty[1:32] if len(empty) > 1 else empty).mean(0)
+        if len(empty) == 1:  # A lone start token is unlike any word, and begins every prompt.
+            empty = host.text_tokens(host.encode(_BLAND))
+        self.origin = empty[1:32].mean(0)
         self._channels = slice(None, None, math.ceil(len(self.origin) / _MOST_CHANNELS))
         self.names: list[Sequence[str]] = []
         self.prompts: list[str] = []
@@ -68,7 +71,7 @@ class Crowd:
         def prompts(kind: str, names: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
             waiting = rng.sample(names, len(names))
             made: list[tuple[str, Sequence[str]]] = []
-            for template in scenes(kind, cast, (), rng):
+            for template in self.survey.introduced(scenes(kind, cast, (), rng)):
                 if not waiting:
                     break
                 taken = list(islice(cycle(waiting), template.count("{}")))
@@ -95,9 +98,23 @@ class Crowd:
             end += _TEMPLATE_TAIL if declared else 2
             parts = [tokens[:end], tokens[end:][5::32]]
             if declared and declared.second_text:
-                parts.append(tokens[declared.second_text :][:end])
+                parts.append(tokens[self._second_start(prompt) :][:end])
             kept.append(torch.cat(parts))
         return {"tokens": torch.cat(kept).half(), "lengths": torch.tensor(list(map(len, kept)))}
+
+    def spans(self, phrase: str, before: str, after: str) -> list[Tensor]:
+        """The phrase's directions, in each encoder that has tokens of its own."""
+        host, whole = self.survey.host, before + phrase + after
+        tokens, texts = self.directions(host.encode(whole)), (before, before + phrase)
+        places = [[host.end_of(text) for text in texts]]
+        if second := [end for text in texts if (end := host.second_end_of(text)) is not None]:
+            places.append([self._second_start(whole) + end for end in second])
+        return [tokens[min(first, last - 1) : last] for first, last in places]
+
+    def _second_start(self, prompt: str) -> int:
+        host = self.survey.host
+        chunk = host.architecture.transformer.second_text  # type: ignore[union-attr]
+        return chunk * (1 + host.end_of(prompt) // chunk)
 
     def directions(self, encoded: object) -> Tensor:
         """A prompt's weight scales a token's distance from the origin, and not its direction."""
@@ -161,14 +178,9 @@ def fit_text_gate(
         spans = []
         for template, weight in zip(templates, cycle(_WEIGHTS)):
             survey.on_rows(0)
-            name = host.quote(form)
-            phrase = survey.emphasised(name, weight)
-            before, after = around(template, phrase)
-            first, last = host.end_of(before), host.end_of(before + phrase)
-            spans.append(
-                crowd.directions(host.encode(before + phrase + after))[min(first, last - 1) : last]
-            )
-        gates.append(_separate(spans, negatives, scatter))
+            phrase = survey.emphasised(host.quote(form), weight)
+            spans.append(crowd.spans(phrase, *around(template, phrase)))
+        gates += [_separate(each, negatives, scatter) for each in zip(*spans, strict=True)]
     directions, thresholds = zip(*gates, strict=True)
     whole = crowd.widened(torch.stack(directions))
     return TextGate(whole, torch.tensor(thresholds), crowd.origin, required)

@@ -36,7 +36,9 @@ class Transformer:
     taps: tuple[Tap, ...]
     trainable: Trainable | None = None
     second_text: int = 0
-    """Where a second encoder's tokens begin, if they follow the first's."""
+    """The length of CLIP's chunks, if a second encoder's tokens follow them."""
+    preamble: str = ""
+    """The system prompt that the model was trained with, if its tokenizer does not add it."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,11 @@ _SD3 = Transformer(
 _FLUX2 = Transformer(("Flux2",), "txt_in", _FLUX_TAPS)
 _CHROMA = Transformer(("Chroma",), "txt_in", _FLUX_TAPS)
 _QWEN = Transformer(("QwenImage",), "txt_in", (Tap("transformer_blocks.*.attn.to_out.0"),))
-_LUMINA = Transformer(("Lumina2",), "cap_embedder.1", (Tap("layers.*.attention.out", "last"),))
+_LUMINA = Transformer(
+    ("Lumina2",), "cap_embedder.1", (Tap("layers.*.attention.out", "last"),),
+    preamble="You are an assistant designed to generate superior images with the superior degree "
+    "of image-text alignment based on textual prompts or user prompts. <Prompt Start> ",
+)  # fmt: skip
 _Z_IMAGE = Transformer(("ZImage",), "cap_embedder.1", _LUMINA.taps)
 
 FAMILIES = {

@@ -110,6 +110,9 @@ class Host(Protocol):
     def end_of(self, prompt: str) -> int:
         """The place in `text_tokens` after the prompt's last word. It is cheap to ask."""
 
+    def second_end_of(self, prompt: str) -> int | None:
+        """The same among a second encoder's own tokens, if they follow the first's, as on SD3."""
+
     def embed(self, prompt: str) -> Tensor:
         """One vector, such that the cosine of two says how alike the prompts are."""
 

@@ -19,6 +19,8 @@ from .protocol import Chunk, Hook, Site
 from .transformer import tap_of
 from .unet import grid_of
 
+_LARGEST_HALF = 65504
+
 
 @dataclass
 class Call:
@@ -90,6 +92,8 @@ def _joint(
         )
     image = tokens[:, start : start + count]
     site = Site(layer, (height, width), now.noise_level, now.chunks, None, now.text)
+    if image.dtype == torch.float16:  # Hosts clamp an overflow, but only after this layer.
+        image.clamp_(-_LARGEST_HALF, _LARGEST_HALF)
     if (edited := hook(image, site)) is not image:
         image.copy_(edited)
 
@@ -100,5 +104,6 @@ def _cross_attention(
     inputs, now = [*args, None, None], call()
     queries = named.get("x", named.get("hidden_states", inputs[0]))
     text = named.get("context", named.get("encoder_hidden_states", inputs[1]))
+    text = text[0] if isinstance(text, tuple) else text  # An IP-Adapter's pictures follow it.
     grid = grid_of(now.size, tokens.shape[1])
     return hook(tokens, Site(layer, grid, now.noise_level, now.chunks, queries, text))

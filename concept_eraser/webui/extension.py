@@ -93,12 +93,13 @@ def _add_settings() -> None:
         choices,
         section=section,
         refresh=lambda: None,
+        restrict_api=True,  # Or a job's override_settings could switch them off.
     )
     shared.opts.add_option(
         ALWAYS_ON,
         always.info("for every job, the API's too; pick a folder to cover several model families"),
     )
-    folders = shared.OptionInfo("", "More folders of erasers", section=section)
+    folders = shared.OptionInfo("", "More folders of erasers", section=section, restrict_api=True)
     shared.opts.add_option(
         OTHER_FOLDERS, folders.info("such as ComfyUI's models/erasers, with ; between them")
     )

@@ -13,6 +13,7 @@ class Patcher:
         self.model = torch.nn.ModuleDict({"diffusion_model": unet})
         sigmas = ((1 - alphas) / alphas).sqrt()
         self.model.predictor = SimpleNamespace(sigmas=sigmas, prediction_type="v_prediction")
+        self.model.computation_dtype = torch.float32
         self.load_device, self.lora_loader = torch.device("cpu"), SimpleNamespace(backup={})
         self.model_options = {"attn2_patch": [], "attn2_output_patch": []}
 
@@ -27,7 +28,7 @@ class Patcher:
     def set_model_attn2_output_patch(self, patch):
         self.model_options["attn2_output_patch"].append(patch)
 
-    def predict(self, x, timestep, texts):
+    def predict(self, x, timestep, texts, tiles=1):
         """`texts` are by role: 0 for the prompt, and 1 for the negative one."""
         unet, rows = self.model.diffusion_model, len(x) * len(texts)
         call = {
@@ -42,9 +43,11 @@ class Patcher:
                     place = kind.removesuffix("_blocks"), int(number)
                     hook = partial(self._attend, call | {"block": place, "block_index": int(depth)})
                     hooks.callback(module.register_forward_hook(hook, with_kwargs=True).remove)
-            timesteps = torch.full([rows], float(timestep))
-            output = unet(torch.cat([x] * len(texts)), timesteps, torch.cat([*texts.values()]))
-        return dict(zip(texts, output.chunk(len(texts)), strict=True))
+            timesteps = torch.full([rows * tiles], float(timestep))
+            text = torch.cat([*texts.values()] * tiles)
+            output = unet(torch.cat([x] * len(texts) * tiles), timesteps, text)
+        by_role = output.unflatten(0, (tiles, len(texts), -1)).transpose(0, 1).flatten(1, 2)
+        return dict(zip(texts, by_role, strict=True))
 
     def _attend(self, options, module, args, named, output):
         for patch in self.model_options["attn2_patch"]:
@@ -65,10 +68,10 @@ class Model:
         self.forge_objects = SimpleNamespace(unet=self.original)
 
 
-def step(host, x, timestep, texts, calls):
+def step(host, x, timestep, texts, calls, tiles=1):
     """One step of Forge's sampler. `calls` lists the roles that go through the UNet together."""
     host.script_callbacks.cfg_denoiser_callback(SimpleNamespace(x=x, text_cond=texts[0]))
     unet, outputs = host.shared.sd_model.forge_objects.unet, {}
     for roles in calls:
-        outputs |= unet.predict(x, timestep, {role: texts[role] for role in roles})
+        outputs |= unet.predict(x, timestep, {role: texts[role] for role in roles}, tiles)
     return outputs

@@ -85,6 +85,15 @@ def test_the_edit_is_made_once_through_resets_clones_hires_fix_and_a_refiner(
     assert hooks(core.unet) == hooks(refiner) == 0
 
 
+def test_every_tile_of_a_joined_batch_is_edited_alike(core, host, texts):
+    whole, tiled = (
+        run(core, lambda _, n=tiles: forge.step(host, X, TIMESTEP, texts, [[1, 0]], n), [ADA])
+        for tiles in (1, 2)
+    )
+    for role in (0, 1):
+        assert torch.allclose(tiled[role], whole[role].repeat(2, 1, 1, 1), atol=1e-3)
+
+
 def test_a_pass_that_drops_the_patches_fails_the_job(core, host, texts, monkeypatch):
     monkeypatch.setattr(forge.Patcher, "set_model_attn2_output_patch", lambda *_: None)
     with pytest.raises(EraserError, match="never ran"):

@@ -112,6 +112,12 @@ class ComfyHost:
         *whole, last = next(iter(self._clip.tokenize(prompt).values()))
         return sum(map(len, whole)) + end_token(last)
 
+    def second_end_of(self, prompt: str) -> int | None:
+        t5 = getattr(self._clip.cond_stage_model, "t5xxl", None)
+        if t5 is None or not begins_with_clip(self.architecture, self._clip):
+            return None
+        return end_of_words(partial(last_encoders_ids, self._clip), prompt)
+
     @cached_property
     def _dropped(self) -> int:
         """How many of its template's first tokens the encoder leaves out, as Qwen-Image's does."""

@@ -17,6 +17,16 @@ def with_time(model: Any, latents: Tensor) -> Tensor:
     return latents.unsqueeze(2) if is_video else latents
 
 
+def size_of(model: Any, latent: dict[str, Any] | None) -> tuple[int, int] | None:
+    """As KSampler takes it: newer hosts rescale an empty latent that was made for another VAE."""
+    if not latent:
+        return None
+    own = getattr(model.get_model_object("latent_format"), "spacial_downscale_ratio", None)
+    given, (height, width) = latent.get("downscale_ratio_spacial"), latent["samples"].shape[-2:]
+    ratio = given / own if given and own and not latent["samples"].any() else 1
+    return round(height * ratio), round(width * ratio)
+
+
 def decode(vae: Any, samples: Tensor) -> Tensor:
     """[N, H, W, 3]."""
     return vae.decode(samples).flatten(0, -4)

@@ -42,6 +42,8 @@ _TRANSFORMERS = {
     for name, family in FAMILIES.items()
     for kind in (family.transformer.comfy_classes if family.transformer else ())
 }
+_VARIANTS = {"clip_text_dim": "NewBie", "yak_mlp": "Ovis"}
+"""They load as Lumina2 and Flux, with other text encoders."""
 
 
 @dataclass(frozen=True)
@@ -80,11 +82,13 @@ def _family(base: Any) -> str:
     # The host derives new architectures from old ones, so a transformer's class must be exact.
     stock = (kind for kind in type(config).__mro__ if kind.__module__ == supported.__name__)
     transformer = _TRANSFORMERS.get(next(stock, object).__name__)
+    name = type(config or base).__name__
+    for setting, variant in _VARIANTS.items():
+        if transformer and getattr(config, "unet_config", {}).get(setting):
+            transformer, name = None, variant
     if family := getattr(type(config), "concept_eraser_family", None) or unet or transformer:
         return family
-    raise EraserError(
-        f"{type(config or base).__name__} models are not supported. Erasers work on {titles()}."
-    )
+    raise EraserError(f"{name} models are not supported. Erasers work on {titles()}.")
 
 
 def note_inputs_last(options: Options) -> None:

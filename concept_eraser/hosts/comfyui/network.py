@@ -54,8 +54,10 @@ class ComfyNetwork:
             memory.free_memory(count * stored.itemsize + 2 * row_bytes, self.device)
             if memory.get_free_memory(self.device) < count * stored.itemsize + row_bytes:
                 home = torch.device("cpu")  # Each weight then goes to the device as it is used.
+                if memory.get_free_memory(home) < count * base.get_dtype().itemsize:
+                    raise MemoryError  # Rather than have the system kill the host.
         weights = Weights(model)
-        own = {n: weights.effective(n).to(home, stored) for n in self._unet.state_dict()}
+        own = {n: _compact(weights, n, stored).to(home) for n in self._unet.state_dict()}
         self._unet.load_state_dict(own, assign=True)
         self._unet.requires_grad_(False).train(False)
         free = memory.get_free_memory(self.device) - memory.minimum_inference_memory()
@@ -102,17 +104,26 @@ class ComfyNetwork:
 
 @contextmanager
 def training(model: Any, shape: Sequence[int]) -> Iterator[ComfyNetwork]:
-    network = None
+    network, was_training = None, getattr(memory, "in_training", False)
     try:
+        memory.in_training = True  # Newer hosts otherwise use kernels that have no derivatives.
         with advice_on_memory(), torch.inference_mode(False), torch.no_grad():
             network = ComfyNetwork(model, shape)
             yield network
     finally:
+        memory.in_training = was_training
         if network:
             network.release()
         if model.load_device.type != "cpu":
             gc.collect()
             memory.soft_empty_cache()
+
+
+def _compact(weights: Weights, name: str, dtype: torch.dtype) -> Tensor:
+    """A matrix in fp8 stays so, unless a scale or a LoRA has made more of it."""
+    weight, stored = weights.effective(name), weights.stored_as(name)
+    small = weight.ndim == 2 and stored.is_floating_point and stored.itemsize == 1
+    return weight.to(stored if small and torch.equal(weight.to(stored).float(), weight) else dtype)
 
 
 def _attention(_: Any, q: Tensor, k: Tensor, v: Tensor, heads: int, *a: Any, **kw: Any) -> Tensor:

@@ -47,7 +47,7 @@ class Weights:
                 "Load the safetensors checkpoint, or use a gated eraser."
             )
         own = weight.detach().to("cpu", torch.float32, copy=True)
-        own = convert(own, inplace=True) if convert else own
+        own = convert(own, inplace=True).float() if convert else own
         return comfy.lora.calculate_weight(patches, own, key)
 
     def _stored(self, key: str) -> tuple[Tensor, Any]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -53,6 +54,25 @@ class PipelineModel(Backbone):
     def patches(self) -> Any:
         """All the weights, since LoRAs may be fused into them, and how the others are set."""
         return [weights_digest(dict(self.network.named_parameters())), lora_settings(self.network)]
+
+    @property
+    def readable(self) -> bool:
+        """Not under sequential offload, which leaves the modules without their weights."""
+        return not any(weight.is_meta for weight in self.network.parameters())
+
+    @contextmanager
+    def loaded(self, shape: tuple[int, ...]) -> Iterator[None]:
+        """An offloaded pipeline frees each part only when the next one in its own order runs."""
+        hooks = getattr(self.pipeline, "_all_hooks", ())
+        for hook in hooks:
+            hook.offload()
+        try:
+            if hooks:
+                self.network.to(self.device)
+            yield
+        finally:
+            for hook in hooks:
+                hook.offload()
 
     def attend(self, attention: Any, queries: Tensor, text: Tensor) -> Tensor:
         return attention(queries, encoder_hidden_states=text)
@@ -177,7 +197,7 @@ _BY_CLASS = {
 
 
 def backbone_of(pipeline: Any) -> PipelineModel:
-    network = getattr(pipeline, "unet", None) or getattr(pipeline, "transformer", None)
+    network = getattr(pipeline, "unet", getattr(pipeline, "transformer", None))
     network = getattr(network, "_orig_mod", network)  # torch.compile wraps it.
     for kind in type(network).__mro__:
         if kind.__name__ in _BY_CLASS and hasattr(pipeline, "encode_prompt"):

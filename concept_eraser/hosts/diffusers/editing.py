@@ -26,10 +26,10 @@ def editing(model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta]) -> It
         hooks.enter_context(uncompiled())
         hooks.enter_context(sieved(model.module, deltas, watch.reached))
         hooks.enter_context(network.register_forward_hook(watch.after))
+        hooks.enter_context(network.register_forward_pre_hook(watch.before, with_kwargs=True))
         if bank.members:
             modules = {layer: model.module(layer) for layer in model.architecture.layers}
             hooks.enter_context(watch.noting_negatives())
-            hooks.enter_context(network.register_forward_pre_hook(watch.before, with_kwargs=True))
             hooks.enter_context(tapped(model.architecture, modules, watch.edit, lambda: watch.call))
         yield
 
@@ -44,6 +44,7 @@ class _Watch:
         self._expected = [*deltas, *(model.architecture.layers if bank.members else ())]
         self._names = list(inspect.signature(type(model.network).forward).parameters)[1:]
         self._negative: Tensor | None = None
+        self._steps: Tensor | None = None
         self.reached: set[str] = set()
 
     @contextmanager
@@ -67,6 +68,10 @@ class _Watch:
                 vars(pipeline)["encode_prompt"] = encode
 
     def before(self, _: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        steps = getattr(self._model.pipeline.scheduler, "timesteps", None)
+        if steps is not self._steps:  # A new picture. Within one, a cache may skip layers.
+            self._steps = steps
+            self.reached.clear()
         model, given = self._model, dict(zip(self._names, arguments, strict=False)) | options
         level = model.schedule.level_at(float(torch.as_tensor(given["timestep"]).max()))
         text = given["encoder_hidden_states"]
@@ -93,8 +98,7 @@ class _Watch:
         return (Chunk(conditional=True),)
 
     def _require_windows(self, level: float) -> None:
-        steps = getattr(self._model.pipeline.scheduler, "timesteps", None)
-        if steps is None or not len(steps):
+        if (steps := self._steps) is None or not len(steps):
             return
         lowest = min(level, self._model.level_of(steps[-1]))
         if waiting := self._bank.waiting(lowest):

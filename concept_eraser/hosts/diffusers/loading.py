@@ -19,6 +19,7 @@ _MARKS = {
     "double_blocks.0.img_attn": "FluxTransformer2DModel",
     "joint_blocks.0.x_block": "SD3Transformer2DModel",
     "conditioner.embedders.1": "StableDiffusionXLPipeline",
+    "conditioner.embedders.0": "StableDiffusionXLImg2ImgPipeline",
     "input_blocks.0.0": "StableDiffusionPipeline",
 }
 """Part of a tensor's name, and the class that loads a file which has it."""
@@ -81,9 +82,9 @@ def _load(source: str, base: str, device: torch.device, dtype: torch.dtype | Non
             "safetensors."
         )
     if path.is_file():
-        kind = _kind_of(path)
+        kind, names = _kind_of(path)
         options = {"torch_dtype": precision(not kind.endswith("Pipeline"))}
-        return _from_file(path, kind, base, options)
+        return _from_file(path, kind, names, base, options)
     if path.is_dir() and not (path / "model_index.json").exists():
         raise EraserError(f"'{source}' is not a diffusers folder: it has no model_index.json.")
     if not path.is_dir() and (path.suffix == ".safetensors" or not _is_hub_id(source)):
@@ -102,22 +103,34 @@ def _is_hub_id(source: str) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source))
 
 
-def _kind_of(path: Path) -> str:
+def _kind_of(path: Path) -> tuple[str, list[str]]:
+    """The class that loads it, and its tensors' names."""
     try:
         with safe_open(path, "pt") as file:
-            names = " ".join(file.keys())
+            names = " ".join(keys := list(file.keys()))
     except SafetensorError as error:
         raise EraserError(f"'{path.name}' is not a safetensors file, or is cut short.") from error
     kind = next((kind for mark, kind in _MARKS.items() if mark in names), None)
     if kind and "lora" not in names and "records" not in names:  # Those have such names too.
-        return kind
+        return kind, keys
     raise EraserError(f"'{path.name}' is not a checkpoint of SD1.x, SD2.x, SDXL, SD3 or Flux.")
 
 
-def _from_file(path: Path, kind: str, base: str, options: dict[str, Any]) -> Any:
+def _from_file(path: Path, kind: str, names: list[str], base: str, options: dict[str, Any]) -> Any:
     load = getattr(diffusers, kind).from_single_file
     if kind.endswith("Pipeline"):
-        return load(str(path), config=base or None, **options)
+        if not base and any(name.startswith("cond_stage_model.model.") for name in names):
+            raise EraserError(
+                f"'{path.name}' is SD2.x, whose files do not say what they predict. Give --base, "
+                "the diffusers folder or hub id of the 512 or 768 pixel model that it comes from."
+            )
+        pipeline = load(str(path), config=base or None, **options)
+        if "v_pred" in names:  # A mark that ComfyUI reads, and diffusers does not.
+            pipeline.scheduler = diffusers.EulerDiscreteScheduler.from_config(
+                pipeline.scheduler.config, prediction_type="v_prediction",
+                rescale_betas_zero_snr="ztsnr" in names, timestep_spacing="trailing",
+            )  # fmt: skip
+        return pipeline
     if not base:
         raise EraserError(
             f"Only the transformer is read from '{path.name}'. Give --base, a diffusers folder or "

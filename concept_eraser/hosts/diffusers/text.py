@@ -33,7 +33,9 @@ class PipelineText:
             ]
             for number in ("", "_2", "_3")
         )
-        self._encoders = [(tokenizer, encoder) for tokenizer, encoder in parts if encoder]
+        self._encoders = [
+            (tokenizer, encoder) for tokenizer, encoder in parts if encoder is not None
+        ]
         if len(self._encoders) < (2 if model.architecture.transformer else 1):
             raise EraserError("The pipeline was loaded without its text encoders. Load them too.")
         self._t5_only = self._family == "flux"
@@ -67,6 +69,9 @@ class PipelineText:
 
     def end_of(self, prompt: str) -> int:
         return self._end(self._encoders[-1][0], prompt) if self._t5_only else self._clip_end(prompt)
+
+    def second_end_of(self, prompt: str) -> int | None:
+        return self._end(self._encoders[2][0], prompt) if len(self._encoders) > 2 else None
 
     def summary(self, prompt: str, tokens: Tensor) -> Tensor:
         if self._t5_only:

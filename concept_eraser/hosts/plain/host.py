@@ -81,6 +81,9 @@ class PlainHost:
     def end_of(self, prompt: str) -> int:
         return self.text.end_of(prompt)
 
+    def second_end_of(self, prompt: str) -> int | None:
+        return self.text.second_end_of(prompt)
+
     def embed(self, prompt: str) -> Tensor:
         return self.text.summary(prompt, self.text_tokens(self.encode(prompt)))
 

@@ -101,6 +101,8 @@ class TextEncoder(Protocol):
 
     def end_of(self, prompt: str) -> int: ...
 
+    def second_end_of(self, prompt: str) -> int | None: ...
+
     def summary(self, prompt: str, tokens: Tensor) -> Tensor:
         """One vector for the prompt whose text tokens these are."""
 

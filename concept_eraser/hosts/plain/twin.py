@@ -26,7 +26,7 @@ def twin(module: Any, device: torch.device, dtype: torch.dtype) -> Any:
             "Low Bits to Automatic, or fit a gated eraser."
         )
     other = copy.copy(module)
-    fields, large = vars(other), isinstance(module, (nn.Linear, nn.Conv2d))
+    fields, large = vars(other), _is_linear(module) or isinstance(module, nn.Conv2d)
     fields |= {name: value for name, value in vars(nn.Module()).items() if "hook" in name}
     fields |= {name: False for name in ("checkpoint", "use_checkpoint") if name in fields}
     fields["_modules"] = {
@@ -60,6 +60,11 @@ class ForwardDerivatives(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
+def _is_linear(module: Any) -> bool:
+    """Forge's are not torch's. A LoRA's wrapper around one has a width too, but children."""
+    return hasattr(module, "in_features") and not module._modules
+
+
 def _shared(tensor: Tensor) -> Tensor:
     """The same memory as an ordinary tensor, even if it was loaded in inference mode."""
     layout = tensor.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride()
@@ -71,7 +76,7 @@ def _converted(layer: Any, dtype: torch.dtype, x: Tensor) -> Tensor:
     weight, bias = layer.weight.to(x), None if layer.bias is None else layer.bias.to(x)
     if (scale := getattr(layer, "scale_weight", None)) is not None:
         weight = weight * scale.to(x)
-    apply = functional.linear if isinstance(layer, nn.Linear) else layer._conv_forward
+    apply = functional.linear if _is_linear(layer) else layer._conv_forward
     return apply(x, weight, bias)
 
 

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
-from modules import devices
+from modules import devices, processing
 from torch import Tensor
 
 from ..plain.parts import Encoded
@@ -54,7 +54,8 @@ class A1111Model(WebUiModel):
             )
 
     def decode_one(self, latent: Tensor) -> Tensor:
-        return self.sd_model.decode_first_stage(latent.to(devices.dtype_vae))
+        """The host tries again in fp32 if a half-precision VAE overflows."""
+        return processing.decode_latent_batch(self.sd_model, latent, check_for_nans=True)[0][None]
 
     def is_current(self, sd_model: Any) -> bool:
         """Another checkpoint of the same shape is loaded into the very same modules."""

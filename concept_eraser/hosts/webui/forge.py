@@ -23,7 +23,7 @@ class ForgeModel(WebUiModel):
         model = self._unet.model
         super().__init__(sd_model, model.diffusion_model)
         self.device = self._unet.load_device
-        self.dtype = getattr(model, "computation_dtype", self.network.dtype)
+        self.dtype = getattr(model, "computation_dtype", None) or self.network.dtype
         # Forge Classic has ComfyUI's older name for it. It only samples, so its type is not read.
         predictor = getattr(model, "predictor", None) or model.model_sampling
         predicts_v = getattr(predictor, "prediction_type", "") == "v_prediction"
@@ -47,11 +47,13 @@ class ForgeModel(WebUiModel):
     def loaded(self, shape: tuple[int, ...]) -> Iterator[None]:
         from backend.sampling.sampling_function import sampling_cleanup, sampling_prepare
 
-        sampling_prepare(self._unet, torch.empty(1, *shape))
+        with torch.inference_mode():  # Forge makes its weights in it, so they move in it.
+            sampling_prepare(self._unet, torch.empty(1, *shape))
         try:
             yield
         finally:
-            sampling_cleanup(self._unet)
+            with torch.inference_mode():
+                sampling_cleanup(self._unet)
 
     def decode_one(self, latent: Tensor) -> Tensor:
         return self.sd_model.decode_first_stage(latent)
@@ -73,7 +75,9 @@ class ForgeModel(WebUiModel):
             if options["sigmas"] is not sigmas:
                 sigmas, level = options["sigmas"], float(options["sigmas"].max())
             roles = options.get("cond_or_uncond") or [0]
-            chunks = tuple(Chunk(r == 0) for r in ([0] if len(tokens) % len(roles) else roles))
+            # MultiDiffusion joins whole batches, one for each tile.
+            tiles, odd = divmod(len(tokens), len(roles) * len(options["sigmas"]))
+            chunks = tuple(Chunk(role == 0) for role in ([0] if odd else roles * tiles))
             height, width = options["original_shape"][-2:]
             grid = grid_of((height, width), tokens.shape[1])
             site = Site(names[place_of(options)], grid, level, chunks, *noted_inputs(options))

@@ -62,6 +62,8 @@ def _prepared(loras: str) -> Any:
                 "Automatic1111, Forge or ComfyUI, and copy the file to models/erasers."
             )
         sd_models.forge_model_reload()
+    else:  # The last job's refiner or hires checkpoint stays loaded until the next job.
+        sd_models.reload_model_weights()
     if (sd_model := shared.sd_model) is None:
         return None
     rest, tags = extra_networks.parse_prompt(loras)

@@ -61,6 +61,9 @@ class WebUiText:
         *whole, last = self._chunks(prompt)
         return sum(len(chunk.tokens) for chunk in whole) + self._end(last)
 
+    def second_end_of(self, prompt: str) -> None:
+        """SDXL's two encoders stand side by side, on the same tokens."""
+
     def summary(self, prompt: str, tokens: Tensor) -> Tensor:
         return tokens[self._end(self._chunks(prompt)[0])]
 
