@@ -69,10 +69,7 @@ def _magnifier() -> Any:
     )  # fmt: skip
     for weight in vae.parameters():
         weight.zero_()
-    encoder, decoder = (
-        [layer for layer in half.layers if isinstance(layer, torch.nn.Conv2d)]
-        for half in (vae.encoder, vae.decoder)
-    )
+    encoder, decoder = _convolutions(vae.encoder), _convolutions(vae.decoder)
     for layer in [*encoder, *decoder]:
         identity = torch.eye(*layer.weight.shape[:2])
         if layer.stride == (1, 1):
@@ -86,3 +83,7 @@ def _magnifier() -> Any:
     decoder[0].weight *= gain
     decoder[0].bias += 0.5
     return vae.train(False)
+
+
+def _convolutions(half: Any) -> list[Any]:
+    return [layer for layer in half.layers if isinstance(layer, torch.nn.Conv2d)]

@@ -103,8 +103,8 @@ def plan(
 
 
 def _usual_kept(kind: str, gone: Erased, demo: bool) -> list[str]:
-    own = {"style": STYLES, "object": OBJECTS}.get(kind, ()) if demo else ()
-    pool = list(own) or [concept.name for concept in shipped_pool(preset_for(kind).pool)]
+    own = {"style": list(STYLES), "object": list(OBJECTS)}.get(kind) if demo else None
+    pool = own or [concept.name for concept in shipped_pool(preset_for(kind).pool)]
     left = [name for name in pool if not gone.covers(name)]
     return sorted(random.Random(0).sample(left, min(_KEPT_BY_DEFAULT, len(left))))
 

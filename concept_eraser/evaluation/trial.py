@@ -93,7 +93,7 @@ class Trial:
     def _draw(self, cases: Sequence[Case]) -> Tensor:
         (height, width), cfg = self.sampling.size or (None, None), cases[0].cfg
         options = {"height": height, "width": width, "num_inference_steps": self.sampling.steps}
-        options["guidance_scale"] = self.sampling.cfg if cfg is None else cfg  # type: ignore[assignment]
+        options["guidance_scale"] = self.sampling.cfg if cfg is None else cfg
         pictures = self.model.pipeline(
             prompt=[case.prompt for case in cases],
             generator=[torch.Generator().manual_seed(case.seed) for case in cases],

@@ -39,7 +39,7 @@ class PipelineText:
         if len(self._encoders) < (2 if model.architecture.transformer else 1):
             raise EraserError("The pipeline was loaded without its text encoders. Load them too.")
         self._t5_only = self._family == "flux"
-        self._tokenizer = self._encoders[0][0]
+        self._tokenizer: Any = self._encoders[0][0]
 
     def identity(self) -> Any:
         encoders = [encoder for _, encoder in self._encoders]
