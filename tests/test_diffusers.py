@@ -162,7 +162,7 @@ def test_a_sieve_that_is_bypassed_later_in_the_block_fails_that_picture():
     model, layer = backbone_of(pipeline), "middle_block.1.transformer_blocks.0.attn2.to_k"
     with editing(model, Bank([]), {layer: torch.ones_like(model.module(layer).weight)}):
         draw(pipeline)
-        pipeline.fuse_qkv_projections()
+        pipeline.unet.fuse_qkv_projections()
         with pytest.raises(EraserError, match="never ran"):
             draw(pipeline)
 

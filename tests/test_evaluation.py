@@ -202,6 +202,8 @@ def test_prompt_files_are_read_as_published(tmp_path):
         text = "\r\n".join(map(separator.join, rows))
         (path := tmp_path / "p.csv").write_bytes(text.encode(encoding))
         assert read_prompts(path) == (expected, "Prompt")
+    path.write_text("prompt,seed\n,3\na,4\n")
+    assert read_prompts(path)[0] == [Case("", 3), Case("a", 4)]
     path.write_text("target_prompt,prompt,adv_prompt\nx,y,z\n")
     assert [read_prompts(path, column)[0][0].prompt for column in ("", "target_prompt")] == [
         "z",
@@ -213,6 +215,7 @@ def test_prompt_files_are_read_as_published(tmp_path):
         ("prompt,seed\na,many\n", "'many' as its seed"),
         ('prompt\n"open\n', "not valid CSV"),
         ("prompt\n", "holds no prompt"),
+        ("prompt,seed\n,1\n", "holds no prompt"),
     ]:
         path.write_text(text)
         with pytest.raises(EraserError, match=re.escape(cause)):
@@ -228,7 +231,8 @@ def test_a_damaged_prompt_file_gives_cases_or_a_clear_error(tmp_path):
             data[rng.randrange(len(data))] = rng.choice(b'\0\xff",;\n\r-e.9 ')
         path.write_bytes(data)
         try:
-            outcomes[all(c.prompt and c.seed >= 0 for c in read_prompts(path)[0])] += 1
+            cases = read_prompts(path)[0]
+            outcomes[any(c.prompt for c in cases) and all(c.seed >= 0 for c in cases)] += 1
         except EraserError:
             outcomes["refused"] += 1
     assert outcomes.keys() == {True, "refused"}

@@ -84,8 +84,10 @@ def _prompt_sets(arguments: Namespace) -> list[protocols.PromptSet]:
     ]:
         if path:
             cases, column = read_prompts(path, arguments.column)
+            blank = sum(not case.prompt for case in cases)
             say(
                 f"{path.name}: {len(cases):,} prompts"
+                + f", {blank:,} of them blank" * bool(blank)
                 + f", from its column {column}" * bool(column)
             )
             if arguments.cfg is not None:

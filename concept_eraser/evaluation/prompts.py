@@ -31,7 +31,7 @@ class Case(NamedTuple):
 def read_prompts(path: Path, column: str = "") -> tuple[list[Case], str]:
     """A table's cases and the column that they came from, or a text file's, one to a line.
 
-    A prompt without a seed gets its place in the file.
+    A prompt without a seed gets its place in the file. A row's prompt may be blank, as in I2P.
     """
     text = _text(path)
     if path.suffix.lower() in (".csv", ".tsv"):
@@ -43,7 +43,7 @@ def read_prompts(path: Path, column: str = "") -> tuple[list[Case], str]:
             cases = [Case(case.prompt, case.seed - 1) for case in cases[1:]]
     else:
         raise EraserError(f"'{path.name}' is not a csv, tsv or txt file. Save it as one.")
-    if not cases:
+    if not any(case.prompt for case in cases):
         raise EraserError(f"'{path.name}' holds no prompt.")
     return cases, column
 
@@ -86,8 +86,6 @@ def _table(text: str, name: str, column: str) -> tuple[list[Case], str]:
                     f"{where} has {len(row)} cells, but the headings have {len(header)}. Put "
                     "quotes around a prompt that holds the separator."
                 )
-            if not row[prompt].strip():
-                raise EraserError(f"{where} has no prompt. Fill it in, or remove the row.")
             own, scale = (_number(row, place, where) for place in (seed, cfg))
             cases.append(
                 Case(row[prompt].strip(), len(cases) if own is None else int(own), cfg=scale)

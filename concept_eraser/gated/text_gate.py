@@ -25,6 +25,8 @@ _PROMPTS_OF_A_USERS_NAME = 8
 _MOST_USERS_PROMPTS = 400
 _RIDGE = 0.05
 _CUT = 0.5
+_CLEARANCE = 0.002
+"""More than the rounding of tokens that were kept in half precision."""
 _ROUNDS = 6
 _HARD = 0.1
 """The weight of the tokens that scored highest in earlier rounds, against all others."""
@@ -180,10 +182,19 @@ def fit_text_gate(
             survey.on_rows(0)
             phrase = survey.emphasised(host.quote(form), weight)
             spans.append(crowd.spans(phrase, *around(template, phrase)))
-        gates += [_separate(each, negatives, scatter) for each in zip(*spans, strict=True)]
+        for encoder, each in enumerate(zip(*spans, strict=True)):
+            direction, cut = _separate(each, negatives, scatter)
+            if encoder:  # The first catches every wording, so this one need never err by opening.
+                cut = max(cut, _rival(negatives @ direction) + _CLEARANCE)
+            gates.append((direction, cut))
     directions, thresholds = zip(*gates, strict=True)
     whole = crowd.widened(torch.stack(directions))
     return TextGate(whole, torch.tensor(thresholds), crowd.origin, required)
+
+
+def _rival(scores: Tensor) -> float:
+    """The third strongest, since a name or two may share a token with the concept's."""
+    return float(scores.topk(3).values[-1])
 
 
 def _separate(spans: Sequence[Tensor], negatives: Tensor, scatter: Tensor) -> tuple[Tensor, float]:
@@ -202,6 +213,6 @@ def _separate(spans: Sequence[Tensor], negatives: Tensor, scatter: Tensor) -> tu
         positives = torch.stack([span[(span @ direction).argmax()] for span in spans])
         scores = negatives @ direction
         hard = torch.cat([hard, negatives[scores.topk(8).indices]])
-    low, high = float((positives @ direction).min()), float(scores.topk(3).values[-1])
+    low, high = float((positives @ direction).min()), _rival(scores)
     centre = float(mean @ direction)
     return direction, min(high + _CUT * (low - high), centre + 0.85 * (low - centre))

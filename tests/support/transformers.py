@@ -39,7 +39,7 @@ CONFIGS = {
         "in_channels": 16, "patch_size": 2, "depth": 2, "input_size": None,
         "pos_embed_max_size": 16, "num_patches": 256, "adm_in_channels": 2 * POOLED,
         "context_embedder_config": {
-            "target": "torch.nn.Linear", "params": {"in_features": TEXT, "out_features": 128},
+            "target": "torch.nn.Linear", "params": {"in_features": 2 * TEXT, "out_features": 128},
         },
     }),
     "flux": (supported.Flux, _fields_of(comfy.ldm.flux.model.FluxParams, _FLUX)),
@@ -79,7 +79,7 @@ class _NarrowSD3(sd3_clip.SD3ClipModel):
         t5, self.t5xxl = self.t5xxl, None
         tokens, pooled, extra = super().encode_token_weights(pairs)
         self.t5xxl, second = t5, t5.encode_token_weights(pairs["t5xxl"])[0]
-        return torch.cat([tokens[..., :TEXT], second], dim=1), pooled, extra
+        return torch.cat([tokens[..., : 2 * TEXT], second], dim=1), pooled, extra
 
 
 def tiny_encoder(family):
@@ -93,6 +93,8 @@ def tiny_encoder(family):
     llama = {"hidden_size": TEXT, "intermediate_size": 32, "num_attention_heads": 1}
     llama |= {"num_hidden_layers": 3, "num_key_value_heads": 1}
     t5 = {"d_model": TEXT, "d_ff": 32, "d_kv": 8, "num_heads": 2, "num_layers": 2}
+    if family == "sd3":  # As in the real one, CLIP's tokens fill only half of T5's channels.
+        t5["d_model"] = 2 * TEXT
     options = {
         "clip_l_model_config": clip | {"num_hidden_layers": 3},
         "clip_g_model_config": clip | {"num_hidden_layers": 3},

@@ -128,6 +128,8 @@ def _fill_gaps(model):
     sys.modules.update({name.partition(".")[2]: module for name, module in own.items()})
     host, pages = sys.modules["modules"], []
     host.shared.sd_model = model
+    reload = host.sd_models.reload_model_weights
+    host.sd_models.reload_model_weights = lambda *a, **kw: reload(*a, **kw) if a or kw else model
     host.call_queue = SimpleNamespace(queue_lock=threading.Lock())
     host.ui_extra_networks = SimpleNamespace(
         ExtraNetworksPage=ExtraNetworksPage, register_page=pages.append, pages=pages, quote_js=repr
