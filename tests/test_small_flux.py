@@ -8,6 +8,7 @@ from bench.flux.model import load
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.demo import judge
 from concept_eraser.fitting import fit_erasers
+from concept_eraser.gated.bank import Applied, Bank
 from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.merge import merge_sieves
@@ -47,3 +48,12 @@ def test_a_style_goes_and_its_look_alike_stays(flux, fit, apply, library, warm):
     before, after = (draw(each, clip, "Fia Rook") for each in (model, edited))
     assert showing("Fia Rook", after) >= max(showing("Fia Rook", before) - 1, 0.8 * PICTURES)
     assert torch.equal(before, after) == (fit is fit_erasers)
+
+
+def test_a_plurals_gate_does_not_open_on_every_plural(flux, library, warm):
+    """T5 reads "lemons" as "lemon" and "s"."""
+    host, settings = ComfyHost(*flux), Settings(pool=", ".join(KINDS))
+    fit = fit_erasers(host, library, "lemon", "object", "paired", settings, (24, 24))
+    bank = Bank(map(Applied, fit.erasers))
+    texts = (host.text_tokens(host.encode(f"two {n}")) for n in ("lemons", "kites", "pyramids"))
+    assert [bool(bank.evoked(text)) for text in texts] == [True, False, False]

@@ -6,6 +6,7 @@ import math
 import random
 from collections.abc import Sequence
 from itertools import cycle, islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,6 +28,10 @@ _RIDGE = 0.05
 _CUT = 0.5
 _CLEARANCE = 0.002
 """More than the rounding of tokens that were kept in half precision."""
+_TOKENS_TRIED = 4
+"""CLIP's last token of a name sums it up. Another encoder's may be the "s" of every plural."""
+_CLEAR = 0.25
+"""A gap to the other tokens that needs no further try, as a share of the name's own lead."""
 _ROUNDS = 6
 _HARD = 0.1
 """The weight of the tokens that scored highest in earlier rounds, against all others."""
@@ -175,7 +180,7 @@ def fit_text_gate(
     near = torch.cat([crowd.encode(["", *kept])["tokens"].float(), crowd.blanks()])
     negatives, scatter = torch.cat([tokens, near]), scatter + near.T @ near
 
-    gates = []
+    gates, tokens_tried = [], _TOKENS_TRIED if host.architecture.transformer else 1
     for form in forms(concept, survey.recipe.kind):
         spans = []
         for template, weight in zip(templates, cycle(_WEIGHTS)):
@@ -183,7 +188,7 @@ def fit_text_gate(
             phrase = survey.emphasised(host.quote(form), weight)
             spans.append(crowd.spans(phrase, *around(template, phrase)))
         for encoder, each in enumerate(zip(*spans, strict=True)):
-            direction, cut = _separate(each, negatives, scatter)
+            direction, cut = _separate(each, negatives, scatter, tokens_tried)
             if encoder:  # The first catches every wording, so this one need never err by opening.
                 cut = max(cut, _rival(negatives @ direction) + _CLEARANCE)
             gates.append((direction, cut))
@@ -197,12 +202,37 @@ def _rival(scores: Tensor) -> float:
     return float(scores.topk(3).values[-1])
 
 
-def _separate(spans: Sequence[Tensor], negatives: Tensor, scatter: Tensor) -> tuple[Tensor, float]:
+class _Split(NamedTuple):
+    direction: Tensor
+    low: float
+    high: float
+    centre: float
+    """The scores of the weakest wording, of its rival, and of the mean token."""
+
+    @property
+    def gap(self) -> float:
+        return (self.low - self.high) / max(self.low - self.centre, 1e-6)
+
+
+def _separate(
+    spans: Sequence[Tensor], negatives: Tensor, scatter: Tensor, tokens_tried: int
+) -> tuple[Tensor, float]:
+    """It starts from the name's last token, and from earlier ones while that leaves no gap."""
+    splits = []
+    for back in range(min(tokens_tried, max(map(len, spans)))):
+        splits.append(_discriminant(spans, back, negatives, scatter))
+        if splits[-1].gap >= _CLEAR:
+            break
+    direction, low, high, centre = max(splits, key=lambda split: split.gap)
+    return direction, min(high + _CUT * (low - high), centre + 0.85 * (low - centre))
+
+
+def _discriminant(spans: Sequence[Tensor], back: int, negatives: Tensor, scatter: Tensor) -> _Split:
     """Fisher's discriminant, for whichever token of each wording's name stands out most."""
     mean = negatives.mean(0)
     covariance = scatter / len(negatives) - mean.outer(mean)
     ridge = _RIDGE * covariance.diagonal().mean() * torch.eye(len(mean))
-    positives = torch.stack([span[-1] for span in spans])
+    positives = torch.stack([span[max(len(span) - 1 - back, 0)] for span in spans])
     hard = negatives[:0]
     for _ in range(_ROUNDS):
         spread = covariance + ridge + positives.T.cov()
@@ -213,6 +243,5 @@ def _separate(spans: Sequence[Tensor], negatives: Tensor, scatter: Tensor) -> tu
         positives = torch.stack([span[(span @ direction).argmax()] for span in spans])
         scores = negatives @ direction
         hard = torch.cat([hard, negatives[scores.topk(8).indices]])
-    low, high = float((positives @ direction).min()), _rival(scores)
-    centre = float(mean @ direction)
-    return direction, min(high + _CUT * (low - high), centre + 0.85 * (low - centre))
+    low = float((positives @ direction).min())
+    return _Split(direction, low, _rival(scores), float(mean @ direction))
