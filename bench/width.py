@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import subprocess
 import sys
 import time
@@ -100,8 +101,11 @@ def main() -> None:
         seconds, size = time.monotonic() - started, len(encode([eraser])) / 1e6
         return print(f"| `{method}` | {peak / 1e9:.2f} | {seconds:.0f} | {size:.1f} |")
     print("| Method | Peak memory (GB) | Seconds | File (MB) |\n|---|---|---|---|", flush=True)
+    # Or glibc keeps the freed activations, which on a GPU are never in its heap.
+    returning = os.environ | {"MALLOC_MMAP_THRESHOLD_": "131072"}
     for method in FITS:
-        subprocess.run([sys.executable, "-m", "bench.width", "--only", method], check=True)
+        command = [sys.executable, "-m", "bench.width", "--only", method]
+        subprocess.run(command, check=True, env=returning)
 
 
 if __name__ == "__main__":
