@@ -80,6 +80,7 @@ def test_an_example_opens_whole_and_keeps_its_values_when_saved_and_reloaded(edi
 def test_a_notice_that_an_old_workflow_saved_switches_nothing_off(editor):
     apply = editor.add("ConceptEraserApply")
     saved = editor.saved()
+    saved["nodes"][0].pop("widgets_values_named", None)  # Only newer editors write it.
     notice = "Fitted on another checkpoint, and unchecked on this one: Van Gogh; Monet; Klimt."
     for values in ["demo/", 0.5], ["demo/", 0.5, notice]:
         saved["nodes"][0]["widgets_values"] = values
@@ -145,7 +146,7 @@ def test_a_file_from_another_checkpoint_offers_check_and_refit(editor, demo_eras
     made = replace(demo_erasers[0].provenance, checkpoint="other", settings=settings, size=(16, 24))
     apply = applying(editor)
     skip = editor.add("CLIPSetLastLayer", -500, clip=["2", 1])
-    rewire = "([a, b]) => app.graph.getNodeById(a).connect(0, app.graph.getNodeById(b), 0)"
+    rewire = "([a, b]) => app.graph.getNodeById(a).connect(0, app.graph.getNodeById(b), 'clip')"
     for encoder in editor.ids("CLIPTextEncode"):
         editor.page.evaluate(rewire, [skip, encoder])
     card = editor.part(apply, "card")
@@ -203,6 +204,7 @@ def test_the_panel_imports_searches_filters_adds_and_downloads(editor):
             dialog.get_by_role("button", name="Import").click()
             if family == "sdxl":
                 expect(dialog).to_contain_text("but SDXL has 70")
+        expect(dialog).to_have_count(0)
         panel.get_by_label("Search").fill("")
         panel.get_by_label("Kind").select_option("object")
         expect(items).to_have_count(1)
