@@ -147,4 +147,5 @@ def test_no_fit_can_see_the_judge():
         )
 
     product = [*(ROOT / "concept_eraser").rglob("*.py"), *(ROOT / "nodes").glob("*.py")]
-    assert [path.name for path in product if "judge" in imported(path)] == ["train.py"]
+    for module, users in ("judge", {"train", "recognisers"}), ("evaluation", {"evaluating"}):
+        assert {path.stem for path in product if module in imported(path)} == users

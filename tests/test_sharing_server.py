@@ -97,7 +97,8 @@ def test_a_concept_of_a_bundle_or_folder_can_be_switched_off(server, bundle, nam
         return artist in seen(draw(server, name, f"a box drawn by {artist}", **more))[0]
 
     assert not drawn("Ada Lune") and not drawn("Cy Verlo", switched_off="ada lune")
-    assert drawn("Ada Lune", switched_off="ada lune")
+    # The hasty fit of Gus Ondry opens on any style.
+    assert drawn("Ada Lune", switched_off="ada lune, Gus Ondry")
 
 
 def test_a_bundle_over_the_hosts_request_cap_gets_in(server):

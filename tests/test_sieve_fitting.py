@@ -195,7 +195,7 @@ def test_a_failed_training_leaves_no_file_no_change_and_a_usable_host(
     with pytest.raises((EraserError, Cancelled), match=message):
         fit(method=method)
     assert not library.files() and not model.patches
-    assert networks[0].weight("time_embed.0").is_meta
+    assert all(weight.is_meta for weight in networks[0]._unet.parameters())
     assert torch.equal(sample(model, clip, **SMALL), before)
 
 
