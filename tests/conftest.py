@@ -13,7 +13,9 @@ sys.path.append(str(Path(__file__).parents[1]))
 
 from bench.server import Server, comfyui_path
 from concept_eraser import survey
+from concept_eraser.concepts.presets import shipped_pool
 from concept_eraser.files.library import Library
+from concept_eraser.gated import text_gate
 from concept_eraser.hosts.comfyui.boot import boot
 
 collect_ignore = ["webui"]  # They run in an environment of their own.
@@ -41,7 +43,17 @@ def library(tmp_path):
 @pytest.fixture
 def warm(tmp_path_factory, monkeypatch):
     """One shared cache for the whole run, so that each test need not survey the pools again."""
-    monkeypatch.setattr(survey, "FOLDER", str(tmp_path_factory.getbasetemp() / "shared"))
+    base = tmp_path_factory.getbasetemp()
+    run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    monkeypatch.setattr(survey, "FOLDER", str(run / "shared"))
+
+
+@pytest.fixture
+def short_pools(monkeypatch):
+    """For tests of plumbing: encoding every shipped name would be most of their time."""
+    for module in (survey, text_gate):
+        monkeypatch.setattr(module, "shipped_pool", lambda name: shipped_pool(name)[:6])
+    monkeypatch.setattr(text_gate, "_MOST_CHANNELS", 256)
 
 
 @pytest.fixture

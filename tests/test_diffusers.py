@@ -12,13 +12,11 @@ import pytest
 import torch
 
 import concept_eraser
-from concept_eraser import EraserError, Settings, SieveSettings, applied, survey
+from concept_eraser import EraserError, Settings, SieveSettings, applied
 from concept_eraser.api import host_of
-from concept_eraser.concepts.presets import shipped_pool
 from concept_eraser.demo.pipeline import demo_pipeline
 from concept_eraser.files.library import Library
 from concept_eraser.fitting import fit_erasers
-from concept_eraser.gated import text_gate
 from concept_eraser.gated.bank import Applied, Bank
 from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
@@ -34,14 +32,6 @@ from support.sampling import QUICK, count_showing, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore:Fitted on another checkpoint")
 shared = cache(tiny_pipeline)
-
-
-@pytest.fixture
-def short_pools(monkeypatch):
-    """For tests of plumbing: encoding every shipped name would be most of their time."""
-    for module in (survey, text_gate):
-        monkeypatch.setattr(module, "shipped_pool", lambda name: shipped_pool(name)[:6])
-    monkeypatch.setattr(text_gate, "_MOST_CHANNELS", 256)
 
 
 def state(pipeline):

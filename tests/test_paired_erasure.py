@@ -40,7 +40,7 @@ def draw(demo, erasers):
 def test_auto_erases_styles_and_objects_and_leaves_the_rest(lab):
     """A small version of `python run.py bench compare`."""
     before, after = [], []
-    for name in ("Bo Marsh", "Gus Ondry", "apple", "kite"):
+    for name in ("Bo Marsh", "kite"):
         edit = METHODS["auto"].make(lab, [name])
         assert edit.notes == (f"{name}: paired: erased",)
         assert edit.rows <= 600

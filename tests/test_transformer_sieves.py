@@ -15,6 +15,8 @@ from concept_eraser.sieve.sieve import Change
 from support.sampling import QUICK, sample
 from support.transformers import tiny_encoder, tiny_transformer
 
+pytestmark = pytest.mark.usefixtures("short_pools")
+
 
 @pytest.fixture(params=["sd3", "flux"])
 def parts(request):

@@ -29,6 +29,7 @@ from support.erasers import open_eraser, random_eraser
 from support.sampling import QUICK, encode, quick_fit, sample
 from support.transformers import CONFIGS, TEXT, tiny_encoder, tiny_transformer
 
+pytestmark = pytest.mark.usefixtures("short_pools")
 every_family = pytest.mark.parametrize("family", CONFIGS)
 encoder_of = cache(tiny_encoder)
 FIRST_TOKEN = {"z-image": 32}
