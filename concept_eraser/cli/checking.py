@@ -14,11 +14,12 @@ from .shared import open_model, progress_bar, say, settings_of, verdict_text
 def run_check(arguments: Namespace) -> Result:
     load(*arguments.files)  # A bad file should not have to wait for the model.
     settings, pipeline = settings_of(arguments), open_model(arguments)
-    for notice in Edit.of(backbone_of(pipeline), arguments.files).notices:
+    edit = Edit.of(backbone_of(pipeline), arguments.files)
+    for notice in edit.notices:
         say(notice)
     with progress_bar() as watching:
         checked = check_erasure(
-            pipeline, arguments.files, arguments.strength, folder=arguments.cache,
+            pipeline, edit.fitted, arguments.strength, folder=arguments.cache,
             settings=settings, size=arguments.size, **watching,
         )  # fmt: skip
     found = [(one.concept.name, one.finding.verdict, dict(one.finding.figures)) for one in checked]
