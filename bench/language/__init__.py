@@ -1,0 +1,1 @@
+"""Gates on real text encoders, against prompts that people wrote."""
