@@ -1,0 +1,52 @@
+"""Recognises the English world's concepts in a picture. No fit uses it.
+
+It is trained on the renderer's pictures alone, and has never seen the model's.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+from concept_eraser.demo import judge as demo
+from concept_eraser.demo.weights import PIXELS_PER_LATENT
+
+from .world import CONCEPTS, SIZE, Scene
+
+WEIGHTS = Path(__file__).parent / "assets" / "judge.safetensors"
+LABELS = (*CONCEPTS, "plain")
+
+
+def network() -> nn.Module:
+    *layers, last = demo.network().children()
+    return nn.Sequential(*layers, nn.Linear(last.weight.shape[1], len(LABELS)))  # type: ignore[index]
+
+
+def labels(scene: Scene) -> list[bool]:
+    shown = {*(scene.styles or ["plain"]), *scene.objects}
+    return [label in shown for label in LABELS]
+
+
+@torch.no_grad()
+def recognise(pictures: Tensor) -> list[set[str]]:
+    """The labels seen in each of [N, 3, H, W] pictures in 0..1.
+
+    They have one pixel per latent cell, or are as the VAE decodes them, from 192 x 192 up.
+    """
+    pictures = pictures.float().cpu()
+    if min(pictures.shape[-2:]) >= SIZE * PIXELS_PER_LATENT:
+        pictures = functional.avg_pool2d(pictures, PIXELS_PER_LATENT)
+    seen = _trained()(pictures) > 0
+    return [{label for label, hit in zip(LABELS, row, strict=True) if hit} for row in seen]
+
+
+@cache
+def _trained() -> nn.Module:
+    judge = network()
+    judge.load_state_dict(load_file(WEIGHTS))
+    return judge.train(False)
