@@ -20,7 +20,8 @@ from .files.library import Library
 from .files.paths import read_path
 from .fitting import fit_erasers
 from .gated.bank import Applied, Bank
-from .gated.eraser import Eraser
+from .gated.eraser import Eraser, NameGate
+from .gated.paired import PairedFitter
 from .hosts.diffusers.backbones import PIXELS_PER_LATENT, PipelineModel, backbone_of
 from .hosts.diffusers.editing import editing
 from .hosts.diffusers.text import PipelineText
@@ -32,6 +33,7 @@ from .report import cautions
 from .sieve.deltas import deltas_of
 from .sieve.fitting import fit_sieves
 from .sieve.sieve import Sieve
+from .survey import Survey
 
 Source = str | PathLike[str] | Eraser | Sieve
 """An eraser or a sieve, or the path of a file or folder of them."""
@@ -69,6 +71,21 @@ def fit(
         raise EraserError(f"'{unlisted[0]}' is in only, but is not one of the concepts.")
     size, chosen = _latent_size(size), {listed[name] for name in names}
     return fit_all(host, library, concepts, kind, method, settings, size, progress, status, chosen)
+
+
+def name_gates(
+    pipeline: Any,
+    concepts: Iterable[str],
+    kind: str = "style",
+    *,
+    folder: str | PathLike[str] = FOLDER,
+) -> Iterator[tuple[Concept, NameGate]]:
+    """Each name's gate as a default fit makes it, without the edit, for measuring long lists."""
+    listed, library = [Concept((name,)) for name in concepts], Library(Path(folder))
+    survey = Survey.of(host_of(pipeline), library, listed, kind, Settings(), None, lambda _: None)
+    fitter = PairedFitter(survey)
+    for concept, near in zip(listed, survey.neighbours(listed, known=False), strict=True):
+        yield concept, fitter.gate(concept, near.anchors)
 
 
 def load(*paths: str | PathLike[str]) -> tuple[Eraser | Sieve, ...]:

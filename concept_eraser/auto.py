@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from .check.checker import Checker, Subject
 from .check.verdict import ERASED, SPILLS, UNKNOWN, Finding
@@ -12,13 +13,13 @@ from .concepts.lists import Concept
 from .concepts.neighbours import Neighbours
 from .gated import gloce
 from .gated.bank import Applied, Bank
-from .gated.eraser import Eraser
+from .gated.eraser import Eraser, NameGate
 from .gated.paired import REMOVED, PairedFitter, with_cut, with_strength
 from .survey import Survey
 
 BUDGET = 4_000
 """Denoiser rows for one concept, at the default number of steps."""
-_FIRST_TRY = 600
+_FIRST_TRY = 680
 _GLOCE_STEPS = 12
 
 
@@ -37,32 +38,32 @@ class AutoFitter:
         self.budget = max(BUDGET, BUDGET * self.first_rows // _FIRST_TRY)
         self._fresh: dict[int, Checker] = {}
 
-    def first_try(self, concept: Concept, neighbours: Neighbours) -> Eraser:
-        """It is final unless a retry could do better."""
-        start = self.survey.own_rows
-        eraser = self.paired.fit(concept, neighbours)
-        finding = self._check(self._checker, eraser, neighbours)
+    def first_check(self, eraser: Eraser, neighbours: Neighbours, listed: Bank) -> Eraser:
+        """`listed` has every eraser of the list. It is final unless a retry could do better."""
+        start = self.survey.own_rows - eraser.provenance.rows
+        finding = self._check(self._checker, eraser.concept, neighbours, listed)
         tried, final = [f"paired: {finding.verdict}"], finding.verdict in (ERASED, UNKNOWN)
         return _judged(eraser, finding, tried, self.survey.own_rows - start, final)
 
-    def retry(self, first: Eraser, neighbours: Neighbours) -> Eraser:
-        """The first fit that passes twice, or else the least bad."""
+    def retry(self, first: Eraser, neighbours: Neighbours, others: Sequence[Eraser]) -> Eraser:
+        """The first fit that passes twice beside the list's `others`, or else the least bad."""
         made = first.provenance
         start = self.survey.own_rows - made.rows
-        best, tried = (first, Finding(made.figures)), list(made.tried)
+        best, tried = (first, Finding(made.figures, made.also_hit)), list(made.tried)
         confirmations = 0
         for label, rows, make in self._retries(first, neighbours):
             # A run that was cancelled has lost the unedited pictures' figures.
             if self.survey.own_rows - start + rows + 2 * self._full_check > self.budget:
                 continue
             eraser = make()
-            finding = self._check(self._checker, eraser, neighbours)
+            listed = Bank(map(Applied, [eraser, *others]))
+            finding = self._check(self._checker, first.concept, neighbours, listed)
             tried.append(f"{label}: {finding.verdict}")
             if finding.verdict == ERASED:
                 # Of several tries, one may suit these very seeds by luck.
                 confirmations += 1
                 fresh = self._fresh.setdefault(confirmations, Checker(self.survey, confirmations))
-                finding = self._check(fresh, eraser, neighbours)
+                finding = self._check(fresh, first.concept, neighbours, listed)
                 tried[-1] += f", and on fresh seeds {finding.verdict}"
             if finding.verdict == ERASED:
                 best = eraser, finding
@@ -78,20 +79,23 @@ class AutoFitter:
         def adjusted(label: str, strength: float, cut: float = 0.0) -> _Retry:
             return _Retry(label, 0, lambda: with_cut(with_strength(first, strength), cut))
 
+        def refit(**changes: Any) -> Callable[[], Eraser]:
+            gate = first.text_gate if isinstance(first.text_gate, NameGate) else None
+            return partial(paired.fit, concept, neighbours, gate=gate, **changes)
+
+        if first.provenance.figures.get("opened"):
+            yield adjusted("a stricter text gate", 1.0, cut=0.2)
         if first.provenance.verdict == SPILLS:
-            yield adjusted("a stricter text gate", 1.0, cut=0.1)
             yield adjusted("strength 0.75", 0.75)
         else:
             yield adjusted("strength 1.3", 1.3)
-            yield adjusted("strength 1.7 and a looser text gate", 1.7, cut=-0.15)
-        yield _Retry("rank 24", paired.rows, lambda: paired.fit(concept, neighbours, rank=24))
+            yield adjusted("strength 1.7", 1.7)
+        yield _Retry("rank 24", paired.rows, refit(rank=24))
         if not survey.settings.replace_with and survey.recipe.kind != "explicit":
             removed = paired.mappings(neighbours) == (REMOVED,)
             other = neighbours.mappings if removed else (REMOVED,)
             label = "another replacement" if removed else "no replacement"
-            yield _Retry(
-                label, paired.rows, lambda: paired.fit(concept, neighbours, mappings=other)
-            )
+            yield _Retry(label, paired.rows, refit(mappings=other))
 
         preset = replace(survey.recipe.preset, steps=survey.settings.steps or _GLOCE_STEPS)
         recipe, work = replace(survey.recipe, preset=preset), [(concept, neighbours)]
@@ -108,10 +112,8 @@ class AutoFitter:
 
         yield _Retry("gloce", gloce.planned_rows(survey.host, recipe, work), published)
 
-    def _check(self, checker: Checker, eraser: Eraser, neighbours: Neighbours) -> Finding:
-        mapping = self.paired.mappings(neighbours)[0]
-        subject = Subject(Bank([Applied(eraser)]))
-        return checker.check(eraser.concept, subject, neighbours.anchors, mapping)
+    def _check(self, checker: Checker, concept: Concept, near: Neighbours, bank: Bank) -> Finding:
+        return checker.check(concept, Subject(bank), near.anchors, self.paired.mappings(near)[0])
 
 
 def _judged(eraser: Eraser, finding: Finding, tried: list[str], rows: int, final: bool) -> Eraser:
@@ -119,6 +121,7 @@ def _judged(eraser: Eraser, finding: Finding, tried: list[str], rows: int, final
         eraser.provenance,
         verdict=finding.verdict,
         figures=dict(finding.figures),
+        also_hit=finding.also_hit,
         tried=tuple(tried),
         rows=rows,
         final=final,

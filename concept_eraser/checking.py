@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
 
 from .check.checker import Checker, Subject
 from .check.unasked import Probe
 from .check.verdict import Finding
-from .concepts.lists import Concept, merge_repeats, parse_concepts
+from .concepts.lists import Concept, identity, merge_repeats, parse_concepts
+from .concepts.neighbours import Erased
 from .concepts.presets import PRESETS, preset_for
 from .concepts.settings import Recipe, Settings
 from .errors import EraserError
@@ -22,6 +25,7 @@ from .survey import Survey
 
 _ROUND = 500
 """Far from the rounds on which `auto` chose an eraser."""
+_FROM_THE_FILE = ("pool", "keep", "replace_with", "templates", "example_prompts", "cfg")
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,10 @@ def check_model(
     status: Status = no_status,
     sieves: Sequence[Sieve] = (),
 ) -> list[Checked]:
-    """With no `concepts`, those of the subject's erasers and `sieves`, each as its own kind."""
+    """With no `concepts`, those of the subject's erasers and `sieves`, each as its own kind.
+
+    A concept is checked with the settings that it was fitted with, where `settings` are blank.
+    """
     members = subject.bank.members if subject.bank else ()
     erasers: list[Eraser | Sieve] = [*(member.eraser for member in members), *sieves]
     if not erasers and subject.host is None:
@@ -58,30 +65,29 @@ def check_model(
             f"The model is {subject.host.architecture}, but the original is "
             f"{original.architecture}. Connect the model that it was made from."
         )
-    by_kind: dict[str, list[Sequence[str]]] = defaultdict(list)
-    if typed := parse_concepts(concepts):
-        by_kind[kind] = [concept.names for concept in typed]
+    settings, typed = settings or Settings(), parse_concepts(concepts)
+    # What the model's other erasers remove is neither company nor a look-alike to be spared.
+    gone = [*typed, *(eraser.concept for eraser in erasers)]
+    erased = Erased(gone)
+    own = {e.concept: _with_its_own(settings, e.provenance.settings, erased) for e in erasers}
+    groups: dict[tuple[str, Settings], list[Sequence[str]]] = defaultdict(list)
+    if typed:
+        for concept in typed:
+            groups[kind, own.get(concept, settings)].append(concept.names)
     elif erasers:
         for eraser in erasers:
-            by_kind[eraser.kind if eraser.kind in PRESETS else kind].append(eraser.concept.names)
+            own_kind = eraser.kind if eraser.kind in PRESETS else kind
+            groups[own_kind, own[eraser.concept]].append(eraser.concept.names)
     elif phrases := preset_for(kind).phrases:
-        by_kind[kind] = [(phrase,) for phrase in phrases]
+        groups[kind, settings] = [(phrase,) for phrase in phrases]
     else:
         raise EraserError("The concept list is empty. Type what the model should no longer draw.")
 
-    # What the model's other erasers remove is neither company nor a look-alike to be spared.
-    gone = [*typed, *(eraser.concept for eraser in erasers)]
     agenda, checked = Agenda(progress, status), []
-    for own_kind, names in by_kind.items():
+    for (own_kind, chosen), names in groups.items():
         listed = merge_repeats(names)
         survey = Survey.of(
-            original,
-            library,
-            [*gone, *listed],
-            own_kind,
-            settings or Settings(),
-            size,
-            agenda.advance,
+            original, library, [*gone, *listed], own_kind, chosen, size, agenda.advance
         )
         # Only an edit of the weights reaches prompts that do not name the concept.
         probe = Probe(survey) if subject.host else None
@@ -93,3 +99,19 @@ def check_model(
             finding = checker.check(concept, subject, near.anchors, mapping)
             checked.append(Checked(concept, survey.recipe, finding, survey.own_rows - start))
     return checked
+
+
+def _with_its_own(settings: Settings, fitted: Mapping[str, Any], erased: Erased) -> Settings:
+    """What was left blank comes from the file, unless it is invalid or another file erases it."""
+    for name in _FROM_THE_FILE:
+        blank, value = getattr(settings, name), fitted.get(name)
+        if not blank and value and isinstance(value, str) == isinstance(blank, str):
+            with suppress(EraserError, TypeError):
+                if name in ("keep", "replace_with"):
+                    value = "\n".join(
+                        str(concept)
+                        for concept in parse_concepts(value)
+                        if erased.identities.isdisjoint(map(identity, concept.names))
+                    )
+                settings = replace(settings, **{name: value})
+    return settings

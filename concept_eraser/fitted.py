@@ -34,6 +34,8 @@ class Provenance:
     """False while `auto` has retries to make."""
     base_key: str = ""
     """As `key`, but equal whatever LoRAs and patches are applied."""
+    also_hit: tuple[str, ...] = ()
+    """Other names and prompts whose pictures the check found it to change."""
 
 
 def require_architecture(own: Architecture, model: Architecture, source: str, name: str) -> None:

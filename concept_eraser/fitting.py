@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from .auto import AutoFitter
+from .check.verdict import UNCHECKED
 from .concepts.lists import Concept
+from .concepts.neighbours import Neighbours
 from .concepts.settings import Settings
 from .errors import EraserError
 from .files.cache import FitCache
 from .files.library import Library
 from .gated import gloce
+from .gated.bank import Applied, Bank
 from .gated.eraser import Eraser
 from .gated.paired import PairedFitter
 from .hosts.protocol import Host
@@ -51,11 +55,10 @@ def fit_erasers(
     ledger = Ledger(survey, listed, Keys(survey, method), cache, settings.chosen())
     outcomes = ledger.outcomes
 
-    def unfinished() -> list[Concept]:
-        return [c for c in listed if c not in outcomes or not outcomes[c].eraser.provenance.final]
-
     paired, started = PairedFitter(survey), time.monotonic()
-    if waiting := unfinished():
+    if waiting := [
+        c for c in listed if c not in outcomes or not outcomes[c].eraser.provenance.final
+    ]:
         library.require_writable()
         neighbours = dict(zip(waiting, survey.neighbours(waiting, method != "gloce"), strict=True))
         missing = [concept for concept in waiting if concept not in outcomes]
@@ -63,20 +66,34 @@ def fit_erasers(
             agenda.begin("Fitting")
             work = list(neighbours.items())
             fits = gloce.fit_gloce(host, survey.recipe, work, agenda, survey.shared)
-        elif method == "paired":
-            fits = (
-                paired.fit(c, neighbours[c]) for c in agenda.each("Fitting", missing, paired.rows)
-            )
         else:
-            auto = AutoFitter(survey, paired)
-            listing = agenda.each("Fitting and checking", missing, auto.first_rows)
-            fits = (auto.first_try(concept, neighbours[concept]) for concept in listing)
+            listing = agenda.each("Fitting", missing, paired.rows)
+            fits = (_awaiting(method, paired.fit(c, neighbours[c])) for c in listing)
         for eraser in fits:
             ledger.save(eraser, started)
             started = time.monotonic()
         if method == "auto":
-            for concept in agenda.each("Retrying", unfinished(), auto.budget - auto.first_rows):
-                started = time.monotonic()
-                retried = auto.retry(outcomes[concept].eraser, neighbours[concept])
-                ledger.save(retried, started, concept)
+            _check_and_retry(AutoFitter(survey, paired), ledger, neighbours, agenda)
     return ledger.fit(method, paired.replay_seconds)
+
+
+def _awaiting(method: str, eraser: Eraser) -> Eraser:
+    """`auto` saves a fit at once, and checks it when the whole list has been fitted."""
+    return replace(eraser, provenance=replace(eraser.provenance, final=method != "auto"))
+
+
+def _check_and_retry(
+    auto: AutoFitter, ledger: Ledger[Eraser], near: Mapping[Concept, Neighbours], agenda: Agenda
+) -> None:
+    outcomes = ledger.outcomes
+    unchecked = [c for c in near if outcomes[c].eraser.provenance.verdict == UNCHECKED]
+    listed = Bank(Applied(outcome.eraser) for outcome in outcomes.values())
+    for concept in agenda.each("Checking", unchecked, auto.first_rows - auto.paired.rows):
+        started = time.monotonic()
+        checked = auto.first_check(outcomes[concept].eraser, near[concept], listed)
+        ledger.save(checked, started, concept)
+    poor = [concept for concept in near if not outcomes[concept].eraser.provenance.final]
+    for concept in agenda.each("Retrying", poor, auto.budget - auto.first_rows):
+        started, others = time.monotonic(), [o.eraser for c, o in outcomes.items() if c != concept]
+        retried = auto.retry(outcomes[concept].eraser, near[concept], others)
+        ledger.save(retried, started, concept)

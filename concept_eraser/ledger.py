@@ -10,6 +10,7 @@ from typing import Any, Generic
 
 from .check.verdict import ERASED
 from .concepts.lists import Concept, merge_repeats, parse_concepts
+from .concepts.naming import KnownNames
 from .concepts.presets import preset_for, shipped_pool
 from .concepts.settings import Recipe
 from .errors import EraserError
@@ -87,7 +88,19 @@ class Ledger(Generic[Fitted]):
     def fit(self, method: str, replay_seconds: float = 0.0) -> Fit[Fitted]:
         in_order = {concept: self.outcomes[concept] for concept in self._listed}
         costs = self._survey.shared_rows, replay_seconds
-        return Fit(self._survey.recipe, in_order, tuple(self._cache.warnings), method, *costs)
+        warnings = (*self._typos(), *self._cache.warnings)
+        return Fit(self._survey.recipe, in_order, warnings, method, *costs)
+
+    def _typos(self) -> Iterator[str]:
+        """A gate stays shut for a known name, however near, so a typo of one is pointed out."""
+        recipe = self._survey.recipe
+        known = KnownNames([name for other in recipe.pool for name in other.names], recipe.kind)
+        for concept in self._listed:
+            if (meant := known.meant_by(concept)) and not self._survey.erased.covers(meant):
+                yield (
+                    f"Did you mean '{meant}' by '{concept.name}'? That is another name, so it is "
+                    "not erased. If you did, correct the spelling and fit again."
+                )
 
     def _reused(self) -> Iterator[tuple[Concept, Outcome[Fitted]]]:
         recipe: Recipe = self._survey.recipe

@@ -9,13 +9,13 @@ from pathlib import Path
 from torch import Tensor
 
 from .check.checker import Subject
-from .check.verdict import ADVICE, SPILLS, UNCHECKED, UNKNOWN, WEAK, Figures, describe
+from .check.verdict import ADVICE, SPILLS, UNCHECKED, UNKNOWN, WEAK, Figures, advice, describe
 from .checking import Checked
 from .files.bundles import Bundle
 from .files.library import Fitted
 from .files.lora import Lora
 from .gated.bank import Applied, Bank
-from .gated.eraser import Eraser
+from .gated.eraser import Eraser, NameGate, TextGate
 from .hosts.protocol import Host
 from .ledger import Fit, Outcome
 from .preview import compare
@@ -25,6 +25,10 @@ from .sieve.sieve import Sieve
 
 _BARELY_OPEN = 0.01
 _NOTICEABLE_ROUNDING = 0.25
+_NEEDS_WORDS = (
+    "Erased in typed prompts, but not in blended conditioning or ready-made embeddings, since this "
+    "model encodes the name much like other text"
+)
 _FAULTS = {
     WEAK: "Checked as weak, so the concept may still be drawn",
     SPILLS: "Checked as spills, so other things may be damaged",
@@ -59,7 +63,7 @@ def write_report(fit: Fit[Fitted]) -> str:
 
 def write_check_report(checked: Sequence[Checked]) -> str:
     def paragraph(one: Checked) -> str:
-        lines = _verdict(one.finding.verdict, one.finding.figures)
+        lines = _verdict(one.finding.verdict, one.finding.figures, one.finding.also_hit)
         return _listing([one.concept.name, *lines, f"Cost: {one.rows:,} denoiser rows"])
 
     return "\n\n".join(
@@ -119,7 +123,15 @@ def cautions(erasers: Sequence[Eraser | Sieve], checkpoint: str, nodes: bool = T
         )
     for verdict, fault in _FAULTS.items():
         if poor := [eraser for eraser in erasers if eraser.provenance.verdict == verdict]:
-            notices.append(f"{fault}: {listed(poor)}. {ADVICE[verdict]}")
+            notices.append(f"{fault}: {listed(poor)}. {advice(verdict, poor[0].provenance.tried)}")
+    gates = [(eraser, eraser.text_gate) for eraser in erasers if isinstance(eraser, Eraser)]
+    if older := [eraser for eraser, gate in gates if isinstance(gate, TextGate)]:
+        notices.append(
+            f"A refit is advised, since an earlier version fitted these: {listed(older)}. They "
+            "work as before, but may miss other spellings and may change unrelated pictures."
+        )
+    if wordy := [eraser for eraser in erasers if _needs_words(eraser)]:
+        notices.append(f"{_NEEDS_WORDS}: {listed(wordy)}.")
     if shut := [eraser for eraser in erasers if _barely_opens(eraser)]:
         notices.append(
             f"Unlikely to erase, since the gates barely opened when fitted: {listed(shut)}. "
@@ -160,7 +172,9 @@ def _paragraph(outcome: Outcome[Fitted]) -> str:
             "with these, or turn on refit in Eraser Fit Settings."
         )
     if made.verdict != UNCHECKED:
-        lines += _verdict(made.verdict, made.figures)
+        lines += _verdict(made.verdict, made.figures, made.also_hit, made.tried)
+    if _needs_words(eraser):
+        lines.append(f"{_NEEDS_WORDS}.")
     if len(made.tried) > 1 or (made.tried and isinstance(eraser, Sieve)):
         lines.append(f"Tried: {'; '.join(made.tried)}")
     if made.mappings or eraser.method != "siever":
@@ -197,9 +211,16 @@ def _sieve_lines(sieve: Sieve) -> list[str]:
     return lines
 
 
-def _verdict(verdict: str, figures: Figures) -> list[str]:
-    advice = [f"What to try: {ADVICE[verdict]}"] if verdict in ADVICE else []
-    return [f"Verdict: {describe(verdict, figures)}", *advice]
+def _verdict(
+    verdict: str, figures: Figures, also_hit: Sequence[str], tried: Sequence[str] = ()
+) -> list[str]:
+    untried = [f"What to try: {advice(verdict, tried)}"] if verdict in ADVICE else []
+    return [f"Verdict: {describe(verdict, figures, also_hit)}", *untried]
+
+
+def _needs_words(eraser: Eraser | Sieve) -> bool:
+    gate = eraser.text_gate if isinstance(eraser, Eraser) else None
+    return isinstance(gate, NameGate) and not gate.spans
 
 
 def _tally(verdicts: Iterable[str]) -> str:

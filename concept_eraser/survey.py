@@ -6,7 +6,8 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
-from itertools import cycle, islice
+from itertools import cycle, filterfalse
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -23,11 +24,21 @@ from .concepts.neighbours import (
 )
 from .concepts.presets import shipped_pool
 from .concepts.settings import Recipe, Settings, make_recipe
-from .concepts.wordings import MADE_UP, MORE_MADE_UP, Cast, scenes, worded
+from .concepts.wordings import (
+    CARRIERS,
+    MADE_UP,
+    MORE_MADE_UP,
+    Cast,
+    lifelike,
+    scenes,
+    short_sentences,
+    worded,
+)
 from .files.library import Library
 from .files.shared import FOLDER, SharedCache, Tensors
 from .gated.queries import sample_queries
 from .gated.statistics import not_finite
+from .gated.whitening import every_nth
 from .hosts.families import FAMILIES
 from .hosts.protocol import Host
 from .sampling import Sampler
@@ -35,7 +46,6 @@ from .sampling import Sampler
 VERSION = 1
 """Part of every shared entry's key: raise it when the same inputs would give another entry."""
 
-_CARRIERS = {"objects": "a photo of a {}", "styles": "art by {}", "people": "a photo of {}"}
 _KNOWN = 0.6
 """A name counts as known if it moves the layers at least this share as far as the fourth."""
 _FEWEST = 3
@@ -45,6 +55,8 @@ _PROBES = 32
 _NAMES_AT_ONCE = 64
 _GUESSES_AT_ONCE = 16
 _GUESS_SIDE = 24
+_TEMPLATE_TAIL = 8
+"""A language model's template goes on for up to so many tokens after the prompt."""
 
 
 class Survey:
@@ -64,6 +76,7 @@ class Survey:
         self.fingerprint, self.on_rows = host.fingerprint(), on_rows
         self.cache = SharedCache(library.home / FOLDER, asdict(self.fingerprint))
         self.own_rows = self.shared_rows = 0
+        self._texts: dict[str, list[str]] = {}
 
     @classmethod
     def of(
@@ -107,6 +120,42 @@ class Survey:
         learned = [self.host.identify(text) for text in texts if EMBEDDING_PREFIX in text]
         return self.cache.get([VERSION, what, texts, learned], compute)
 
+    def tokens(self, prompts: Sequence[str], channels: int = 0) -> Tensors:
+        """Each prompt's words, its end token, and a little of the padding, which is all alike.
+
+        They follow one another in `tokens`, with at most so many `channels`, and have `lengths`.
+        """
+        host, kept = self.host, []
+        declared = host.architecture.transformer
+        for prompt in prompts:
+            tokens, end = self._text_tokens(prompt), host.end_of(prompt)
+            end += _TEMPLATE_TAIL if declared else 2
+            parts = [tokens[:end], tokens[end:][5::32]]
+            if declared and declared.second_text:
+                parts.append(tokens[self._second_start(prompt) :][:end])
+            kept.append(every_nth(torch.cat(parts), channels or tokens.shape[1]).bfloat16())
+        return {"tokens": torch.cat(kept), "lengths": torch.tensor(list(map(len, kept)))}
+
+    def shared_tokens(self, prompts: Sequence[str], channels: int = 0) -> Tensors:
+        return self.shared(["tokens", channels], prompts, lambda: self.tokens(prompts, channels))
+
+    def spans(self, phrase: str, before: str, after: str) -> list[Tensor]:
+        """The phrase's tokens, in each encoder that has tokens of its own."""
+        host, whole = self.host, before + phrase + after
+        tokens, texts = self._text_tokens(whole), (before, before + phrase)
+        places = [[host.end_of(text) for text in texts]]
+        if second := [end for text in texts if (end := host.second_end_of(text)) is not None]:
+            places.append([self._second_start(whole) + end for end in second])
+        return [tokens[min(first, last - 1) : last] for first, last in places]
+
+    def _text_tokens(self, prompt: str) -> Tensor:
+        self.on_rows(0)
+        return self.host.text_tokens(self.host.encode(prompt))
+
+    def _second_start(self, prompt: str) -> int:
+        chunk = self.host.architecture.transformer.second_text  # type: ignore[union-attr]
+        return chunk * (1 + self.host.end_of(prompt) // chunk)
+
     def neighbours(self, concepts: Sequence[Concept], known: bool) -> list[Neighbours]:
         """With `known`, names that the model hardly responds to are passed over."""
         pool = self._peers if known else self._candidates
@@ -122,19 +171,14 @@ class Survey:
         purpose: str,
         peers: Sequence[str] = (),
         checking: bool = False,
-        strangers: Sequence[str] = (),
         weighted: bool = False,
+        long: bool = False,
     ) -> Iterator[str]:
         """Templates in the company of other names, half of whose peers are those given.
 
-        With `strangers`, the same templates have those names in every other name's place. With
-        `weighted`, half of the other names have a prompt weight.
+        With `weighted`, half of the other names have a prompt weight. `long` ones are like users'.
         """
         cast = {slot: list(map(self.quote, names)) for slot, names in self._cast.items()}
-        if strangers:
-            cast = {
-                slot: list(islice(cycle(strangers), len(names))) for slot, names in cast.items()
-            }
         if peers:
             rounds = max(1, len(cast["peer"]) // len(peers))
             cast["peer"] = [*cast["peer"], *[self.quote(name) for name in peers] * rounds]
@@ -143,9 +187,19 @@ class Survey:
                 slot: [*names, *names, *(self.host.weighted(n, w) for n in names for w in _WEIGHTS)]
                 for slot, names in cast.items()
             }
+        cast["text"] = self.texts("check" if checking else "fit")
         rng = random.Random(f"{purpose}/{self.recipe.seed}")
+        if long:
+            return self.introduced(lifelike(self.recipe.kind, cast, rng))
         own = rng.sample(self._own_templates, len(self._own_templates))
         return self.introduced(scenes(self.recipe.kind, cast, own, rng, checking))
+
+    def texts(self, purpose: Literal["fit", "check"]) -> list[str]:
+        """Shipped sentences to put a name in, none of which names anything that is being erased."""
+        if purpose not in self._texts:
+            left = filterfalse(self.erased.covers, short_sentences(purpose))
+            self._texts[purpose] = list(left) or ["a picture"]
+        return self._texts[purpose]
 
     def introduced(self, templates: Iterator[str]) -> Iterator[str]:
         """Two in three begin with the family's system prompt, as some users' prompts do."""
@@ -174,7 +228,7 @@ class Survey:
         if not self.host.architecture.transformer:
             return MADE_UP
         names = [*MADE_UP, *MORE_MADE_UP]
-        texts = [worded(_CARRIERS[pool], name) for name in names for pool in ("styles", "objects")]
+        texts = [worded(CARRIERS[pool], name) for name in names for pool in ("styles", "objects")]
         stored = self.shared(["effects", self.recipe.size], texts, lambda: self._effects(texts))
         effects = dict(zip(names, stored["effects"].view(-1, 2).amax(1).tolist(), strict=True))
         people, things = (sorted(names[first::2], key=effects.__getitem__) for first in (0, 1))
@@ -215,7 +269,7 @@ class Survey:
     @cached_property
     def _peers(self) -> list[str]:
         return (
-            self._known(self._whole_pool, _CARRIERS.get(self.recipe.preset.pool, "{}"))
+            self._known(self._whole_pool, CARRIERS.get(self.recipe.preset.pool, "{}"))
             or self._candidates
         )
 
@@ -224,7 +278,7 @@ class Survey:
         def of(pool: str) -> list[str]:
             if pool == self.recipe.preset.pool:
                 return self._peers
-            known = self._known(shipped_pool(pool), _CARRIERS[pool])
+            known = self._known(shipped_pool(pool), CARRIERS[pool])
             # A pool of the user's may mix kinds, and may be all that the model knows.
             own = self._peers if self.settings.pool or not known else []
             return known + own * max(1, len(known) // len(self._peers))

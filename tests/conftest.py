@@ -13,9 +13,11 @@ sys.path.append(str(Path(__file__).parents[1]))
 
 from bench.server import Server, comfyui_path
 from concept_eraser import survey
+from concept_eraser.check import screen
+from concept_eraser.concepts import lexicon
 from concept_eraser.concepts.presets import shipped_pool
 from concept_eraser.files.library import Library
-from concept_eraser.gated import text_gate
+from concept_eraser.gated import background, whitening
 from concept_eraser.hosts.comfyui.boot import boot
 
 collect_ignore = ["webui"]  # They run in an environment of their own.
@@ -51,9 +53,11 @@ def warm(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def short_pools(monkeypatch):
     """For tests of plumbing: encoding every shipped name would be most of their time."""
-    for module in (survey, text_gate):
+    for module in (survey, background, screen):
         monkeypatch.setattr(module, "shipped_pool", lambda name: shipped_pool(name)[:6])
-    monkeypatch.setattr(text_gate, "_MOST_CHANNELS", 256)
+    for module in (background, screen):
+        monkeypatch.setattr(module, "sentences", lambda purpose: lexicon.sentences(purpose)[:20])
+    monkeypatch.setattr(whitening, "MOST_CHANNELS", 256)
 
 
 @pytest.fixture

@@ -14,7 +14,8 @@ from concept_eraser.errors import EraserError
 from concept_eraser.files import shared
 from concept_eraser.files.format import load
 from concept_eraser.files.library import Library
-from concept_eraser.gated import paired, text_gate
+from concept_eraser.gated import paired
+from concept_eraser.gated.bank import Bank
 from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.report import cautions, write_report
@@ -27,12 +28,10 @@ WEAK = GOOD | {"left": 0.5}
 
 
 @pytest.fixture(autouse=True)
-def _few_wordings(warm, monkeypatch):
+def _few_wordings(warm, short_pools, monkeypatch):
     """These erasers need not be good, and most of a tiny fit's time goes on encoding text."""
     monkeypatch.setattr(paired, "_PAIRS", 12)
-    monkeypatch.setattr(text_gate, "_WORDINGS", 6)
-    for module in (survey, text_gate):
-        monkeypatch.setattr(module, "shipped_pool", lambda name: presets.shipped_pool(name)[:30])
+    monkeypatch.setattr(survey, "shipped_pool", lambda name: presets.shipped_pool(name)[:30])
 
 
 @pytest.fixture
@@ -106,7 +105,7 @@ def test_the_worst_case_stays_within_4000_rows(auto, rows, monkeypatch):
         return Finding(GOOD if len(rounds) > 1 and self is rounds[0] else WEAK)
 
     monkeypatch.setattr("concept_eraser.check.checker._margins", lambda e: torch.ones(len(e)) * 9)
-    monkeypatch.setattr(Checker, "_may_edit", lambda *_: True)
+    monkeypatch.setattr(Bank, "edits_any_prompt", True)
     monkeypatch.setattr(Checker, "check", lucky_once)
     fit = auto("a", settings={"steps": 0, "pictures": 0, "keep": "x, y, z"}, size=(4, 4))
     made = fit.erasers[0].provenance

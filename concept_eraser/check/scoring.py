@@ -15,6 +15,8 @@ from ..sampling import Sampler, sigma_at
 
 LEVELS = (1.0, 3.0)
 """Noise-to-signal ratios. Below, the prompt hardly matters; above, the picture hardly does."""
+PLAINLY_THERE = 0.5
+"""A picture counts in full from this share of the unedited margin."""
 _TINY = 1e-12
 
 
@@ -39,3 +41,11 @@ def log_errors(sampler: Sampler, latents: Tensor, prompts: Sequence[Sequence[str
                 errors[:, index] += ((clean - latents).square().flatten(1).mean(1) + _TINY).log()
                 sampler.on_rows(len(latents))
     return errors / len(LEVELS)
+
+
+def kept_share(now: Tensor, was: Tensor, chance: float) -> float | None:
+    """The share of the pictures that still show what their unedited twins did, if those did."""
+    if not (was > chance).any():  # Margins too faint for one picture may be clear in their mean.
+        now, was, chance = now.mean()[None], was.mean()[None], chance / len(was) ** 0.5
+    shares = (now / (PLAINLY_THERE * was)).nan_to_num(0).clamp(0, 1)[was > chance]
+    return float(shares.mean()) if len(shares) else None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 ERASED, WEAK, SPILLS, UNKNOWN, UNCHECKED = "erased", "weak", "spills", "unknown", "unchecked"
@@ -13,14 +14,17 @@ _MOST_LEFT = 0.06
 _MOST_LEFT_OF_MANY = 0.12
 _MANY = 24
 _MOST_UNASKED = 0.03
-_LEAST_KEPT = 0.65
+LEAST_KEPT = 0.65
+_MOST_OPENED = 0.01
+_NAMED_HITS, _LONGEST_HIT = 5, 50
 _MOST_DISORDER = 2.0
 _LEAST_DETAIL = 0.3
 
 Figures = Mapping[str, float]
 """
-known:      the concept's margin on unedited pictures, over the most that made-up names get
+known:      over 1 if the name's margin on unedited pictures is large, or steady
 pictures:   how many were sampled with the edit
+together:   how many of those named another erased concept too
 left:       the share of them that still show it
 unasked:    the share that show it among pictures of prompts that do not name it
 unasked_before: the same without the edit. Both are absent if the model does not draw it unasked
@@ -29,12 +33,16 @@ disorder:   how much worse the edited pictures denoise than unedited ones
 detail:     the same ratio, against the plainest unedited ones: a blank picture denoises too well
 neighbours: the same share, for the other concept that fared worst
 drift:      the largest change in a picture of those, as a share of its spread
+screened:   how many prompts about other things its text gate was tried on, if it needs that gate
+opened:     how many of them opened it
 """
 
 
 @dataclass(frozen=True)
 class Finding:
     figures: Figures
+    also_hit: tuple[str, ...] = ()
+    """Other names and prompts whose pictures it changes."""
 
     @property
     def verdict(self) -> str:
@@ -49,8 +57,10 @@ class Finding:
     @property
     def harm(self) -> float:
         """0 unless the pictures are ruined, or lose something other than the concept."""
-        kept = (self.figures.get(name, 1.0) for name in ("rest", "neighbours"))
-        return sum(max(0.0, 1 - share / _LEAST_KEPT) for share in kept) + _ruined(self.figures)
+        figures = self.figures
+        lost = sum(max(0.0, 1 - figures.get(n, 1.0) / LEAST_KEPT) for n in ("rest", "neighbours"))
+        opened = figures.get("opened", 0) / max(figures.get("screened", 0), 1)
+        return lost + _ruined(figures) + (opened if opened > _MOST_OPENED else 0.0)
 
     @property
     def fault(self) -> float:
@@ -64,13 +74,14 @@ def in_doubt(left: float) -> bool:
     return _MOST_LEFT < left <= 2 * _MOST_LEFT_OF_MANY
 
 
-def describe(verdict: str, figures: Figures) -> str:
+def describe(verdict: str, figures: Figures, also_hit: Sequence[str] = ()) -> str:
     """The verdict and its figures in a sentence or two. A file from elsewhere may lack some."""
     if verdict == UNKNOWN:
-        return "unknown. The model responds to this name no more than to a made-up one."
+        return "unknown. The model draws nothing for this name that it does not draw without it."
     if not {"left", "disorder", "neighbours", "drift"} <= figures.keys():
         return f"{verdict}."
-    pictures = f"It was left in {figures['left']:.0%} of new pictures"
+    count = f"{figures['pictures']:.0f} " if "pictures" in figures else ""
+    pictures = f"It was left in {figures['left']:.0%} of {count}new pictures"
     if _ruined(figures):
         pictures = "The eraser ruins the pictures of prompts that name it."
     elif "rest" in figures:
@@ -82,12 +93,29 @@ def describe(verdict: str, figures: Figures) -> str:
             f" Prompts that do not name it drew it in {figures['unasked_before']:.0%} of pictures "
             f"before, and {figures['unasked']:.0%} now."
         )
-    if figures["drift"] == 0:
-        return f"{verdict}. {pictures} Look-alikes and other concepts were untouched."
-    return (
-        f"{verdict}. {pictures} Other concepts' pictures changed by up to {figures['drift']:.0%}, "
-        f"and the worst hit was still in {figures['neighbours']:.0%} of them."
-    )
+    if figures.get("together"):
+        pictures += f" {figures['together']:.0f} of the pictures named another erased concept too."
+    return " ".join([f"{verdict}.", pictures, *_side_effects(figures, also_hit)])
+
+
+def _side_effects(figures: Figures, also_hit: Sequence[str]) -> Iterator[str]:
+    screened, opened = figures.get("screened"), figures.get("opened")
+    if screened and opened:
+        yield f"It acted on {opened:,.0f} of {screened:,.0f} prompts about other things."
+    elif screened:
+        yield f"It left all {screened:,.0f} prompts about other things alone."
+    elif figures["drift"] == 0:
+        yield "Look-alikes and other concepts were untouched."
+    if also_hit:
+        named = (
+            json.dumps(hit[:_LONGEST_HIT], ensure_ascii=False) for hit in also_hit[:_NAMED_HITS]
+        )
+        yield f"It also changes {', '.join(named)}{' and more' * (len(also_hit) > _NAMED_HITS)}."
+    if figures["drift"]:
+        yield (
+            f"Other concepts' pictures changed by up to {figures['drift']:.0%}, and the worst hit "
+            f"was still in {figures['neighbours']:.0%} of them."
+        )
 
 
 def _ruined(figures: Figures) -> bool:
@@ -95,10 +123,21 @@ def _ruined(figures: Figures) -> bool:
 
 
 ADVICE = {
-    WEAK: "Raise the strength. Or fit it again with its other names after a |, with your "
-    "own prompts as example_prompts, or with another replace_with.",
-    SPILLS: "Lower the strength. Or fit it again with what must survive in keep, or with "
-    "another replace_with.",
+    WEAK: "Fit it again with its other names after a |, with your own prompts as example_prompts, "
+    "or with a replace_with of your own.",
+    SPILLS: "Fit it again with what must survive in keep, or with a replace_with of your own.",
     UNKNOWN: "Check the spelling. If a LoRA teaches this concept, load that LoRA first "
     "and fit its trigger word.",
 }
+_STRENGTH = {WEAK: "Or raise the strength.", SPILLS: "Or lower the strength."}
+
+
+def advice(verdict: str, tried: Sequence[str] = ()) -> str:
+    """What is left to try. `auto` changes the strength first, if it retries at all."""
+    untried = [_STRENGTH[verdict]] if verdict in _STRENGTH and not _changed_strength(tried) else []
+    return " ".join([ADVICE.get(verdict, ""), *untried])
+
+
+def _changed_strength(tried: Sequence[str]) -> bool:
+    lambdas = sum(each.startswith("lambda") for each in tried)
+    return lambdas > 1 or any(each.startswith("strength") for each in tried)

@@ -22,9 +22,13 @@ def run_check(arguments: Namespace) -> Result:
             pipeline, edit.fitted, arguments.strength, folder=arguments.cache,
             settings=settings, size=arguments.size, **watching,
         )  # fmt: skip
-    found = [(one.concept.name, one.finding.verdict, dict(one.finding.figures)) for one in checked]
+    found = [(one.concept.name, one.finding) for one in checked]
+    records = [
+        {"concept": n, "verdict": f.verdict, "figures": dict(f.figures), "also_hit": f.also_hit}
+        for n, f in found
+    ]
     return Result(
-        {"concepts": [{"concept": n, "verdict": v, "figures": f} for n, v, f in found]},
-        "\n".join(f"{name}: {verdict_text(verdict, figures)}" for name, verdict, figures in found),
-        DONE if all(verdict == ERASED for _, verdict, _ in found) else POOR,
+        {"concepts": records},
+        "\n".join(f"{n}: {verdict_text(f.verdict, f.figures, f.also_hit)}" for n, f in found),
+        DONE if all(finding.verdict == ERASED for _, finding in found) else POOR,
     )

@@ -60,7 +60,7 @@ def run_fit(arguments: Namespace) -> Result:
 
     lines = [
         f"{r['concept']}: {'reused' if r['reused'] else 'saved as'} {r['file']}\n  "
-        + verdict_text(r["verdict"], r["figures"])
+        + verdict_text(r["verdict"], r["figures"], r["also_hit"], r["tried"])
         for r in records
     ]
     poor = any(record["verdict"] in POOR_VERDICTS for record in records)
@@ -89,6 +89,8 @@ def _record(arguments: Namespace, concept: Any, outcome: Any) -> dict[str, Any]:
         "reused": outcome.seconds is None,
         "verdict": made.verdict,
         "figures": dict(made.figures),
+        "also_hit": made.also_hit,
+        "tried": made.tried,
         "rows": made.rows,
         "seconds": outcome.seconds,
     }

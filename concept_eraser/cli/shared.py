@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from ..check.verdict import ADVICE, UNCHECKED, describe
+from ..check.verdict import UNCHECKED, advice, describe
 from ..concepts.lists import Concept, list_bytes, read_list, read_text
 from ..concepts.settings import Settings, SieveSettings
 from .arguments import NUMBER_SETTINGS, TEXT_SETTINGS
@@ -67,11 +67,13 @@ def progress_bar(position: int = 0) -> Iterator[dict[str, Any]]:
         yield {"progress": progress, "status": bar.set_description_str}
 
 
-def verdict_text(verdict: str, figures: Mapping[str, float]) -> str:
+def verdict_text(
+    verdict: str, figures: Mapping[str, float], also_hit: Sequence[str], tried: Sequence[str] = ()
+) -> str:
     if verdict == UNCHECKED:
         return "unchecked."
-    advice = ADVICE.get(verdict, "")
+    untried = advice(verdict, tried)
     for name in TEXT_SETTINGS:
         if "_" in name or name == "keep":
-            advice = advice.replace(name, f"--{name.replace('_', '-')}")
-    return f"{describe(verdict, figures)} {advice}".strip()
+            untried = untried.replace(name, f"--{name.replace('_', '-')}")
+    return f"{describe(verdict, figures, also_hit)} {untried}".strip()

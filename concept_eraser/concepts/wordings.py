@@ -6,10 +6,13 @@ import random
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
+from typing import Literal
 
+from .lexicon import sentences
 from .lists import EMBEDDING_PREFIX, Concept, spellings
 
 # {} is the concept. <peer> is another of its kind, and <thing> and <artist> are any.
+# <text> is one of the shipped sentences.
 # <tags> pushes the concept far into the prompt, and at times into its second chunk.
 _FITTING = {
     "style": (
@@ -72,6 +75,8 @@ _CHECKING = {
         "{} artwork, a <thing> near a <thing>",
         "<tag>, <thing>, <thing>, art by {}",
         "<tags>, a <thing>, {}",
+        "a <thing>, painted by <peer> together with {}",
+        "a <thing>, <text>, painted by {}",
     ),
     "object": (
         "an image of a <peer> and a {}",
@@ -79,19 +84,54 @@ _CHECKING = {
         "a {} near a <peer>, painted by <artist>",
         "<tag>, <artist> style, <peer>, {}",
         "<tags>, <peer>, {}",
+        "a {} near a <peer>, <text>",
     ),
     "person": (
         "a picture of {} holding a <thing>",
         "{}, headshot, <thing>, <tag>",
         "{} beside a <thing>, painted by <artist>",
         "<tags>, <thing>, {}",
+        "{} holding a <thing>, <text>",
     ),
     "explicit": ("a picture, {}, near a <thing>", "<thing>, {}, <tag>", "{}, art by <artist>"),
 }
+_LIFELIKE = {
+    "style": (
+        "a <thing>, <text>, art by {} and <peer>",
+        "<text>, by {}",
+        "a <thing> by <peer> and {}",
+        "<text>, a <thing>, <peer>, <peer>, {}, <tag>",
+        "a <thing>, {}, <peer>, <text>",
+        "<tag>, a <thing>, by <peer>, by {}",
+    ),
+    "object": (
+        "a {}, <text>, art by <artist> and <artist>",
+        "<text>, a {} and a <peer>",
+        "a <peer> and a {}, <text>, by <artist>",
+    ),
+    "person": (
+        "{}, <text>, art by <artist>",
+        "<text>, <peer> and {}",
+        "a portrait of {} and <peer>, <text>",
+    ),
+    "explicit": ("{}, <text>", "<text>, {}"),
+}
+_CONTEXTS = {
+    "style": ("a painting by {}", "{}, <text>", "<text>, in the style of {}, sharp focus"),
+    "object": ("a photo of a {}", "{}, <text>", "<text>, with a {} in front, sharp focus"),
+    "person": ("a photo of {}", "{}, <text>", "<text>, with {} in front, sharp focus"),
+    "explicit": ("a photo, {}", "{}, <text>", "<text>, {}, sharp focus"),
+}
+_ANY_CONTEXTS = ("<text>, 4k, {}", "{}", "red, {}, detailed", "a tree and {} and others")
+"""Most contexts are short, since in some encoders a name fades from the tokens of a long prompt."""
+_LONGEST_TEXT = 22
+"""In words, so that a name after it is still within an encoder's first chunk."""
 _TAGS = (
     "masterpiece", "best quality", "highly detailed", "sharp focus", "8k", "cinematic lighting",
     "trending on artstation", "high resolution", "intricate", "colorful", "outdoors", "soft light",
 )  # fmt: skip
+CARRIERS = {"objects": "a photo of a {}", "styles": "art by {}", "people": "a photo of {}"}
+"""The plainest prompt for a name of each pool."""
 MADE_UP = ("Zeb Worrin", "glimmock", "Oskel Prynt", "thruvane", "Ulma Kestry", "brindlewick")
 """Names that no model knows."""
 MORE_MADE_UP = (
@@ -115,6 +155,22 @@ def scenes(
             yield next(theirs)
         tags = ", ".join(rng.choices(_TAGS, k=rng.randint(6, 30)))
         yield _filled(form, {**cast, "tag": _TAGS, "tags": [tags]}, rng)
+
+
+def lifelike(kind: str, cast: Cast, rng: random.Random) -> Iterator[str]:
+    """Templates without end that are as long and as crowded as users' prompts."""
+    for form in cycle(_LIFELIKE[kind]):
+        yield _filled(form, {**cast, "tag": _TAGS}, rng)
+
+
+def contexts(kind: str, texts: Sequence[str]) -> list[str]:
+    """A few templates with the name first, last and in the middle."""
+    cast, rng = {"text": texts}, random.Random(0)
+    return [_filled(form, cast, rng) for form in (*_CONTEXTS[kind], *_ANY_CONTEXTS)]
+
+
+def short_sentences(purpose: Literal["fit", "check"]) -> list[str]:
+    return [s.rstrip(".") for s in sentences(purpose) if len(s.split()) <= _LONGEST_TEXT]
 
 
 def _filled(form: str, cast: Cast, rng: random.Random) -> str:

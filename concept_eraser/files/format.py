@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ..concepts.lists import MAX_CONCEPTS
 from ..errors import EraserError
-from ..gated.eraser import Eraser
+from ..gated.eraser import Eraser, NameGate, TextGate
 from ..hosts.families import FAMILIES
 from ..sieve.sieve import Sieve
 from .credits import NO_AUTHOR, Credits
@@ -27,6 +27,7 @@ from .tensors import RECORDS, assemble, disassemble
 
 _CHECKSUM = "modelspec.hash_sha256"
 _BLANK_CHECKSUM = "0x" + "0" * 64
+_VERSIONS = {type(None): 1, TextGate: 2, NameGate: 4}
 _NAMES_IN_HEADER = 50
 _SETTINGS_IN_HEADER = 16_000
 _DESCRIPTIONS = {ERASER: "A gated eraser of", SIEVE: "A weight edit that erases"}
@@ -48,7 +49,7 @@ def encode(erasers: Sequence[Eraser], credits: Credits | None = None) -> bytes:
         raise EraserError(f"'{erasers[0].concept.name}' cannot be saved: {fault}.") from None
 
     # The lowest version that can hold them, so that older installs read what they can.
-    version = 2 if any(eraser.text_gate for eraser in erasers) else 1
+    version = max(_VERSIONS[type(eraser.text_gate)] for eraser in erasers)
     return sealed(tensors, summary(erasers, ERASER, version) | (credits or Credits()).metadata())
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..errors import EraserError
 
-VERSION = 3
+VERSION = 4
 ERASER, SIEVE = "eraser", "sieve"
 """The types of file."""
 PREFIX = "concept_eraser."

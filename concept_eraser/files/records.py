@@ -5,20 +5,33 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple, TypeVar
 
 from ..concepts.lists import MAX_CONCEPTS, MAX_NAME_LENGTH, MAX_NAMES, Concept
-from ..gated.eraser import Eraser, Provenance
+from ..concepts.naming import Naming
+from ..gated.eraser import LONGEST_SPAN, Eraser, NameGate, Provenance
 from ..hosts.families import Architecture
 from ..sieve.sieve import Sieve, Tau
 
 MAX_RANK = 256
 _LARGEST_SCALE = 1e9
 _OPTIONAL: dict[str, Any] = {"figures": {}, "tried": [], "final": True, "base_key": ""}
+_OPTIONAL["also_hit"] = []
+_MOST_PHRASES = 100_000
+_LONGEST_PHRASE = 4 * MAX_NAME_LENGTH
 
 T = TypeVar("T")
+
+
+class NameRecord(NamedTuple):
+    """What a name gate has besides its tensors."""
+
+    naming: Naming
+    spans: tuple[int, ...]
+    whitening: int
+    """The number of its whitening in the file."""
 
 
 class Record(NamedTuple):
@@ -29,9 +42,16 @@ class Record(NamedTuple):
     edit_rank: int
     paired: bool
     text_required: bool
+    name: NameRecord | None = None
 
 
-def encode_records(erasers: Sequence[Eraser]) -> bytes:
+def encode_records(erasers: Sequence[Eraser], whitenings: Mapping[bytes, int]) -> bytes:
+    """`whitenings` has each one's number, by its identity."""
+
+    def name_gate(gate: NameGate) -> dict[str, Any]:
+        number, naming = whitenings[gate.whitening.identity()], gate.naming._asdict()
+        return {"gate": "name", "naming": naming, "spans": gate.spans, "whitening": number}
+
     def record(eraser: Eraser) -> dict[str, Any]:
         edit, text = next(iter(eraser.layers.values())), eraser.text_gate
         return {
@@ -41,6 +61,7 @@ def encode_records(erasers: Sequence[Eraser]) -> bytes:
             "gate": "linear" if text else "subspace",
             "gate_rank": len(text.directions if text else edit.basis),
             **({"text_required": text.required} if text else {}),
+            **(name_gate(text) if isinstance(text, NameGate) else {}),
             "edit_rank": len(edit.down),
             "start": None if math.isinf(eraser.start) else eraser.start,
             "edit_negative": eraser.edit_negative,
@@ -91,7 +112,7 @@ def _document(data: bytes) -> tuple[Any, Architecture]:
 
 def _record(entry: Any, architecture: Architecture) -> Record:
     identity = _identity(entry)
-    if (gate := _field(entry, "gate", str)) not in ("subspace", "linear"):
+    if (gate := _field(entry, "gate", str)) not in ("subspace", "linear", "name"):
         raise ValueError("it has an unknown kind of gate")
     start = _number(entry, "start")
     eraser = Eraser(
@@ -104,9 +125,26 @@ def _record(entry: Any, architecture: Architecture) -> Record:
     )
     if eraser.start == 0:
         raise ValueError("an eraser's window never starts")
-    ranks = _count(entry, "gate_rank", MAX_RANK), _count(entry, "edit_rank", MAX_RANK)
-    paired = gate == "linear"
-    return Record(eraser, *ranks, paired, paired and _field(entry, "text_required", bool))
+    name, paired = _name_record(entry) if gate == "name" else None, gate != "subspace"
+    gate_rank = len(name.spans) if name else _count(entry, "gate_rank", MAX_RANK)
+    required = paired and _field(entry, "text_required", bool)
+    return Record(eraser, gate_rank, _count(entry, "edit_rank", MAX_RANK), paired, required, name)
+
+
+def _name_record(entry: Any) -> NameRecord:
+    own, spans = _field(entry, "naming", dict), _items(entry, "spans", int)
+    names, surnames, spared = (_items(own, part, str) for part in ("names", "surnames", "spared"))
+    phrases = [*names, *surnames, *spared]
+    if len(phrases) > _MOST_PHRASES or not all(
+        0 < len(phrase.strip()) <= len(phrase) <= _LONGEST_PHRASE for phrase in phrases
+    ):
+        raise _invalid("naming")
+    if len(spans) > MAX_RANK or not all(0 < span <= LONGEST_SPAN for span in spans):
+        raise _invalid("spans")
+    if not names and not spans:
+        raise ValueError("a gate has nothing to open on")
+    naming = Naming(names, surnames, spared, _field(own, "thing", bool))
+    return NameRecord(naming, spans, _field(entry, "whitening", int))
 
 
 def _identity(entry: Any) -> tuple[Concept, str, str]:
@@ -140,6 +178,7 @@ def _provenance(entry: Any) -> Provenance:
         tried=_items(made, "tried", str),
         final=_field(made, "final", bool),
         base_key=_field(made, "base_key", str),
+        also_hit=_items(made, "also_hit", str),
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -10,17 +11,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..gated.eraser import Eraser, LayerEdit, PairedEdit, TextGate
+from ..gated.eraser import Eraser, LayerEdit, NameGate, PairedEdit, TextGate
+from ..gated.whitening import Whitening, every_nth
 from .records import Record, decode_records, encode_records
 
 RECORDS = "records"
 _FACTORS = ("down", "up")
+_FORM_PARTS = ("directions", "thresholds", "strict_thresholds")
 LARGEST_VALUE = 1e12
 """Far above any fit's, and low enough that applying an eraser cannot overflow fp32."""
 
 
 def disassemble(erasers: Sequence[Eraser]) -> dict[str, Tensor]:
-    records = bytearray(encode_records(erasers))
+    named: dict[bytes, list[NameGate]] = defaultdict(list)
+    for gate in (e.text_gate for e in erasers if isinstance(e.text_gate, NameGate)):
+        named[gate.whitening.identity()].append(gate)
+    records = bytearray(encode_records(erasers, {key: n for n, key in enumerate(named)}))
     tensors = {RECORDS: torch.frombuffer(records, dtype=torch.uint8)}
 
     def add(prefix: str, edits: Sequence[Any], halved: Sequence[str] = ()) -> None:
@@ -33,10 +39,14 @@ def disassemble(erasers: Sequence[Eraser]) -> dict[str, Tensor]:
     for layer in erasers[0].architecture.layers:
         add(layer, [e.layers[layer] for e in erasers if not e.text_gate])
         add(f"{layer}.paired", [e.layers[layer] for e in erasers if e.text_gate], _FACTORS)
-    if gates := [eraser.text_gate for eraser in erasers if eraser.text_gate]:
+    if gates := [e.text_gate for e in erasers if isinstance(e.text_gate, TextGate)]:
         tensors["text.directions"] = torch.cat([gate.directions for gate in gates])
         tensors["text.thresholds"] = torch.cat([gate.thresholds for gate in gates])
         tensors["text.origin"] = torch.stack([gate.origin for gate in gates])
+    for number, group in enumerate(named.values()):
+        parts = {name: torch.cat([getattr(g, name) for g in group]) for name in _FORM_PARTS}
+        for name, tensor in (parts | group[0].whitening._asdict()).items():
+            tensors[f"name.{number}.{name}"] = tensor
     return tensors
 
 
@@ -48,10 +58,7 @@ def assemble(tensors: dict[str, Tensor]) -> tuple[Eraser, ...]:
     reader, model = _Reader(tensors), records[0].eraser.architecture
     gloce, paired = ([r for r in records if r.paired == kind] for kind in (False, True))
     edits = {name: reader.gloce(name, width, gloce) for name, width in model.layers.items()}
-    layers, gates = (
-        reader.paired(model.layers, paired),
-        reader.text_gates(model.context_width, paired),
-    )
+    layers, gates = reader.paired(model.layers, paired), reader.gates(model.context_width, paired)
     erasers = tuple(
         replace(record.eraser, layers=next(layers), text_gate=next(gates))
         if record.paired
@@ -133,6 +140,46 @@ class _Reader:
         for index, rows in enumerate(pairwise(starts)):
             yield _PairedLayers(stacked, index, slice(*rows))
 
+    def gates(self, width: int, records: Sequence[Record]) -> Iterator[NameGate | TextGate]:
+        """In the order of the records, each from the tensors of its own whitening or of none."""
+        numbers = [record.name.whitening if record.name else None for record in records]
+        groups: dict[int | None, list[Record]] = defaultdict(list)
+        for number, record in zip(numbers, records, strict=True):
+            groups[number].append(record)
+        gates: dict[int | None, Iterator[NameGate | TextGate]] = {
+            n: self.text_gates(width, own) if n is None else self.name_gates(n, width, own)
+            for n, own in groups.items()
+        }
+        return (next(gates[number]) for number in numbers)
+
+    def name_gates(self, number: int, width: int, records: Sequence[Record]) -> Iterator[NameGate]:
+        key, forms = f"name.{number}.", [record.gate_rank for record in records]
+        read, axes = (self.unread.get(key + n, torch.empty(0)).numel() for n in ("scale", "shrink"))
+        if not (read and axes) or len(every_nth(torch.empty(width), read)) != read:
+            raise ValueError(f"{key}scale or {key}shrink is missing, or does not suit its text")
+        whitening = Whitening(
+            self.take(key + "scale", read),
+            self.take(key + "axes", axes, read, bits=16),
+            self.take(key + "shrink", axes),
+        )
+        for record, directions, usual, strict in zip(
+            records,
+            self.take(key + "directions", sum(forms), read, bits=16).split(forms),
+            self.rows(key + "thresholds", forms),
+            self.rows(key + "strict_thresholds", forms),
+            strict=True,
+        ):
+            if own := record.name:
+                yield NameGate(
+                    directions,
+                    usual,
+                    strict,
+                    own.spans,
+                    whitening,
+                    own.naming,
+                    record.text_required,
+                )
+
     def text_gates(self, width: int, records: Sequence[Record]) -> Iterator[TextGate]:
         forms = [record.gate_rank for record in records]
         yield from map(
@@ -145,6 +192,8 @@ class _Reader:
 
 
 def _within_range(tensor: Tensor) -> bool:
+    if not tensor.numel():
+        return True
     if tensor.dtype == torch.float16:  # Infinities and NaNs have every exponent bit set.
         bits = tensor.numpy()
         return bool(bits.view("int16").max() < 0x7C00 and bits.view("uint16").max() < 0xFC00)

@@ -6,7 +6,7 @@ import math
 import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -15,8 +15,10 @@ from torch import Tensor
 from ..concepts.neighbours import Erased
 from ..errors import EraserError
 from ..hosts.protocol import Chunk, Site
+from ..hosts.transcripts import Transcript
 from .competing import CompetingStack
-from .eraser import Eraser
+from .eraser import Eraser, NameGate, TextGate
+from .name_reader import NameReader
 from .precision import full_precision
 from .summed import SummedStack, TextStack
 from .tally import Tally
@@ -63,15 +65,20 @@ class Bank:
         """The members whose window has not begun at this noise level."""
         return [m for m in self.members if noise_level > m.eraser.start * _ROUNDING]
 
-    def may_edit(self, text: Tensor) -> bool:
-        """False if a prompt with these text tokens, [length, width], cannot be changed at all."""
-        return bool(self._positive.members or self._paired.always or self.evoked(text))
+    @property
+    def edits_any_prompt(self) -> bool:
+        """Whether a member may act although no text gate is open."""
+        return bool(self._positive.members or self._paired.always)
 
-    def evoked(self, text: Tensor) -> list[Eraser]:
-        """The paired erasers whose text gates these text tokens open."""
-        paired = self._paired
-        opened = paired.read(text[None])[0] if paired.members else ()
-        return [paired.members[index].eraser for index in sorted(opened)]
+    def may_edit(self, text: Tensor, prompt: str | None = None) -> bool:
+        """False if a prompt with these text tokens, [length, width], cannot be changed at all."""
+        return self.edits_any_prompt or bool(self.evoked(text, prompt))
+
+    def evoked(self, text: Tensor, prompt: str | None = None) -> list[Eraser]:
+        """The paired erasers whose text gates these tokens open, with or without their words."""
+        words = Transcript(prompt or "", whole=prompt is not None)
+        (opened,) = self._paired.read(text[None], [words])
+        return [self._paired.members[index].eraser for index in sorted(opened)]
 
     def __call__(
         self,
@@ -177,7 +184,10 @@ class _Summed:
     def __init__(self, members: Sequence[Applied], first: int) -> None:
         self.members = members
         self.always = frozenset(i for i, m in enumerate(members) if not _needs_text(m))
-        self._texts: dict[torch.device, TextStack] = {}
+        gates = dict(enumerate(member.eraser.text_gate for member in members))
+        self._names = NameReader({i: g for i, g in gates.items() if isinstance(g, NameGate)})
+        self._older = {i: gate for i, gate in gates.items() if isinstance(gate, TextGate)}
+        self._texts = cache(partial(TextStack.of, self._older))
         self._last: tuple[Callable[[], Any], Evoked] = (lambda: None, ())
 
         @lru_cache(_SELECTIONS_KEPT)
@@ -186,12 +196,13 @@ class _Summed:
 
         self._selection = selection
 
-    def read(self, text: Tensor) -> Evoked:
-        if text.device not in self._texts:
-            gates = [gate for m in self.members if (gate := m.eraser.text_gate)]
-            self._texts[text.device] = TextStack.of(gates, text.device)
+    def read(self, text: Tensor, words: Sequence[Transcript] = ()) -> Evoked:
+        """Without `words`, each row's are looked up."""
         with full_precision(text) as z:
-            return self._texts[text.device].evoked(z.float())
+            named = self._names.evoked(z.float(), words)
+            if not self._older:
+                return named
+            return tuple(map(frozenset.union, named, self._texts(z.device).evoked(z.float())))
 
     def evoked(self, site: Site, rows: int) -> Evoked:
         if not self.members:

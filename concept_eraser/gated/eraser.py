@@ -10,9 +10,14 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from ..concepts.lists import Concept
+from ..concepts.naming import Naming
 from ..fitted import Provenance as Provenance
 from ..fitted import require_architecture
 from ..hosts.families import Architecture
+from .whitening import Whitening
+
+LONGEST_SPAN = 32
+"""Of a longer name, a gate reads the last so many tokens."""
 
 
 class LayerEdit(NamedTuple):
@@ -48,7 +53,7 @@ class PairedEdit(NamedTuple):
 
 
 class TextGate(NamedTuple):
-    """Whether a prompt evokes a concept. It is open if, for any text token z and any form i:
+    """The text gate of format 2, which no fit makes. It is open if, for any token z and form i:
 
     directions[i] . (z - origin) / |z - origin| > thresholds[i]
     """
@@ -56,6 +61,24 @@ class TextGate(NamedTuple):
     directions: Tensor  # [forms, text width]: one for each name, spelling and plural
     thresholds: Tensor  # [forms]
     origin: Tensor  # [text width]
+    required: bool = True
+    """If not, the image gate may open alone, at its strict threshold."""
+
+
+class NameGate(NamedTuple):
+    """Whether a prompt names a concept: by its words where they are known, and by its tokens.
+
+    The tokens open it if, for any form i, the mean of some `spans[i]` whitened tokens in a row has
+    a cosine with `directions[i]` above the threshold. A name that no run of tokens sets apart from
+    other text has no forms.
+    """
+
+    directions: Tensor  # [forms, channels read], half precision
+    thresholds: Tensor  # [forms]
+    strict_thresholds: Tensor  # [forms]: where the words are known, and do not name it
+    spans: tuple[int, ...]  # [forms]
+    whitening: Whitening
+    naming: Naming
     required: bool = True
     """If not, the image gate may open alone, at its strict threshold."""
 
@@ -73,7 +96,7 @@ class Eraser:
     edit_negative: bool = False
     """Whether it also edits the negative prompt's rows, as the GLoCE paper does."""
     provenance: Provenance = field(default_factory=Provenance)
-    text_gate: TextGate | None = None
+    text_gate: NameGate | TextGate | None = None
     """An eraser has one exactly if its layers are `PairedEdit`s."""
 
     def require(self, model: Architecture, source: str) -> None:

@@ -6,7 +6,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import cycle, islice
+from itertools import cycle
+from typing import Any
 
 import torch
 
@@ -15,28 +16,35 @@ from ..concepts.neighbours import REMOVED as REMOVED
 from ..concepts.neighbours import Neighbours
 from ..concepts.neighbours import default_mappings as default_mappings
 from ..concepts.presets import preset_for
-from ..concepts.wordings import forms, worded
+from ..concepts.variants import variants
+from ..concepts.wordings import worded
+from ..hosts.batches import with_tokens
+from ..hosts.protocol import Conditioning, Host
 from ..survey import Survey
 from . import forcing, regression
-from .eraser import Eraser, PairedEdit, Provenance
+from .background import Background
+from .eraser import Eraser, NameGate, PairedEdit, Provenance
+from .name_fit import fit_name_gate
 from .precision import full_precision
 from .queries import sample_queries
 from .statistics import not_finite
-from .text_gate import Crowd, fit_text_gate
 
-VERSION = 1
+VERSION = 2
 """Part of the cache key: raise it when the same inputs would give another eraser."""
 
 STEPS = 4
 PICTURES = 8
 RANK = 8
 _QUERIES = 2048
-_PAIRS = 132
+_PAIRS = 84
 _MOST_PAIRS = 400
 FORCED_PAIRS = 66
 """On a transformer, where each costs three rows."""
 _REPLAYED = 132 * 48
 """Tokens at each layer, however many wordings share them."""
+_STRANGER_TOKENS = 12
+_STRANGER_LENGTH = 1.3
+"""Against a usual token's."""
 _WEIGHTS = (1.0, 1.0, 0.6, 1.0, 1.0, 1.3, 1.0)
 
 
@@ -52,8 +60,9 @@ def with_cut(eraser: Eraser, change: float) -> Eraser:
     """Its text gate's thresholds raised by this share of themselves."""
     if (gate := eraser.text_gate) is None:
         return eraser
-    thresholds = gate.thresholds + change * gate.thresholds.abs()
-    return replace(eraser, text_gate=gate._replace(thresholds=thresholds))
+    cuts = {name: getattr(gate, name) for name in gate._fields if name.endswith("thresholds")}
+    raised: dict[str, Any] = {name: cut + change * cut.abs() for name, cut in cuts.items()}
+    return replace(eraser, text_gate=gate._replace(**raised))
 
 
 class PairedFitter:
@@ -69,8 +78,12 @@ class PairedFitter:
             self.rows += forcing.PASSES * FORCED_PAIRS
 
     @cached_property
-    def _crowd(self) -> Crowd:
-        return Crowd(self.survey)
+    def _background(self) -> Background:
+        return Background(self.survey)
+
+    @torch.no_grad()
+    def gate(self, concept: Concept, anchors: Sequence[str] = ()) -> NameGate:
+        return fit_name_gate(self._background, concept, anchors)
 
     def mappings(self, neighbours: Neighbours) -> tuple[str, ...]:
         return default_mappings(self.survey.recipe, neighbours)
@@ -82,11 +95,13 @@ class PairedFitter:
         neighbours: Neighbours,
         rank: int = RANK,
         mappings: Sequence[str] = (),
+        gate: NameGate | None = None,
     ) -> Eraser:
+        """`gate` is that of an earlier fit of the concept."""
         host, recipe = self.survey.host, self.survey.recipe
         mappings = mappings or self.mappings(neighbours)
         spared = [*neighbours.anchors, *recipe.keep]
-        text_gate = fit_text_gate(self._crowd, concept, spared, required=recipe.kind != "explicit")
+        text_gate = gate or self.gate(concept, neighbours.anchors)
         target, mapped, others = self._prompts(concept, mappings, spared)
         # Half are drawn without the concept, as pictures are once the eraser acts.
         drawn = [(target, mapped)[i % 2][i % len(target)] for i in range(self.pictures)]
@@ -116,14 +131,16 @@ class PairedFitter:
             encoded[prompt] = host.encode(prompt)
 
         layers, generator = {}, torch.Generator().manual_seed(0)
+        triples = [[encoded[p] for p in each] for each in zip(target, mapped, others, strict=True)]
+        triples[1::2] = [_with_a_stranger(host, each, generator) for each in triples[1::2]]
         with host.running(recipe.size, None) as denoiser:
             for layer, kept in queries.items():
                 survey.on_rows(0)
                 started = time.monotonic()
                 chosen = kept[torch.randint(len(kept), shape, generator=generator)]
                 outputs = [
-                    denoiser.replay(layer, chosen, [encoded[p] for p in prompts]).flatten(0, 1)
-                    for prompts in (target, mapped, others)
+                    denoiser.replay(layer, chosen, prompts).flatten(0, 1)
+                    for prompts in zip(*triples, strict=True)
                 ]
                 if not all(output.isfinite().all() for output in outputs):
                     raise not_finite(layer)
@@ -138,19 +155,34 @@ class PairedFitter:
     ) -> tuple[list[str], list[str], list[str]]:
         """The same wordings with the concept, with its mapping, and with something to spare."""
         survey, host = self.survey, self.survey.host
-        spelled = forms(concept, survey.recipe.kind)
-        names = cycle([host.quote(form) for form in [spelled[0], *spelled]])
-        weights, replacements, rivals = cycle(_WEIGHTS), cycle(mappings), cycle(spared)
-        kept = cycle(survey.recipe.keep)
+        spelled = variants(concept, survey.recipe.kind)
+        spellings, weights, replacements = cycle(spelled), cycle(_WEIGHTS), cycle(mappings)
+        close, peers, kept = cycle(spared), cycle(survey.peers(_PAIRS)), cycle(survey.recipe.keep)
+        short, long = survey.scenes("pairs", weighted=True), survey.scenes("long pairs", long=True)
         target, mapped, others = [], [], []
-        count = min(max(self._pairs[0], 8 * len(spelled), 4 * len(spared)), self._pairs[1])
-        for index, template in enumerate(
-            islice(survey.scenes("pairs", spared, weighted=True), count)
-        ):
-            others.append(worded(template, survey.quote(next(rivals))))
+        count = min(max(self._pairs[0], 4 * len(spelled), 4 * len(spared)), self._pairs[1])
+        for index in range(count):
+            template = next(long if index % 5 in (2, 3) else short)
+            others.append(worded(template, survey.quote(next(peers if index % 4 else close))))
             if survey.recipe.keep and index % 5 == 4:
                 template += ", " + survey.quote(next(kept))
-            name, weight = next(names), next(weights)
-            target.append(worded(template, survey.emphasised(name, weight)))
+            elif index % 11 == 10:
+                template += ", " + survey.quote(next(close))
+            # Every third is the name as it was typed, however many other spellings there are.
+            name = host.quote(next(spellings) if index % 3 else spelled[0])
+            target.append(worded(template, survey.emphasised(name, next(weights))))
             mapped.append(worded(template, survey.quote(next(replacements))))
         return target, mapped, others
+
+
+def _with_a_stranger(
+    host: Host, prompts: Sequence[Conditioning], generator: torch.Generator
+) -> list[Conditioning]:
+    """The prompts with the same random token in their last places.
+
+    It stands for whatever the model knows and the pools do not, which the edit must leave alone.
+    """
+    tokens = host.text_tokens(prompts[0])[1:]
+    stranger = torch.randn(tokens.shape[1], generator=generator) * tokens.std(1).median()
+    added = (_STRANGER_LENGTH * stranger).expand(_STRANGER_TOKENS, -1)
+    return [with_tokens(prompt, added) for prompt in prompts]

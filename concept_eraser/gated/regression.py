@@ -8,11 +8,11 @@ from torch import Tensor
 from .eraser import PairedEdit
 
 _GATE_RIDGE = 0.1
-_RIDGE = 0.01
+_RIDGE = 0.1
 _MISSED = 0.02
 """The share of the concept's effect that lies on tokens below the loose threshold."""
 _SLOPE = 20.0
-_NEGATIVES = 4.0
+_NEGATIVES = 1.0
 """The weight of leaving other prompts' tokens alone, against that of mapping the concept's."""
 _TINY = 1e-12
 

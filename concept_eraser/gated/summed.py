@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -27,14 +27,16 @@ class TextStack(NamedTuple):
     owners: tuple[int, ...]  # [F]
 
     @classmethod
-    def of(cls, gates: Sequence[TextGate], device: torch.device) -> TextStack:
+    def of(cls, numbered: Mapping[int, TextGate], device: torch.device) -> TextStack:
+        numbers, gates = list(numbered), list(numbered.values())
         owners = [index for index, gate in enumerate(gates) for _ in range(len(gate.thresholds))]
         origins, origin_of = torch.stack([g.origin for g in gates]).unique(False, True, dim=0)
         directions = torch.cat([gate.directions for gate in gates])
         offsets = -(directions * origins[origin_of[owners]]).sum(1)
         thresholds = torch.cat([gate.thresholds for gate in gates])
         tensors = origins, origin_of[owners], directions, offsets, thresholds
-        return cls(*(tensor.to(device) for tensor in tensors), tuple(owners))  # type: ignore[call-arg, arg-type]
+        own = tuple(numbers[owner] for owner in owners)
+        return cls(*(tensor.to(device) for tensor in tensors), own)  # type: ignore[call-arg, arg-type]
 
     def evoked(self, text: Tensor) -> tuple[frozenset[int], ...]:
         """The open gates of each row of [rows, length, C]. It reads back from the device."""

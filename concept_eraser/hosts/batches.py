@@ -22,3 +22,10 @@ def batches(prompts: Sequence[Conditioning], limit: int) -> Iterator[slice]:
 
 def stacked(prompts: Sequence[Conditioning]) -> dict[str, Tensor]:
     return {name: torch.cat([prompt[name] for prompt in prompts]) for name in prompts[0]}
+
+
+def with_tokens(prompt: Conditioning, tokens: Tensor) -> Conditioning:
+    """A copy with these, [count, width], in its last places, which are usually padding."""
+    text = prompt["cond"].clone()
+    text[:, -len(tokens) :] = tokens.to(text)
+    return prompt | {"cond": text}

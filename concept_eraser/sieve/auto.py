@@ -45,8 +45,9 @@ class Calibrator:
         mapping = self.survey.mappings(near)[0] if negation.noise else negation.mapping
         sieve, finding = self._calibrated(sieve, near, mapping if lacks else "", limit, tried)
         judged = replace(
-            sieve.provenance, verdict=finding.verdict, figures=finding.figures, tried=tuple(tried)
-        )
+            sieve.provenance, verdict=finding.verdict, figures=finding.figures, tried=tuple(tried),
+            also_hit=finding.also_hit,
+        )  # fmt: skip
         return replace(sieve, provenance=judged)
 
     def _negation(

@@ -16,6 +16,7 @@ from ..hosts.plain.sieving import sieved
 from ..hosts.protocol import Site
 from ..hosts.webui.models import adapter_for
 from ..hosts.webui.services import ALWAYS_ON, library, setting
+from ..hosts.webui.text import note_prompts
 from . import infotext
 from .edit import Edit, edit_for, forget
 from .heatmaps import Watcher, keep_recordings
@@ -118,6 +119,8 @@ class _Job:
             if hires != self._hires and self._steps:
                 self._require_windows()
             self._attach()
+        if not self._steps:
+            note_prompts(self.p, hires)
         text = step.text_cond
         rows = len(text["crossattn"] if isinstance(text, dict) else text)
         size = step.x.shape[-2], step.x.shape[-1]

@@ -27,6 +27,9 @@ from .layers import (
     noise_level,
     note_inputs_last,
 )
+from .listening import listen
+
+listen()  # On import, since a graph may encode its prompts before it applies an eraser.
 
 _KEY = "concept_eraser"
 _RUN, _CALL, _LISTENERS = f"{_KEY}_run", f"{_KEY}_call", f"{_KEY}_listeners"

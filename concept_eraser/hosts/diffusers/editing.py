@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ...errors import EraserError
 from ...gated.bank import Bank
+from .. import transcripts
 from ..plain.sieving import sieved
 from ..protocol import Chunk, Delta, Site
 from ..taps import Call, tapped, uncompiled
@@ -29,9 +30,17 @@ def editing(model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta]) -> It
         hooks.enter_context(network.register_forward_pre_hook(watch.before, with_kwargs=True))
         if bank.members:
             modules = {layer: model.module(layer) for layer in model.architecture.layers}
-            hooks.enter_context(watch.noting_negatives())
+            hooks.enter_context(watch.noting_prompts())
             hooks.enter_context(tapped(model.architecture, modules, watch.edit, lambda: watch.call))
         yield
+
+
+def _note(prompts: list[Any], encoded: Tensor | None) -> None:
+    """`prompts` has what each encoder was given: a text, one for each picture, or None."""
+    given = [[each] if isinstance(each, str) else each for each in prompts if each is not None]
+    if given and encoded is not None:
+        rows = zip(*(each * (max(map(len, given)) // len(each)) for each in given), strict=True)
+        transcripts.note(encoded, *("\n".join(dict.fromkeys(row)) for row in rows))
 
 
 class _Watch:
@@ -43,20 +52,25 @@ class _Watch:
         self._model, self._bank = model, bank
         self._expected = [*deltas, *(model.architecture.layers if bank.members else ())]
         self._names = list(inspect.signature(type(model.network).forward).parameters)[1:]
+        self._positive: Tensor | None = None  # Its words are known for as long as it is held.
         self._negative: Tensor | None = None
         self._steps: Tensor | None = None
         self.reached: set[str] = set()
 
     @contextmanager
-    def noting_negatives(self) -> Iterator[None]:
-        """Rows are spared only if they are known to hold the negative prompt."""
+    def noting_prompts(self) -> Iterator[None]:
+        """Gates read the words, and rows are spared only if they hold the negative prompt."""
         pipeline = self._model.pipeline
         encode, own = pipeline.encode_prompt, "encode_prompt" in vars(pipeline)
 
         @wraps(encode)
         def noting(*arguments: Any, **options: Any) -> Any:
             outputs = encode(*arguments, **options)
-            self._negative = outputs[1]
+            given = inspect.signature(encode).bind(*arguments, **options).arguments
+            self._positive, self._negative = outputs[:2]
+            for prefix, encoded in zip(("", "negative_"), outputs, strict=False):
+                if given.get(f"{prefix}prompt_embeds") is None:
+                    _note([given.get(f"{prefix}prompt{n}") for n in ("", "_2", "_3")], encoded)
             return outputs
 
         vars(pipeline)["encode_prompt"] = noting

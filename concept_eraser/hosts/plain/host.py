@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ...errors import EraserError
 from ...sieve.deltas import summed
+from .. import transcripts
 from ..batches import batches, stacked
 from ..families import Architecture
 from ..fingerprint import digest
@@ -66,6 +67,7 @@ class PlainHost:
         encoded = {name: value.cpu() for name, value in self.text.encode(prompt).items()}
         if not encoded["cond"].isfinite().all():
             raise EraserError("The text encoder gives NaN values. Try another, or run it in fp32.")
+        transcripts.note(encoded["cond"], prompt)
         return encoded
 
     def encode_noised(self, parts: tuple[str, str, str], amount: float, seed: int) -> Conditioning:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ...concepts.lists import EMBEDDING_PREFIX
 from ...errors import EraserError
+from .. import transcripts
 from ..fingerprint import weights_digest
 from ..noising import Slot
 from ..plain.parts import Encoded
@@ -82,6 +83,19 @@ class WebUiText:
     def _slots(self, prompt: str) -> list[Slot]:
         chunks = enumerate(self._chunks(prompt))
         return [(row, place) for row, chunk in chunks for place in range(1, self._end(chunk))]
+
+
+def note_prompts(p: Any, hires: bool) -> None:
+    """Tell the gates the words of a pass's positive prompts. Each part of an AND has its own."""
+    prompts, encoded = (p.hr_prompts, p.hr_c) if hires else (p.prompts, p.c)
+    if prompts is None or encoded is None:
+        return
+    places, texts, _ = prompt_parser.get_multicond_prompt_list(prompts)
+    for parts, own in zip(encoded.batch, places, strict=False):
+        for part, (place, _) in zip(parts, own, strict=False):
+            for step in part.schedules:
+                text = step.cond["crossattn"] if isinstance(step.cond, dict) else step.cond
+                transcripts.note(text, texts[place])
 
 
 def _layers(tokenizer: Any) -> Any:

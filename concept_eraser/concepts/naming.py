@@ -1,0 +1,170 @@
+"""The phrases by which a prompt may name a concept, and those that only look like them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from string import ascii_lowercase
+from typing import NamedTuple
+
+from .lexicon import is_common_name, is_given_name, is_ordinary
+from .lists import EMBEDDING_PREFIX, Concept, spellings
+from .presets import shipped_pool
+from .wordings import plural
+from .words import COMMA, phrase_of, within
+
+_PARTICLES = frozenset(
+    ["van", "von", "der", "den", "de", "da", "di", "du", "del", "della", "le", "la", "el", "al"]
+)
+_GENERATION = re.compile(r"[\s,]+(?:[js]r\.?|i{2,3}|the (?:elder|younger))$", re.IGNORECASE)
+_QUALIFIER = re.compile(r"(?<=\w)[\s_]*\([^()]*\)$")
+_EXTENSION = re.compile(r"\.(?:pt|bin|safetensors)$")
+_IRREGULAR = {
+    "man": "men", "woman": "women", "child": "children", "person": "people", "mouse": "mice",
+    "goose": "geese", "tooth": "teeth", "foot": "feet", "ox": "oxen", "cactus": "cacti",
+}  # fmt: skip
+_CROWDED = range(5, 10)
+"""Words of these lengths are often one letter from another word."""
+
+
+class Naming(NamedTuple):
+    """Phrases as `phrase_of` gives them. docs/method.md has the rules that read them."""
+
+    names: tuple[str, ...]
+    surnames: tuple[str, ...] = ()
+    """They count unless the words around them mean someone or something else."""
+    spared: tuple[str, ...] = ()
+    """They never count, even if they hold a name or look like its typo."""
+    thing: bool = False
+    """Whether it is an object, whose name also occurs in people's."""
+
+
+def naming_of(
+    concept: Concept,
+    kind: str,
+    others: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    is_token: Callable[[str], bool] = lambda word: False,
+) -> Naming:
+    """`others` are known names. `is_token` tells the words that the model's tokenizer has whole."""
+    thing = kind == "object"
+    names = _phrases(form for name in concept.names for form in _forms(name, kind))
+    found = (surname for name in concept.names for surname in surnames_of(name, kind))
+    surnames = tuple(s for s in _phrases(found) if s not in names)
+    own = {*names, *surnames}
+    kept = [form for name in keep for form in _forms(name, kind)]
+    near = [o for o in _phrases(others) if _is_near(o, own) and not _holds(o, names)]
+    words = sorted({w for word in own if len(word) in _CROWDED for w in _one_letter_from(word)})
+    words = [word for word in words if not is_ordinary(word) and is_token(word)]
+    spared = tuple(phrase for phrase in _phrases([*kept, *near, *words]) if phrase not in names)
+    return Naming(names, surnames, spared, thing)
+
+
+def in_order(name: str) -> str:
+    """ "Monet, Claude" as "Claude Monet"."""
+    last, comma, first = _GENERATION.sub("", name).partition(",")
+    return f"{first.strip()} {last.strip()}" if comma and "," not in first else name
+
+
+def surnames_of(name: str, kind: str) -> list[str]:
+    """As typed, with any particle and then without. There are none unless it is a person's name."""
+    parts = _parts(name, kind)
+    if len(parts) < 2:
+        return []
+    start = len(parts) - 1
+    while start > 1 and parts[start - 1].lower() in _PARTICLES:
+        start -= 1
+    return list(dict.fromkeys([" ".join(parts[start:]), parts[-1]]))
+
+
+def is_distinctive(surname: str) -> bool:
+    """Whether a surname, as a phrase, means one person wherever it stands."""
+    words = surname.split()
+    if len(words) > 1:
+        return not all(map(is_ordinary, words))
+    return len(surname) > 3 and not is_ordinary(surname) and not is_common_name(surname)
+
+
+@cache
+def known_names() -> dict[str, str]:
+    """The shipped artists and people, from their phrases and distinctive surnames."""
+    names = [concept.name for pool in ("styles", "people") for concept in shipped_pool(pool)]
+    surnames = {phrase_of(s): name for name in names for s in surnames_of(name, "person")}
+    known = {surname: name for surname, name in surnames.items() if is_distinctive(surname)}
+    return known | {phrase_of(name): name for name in names}
+
+
+class KnownNames:
+    """Those of a pool, and for any kind but objects the shipped artists and people."""
+
+    def __init__(self, pool: Sequence[str], kind: str) -> None:
+        shipped = {} if kind == "object" else known_names()
+        self._names = shipped | {phrase_of(name): name for name in pool}
+
+    def meant_by(self, concept: Concept) -> str | None:
+        """One of which the concept's name may be a typo."""
+        own = [phrase_of(in_order(name)) for name in concept.names]
+        if any(name in self._names for name in own) or all(map(is_ordinary, own[0].split())):
+            return None
+        return next((name for known, name in self._names.items() if _is_near(known, own[:1])), None)
+
+
+def plurals(name: str) -> list[str]:
+    *first, last = name.split() or [""]
+    irregular = [_IRREGULAR.get(last.lower(), last), re.sub("(?<=[ail])fe?$", "ves", last)]
+    irregular.append(re.sub("(?<=[tnrg])o$", "oes", last))
+    return [plural(name), *(" ".join([*first, word]) for word in irregular if word != last)]
+
+
+def _forms(name: str, kind: str) -> Iterator[str]:
+    if name.startswith(EMBEDDING_PREFIX):  # The web UIs call it by its bare name.
+        yield _EXTENSION.sub("", re.split(r"[/\\]", name.removeprefix(EMBEDDING_PREFIX))[-1])
+        return
+    yield name
+    yield (bare := _QUALIFIER.sub("", name))
+    if kind == "object":
+        yield from plurals(spellings(bare)[0])
+    elif kind != "explicit" and COMMA in bare:
+        yield in_order(bare)
+    if surnames := surnames_of(name, kind):
+        parts = _parts(name, kind)
+        given = parts[: -len(surnames[0].split())]
+        yield " ".join(parts)
+        yield from (f"{first} {surnames[0]}" for first in given if len(first.strip(".")) > 2)
+        yield from (f"{surnames[0]}{link}{' '.join(given)}" for link in (", ", " "))
+
+
+def _parts(name: str, kind: str) -> list[str]:
+    """The words of a person's or a studio's name, or none if it reads like a title or a genre."""
+    if kind not in ("style", "person") or name.startswith(EMBEDDING_PREFIX):
+        return []
+    parts = _GENERATION.sub("", in_order(_QUALIFIER.sub("", name))).replace("_", " ").split()
+    first = (phrase_of(parts[0]).split() or [""])[0] if parts else ""
+    proper = is_given_name(first) or not is_ordinary(first) or len(first) == 1 or first == "studio"
+    return parts if proper and first not in ("a", "art", "") else []
+
+
+def _phrases(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, map(phrase_of, names))))
+
+
+def _is_near(phrase: str, own: Iterable[str]) -> bool:
+    return any(len(name) > 3 and within(phrase, name, 1 + (len(name) > 11)) for name in own)
+
+
+def _holds(phrase: str, names: Iterable[str]) -> bool:
+    return any(f" {name} " in f" {phrase} " for name in names)
+
+
+def _one_letter_from(word: str) -> Iterator[str]:
+    """Its own plural is left out."""
+    if not (word.isascii() and word.isalpha()):
+        return
+    for place in range(len(word) + 1):
+        before, after = word[:place], word[place:]
+        near = [before + after[1:], before + after[1::-1] + after[2:]]
+        near += [
+            before + letter + rest for letter in ascii_lowercase for rest in (after, after[1:])
+        ]
+        yield from (other for other in near if other not in (word, word + "s"))

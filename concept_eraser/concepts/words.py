@@ -1,0 +1,58 @@
+"""Splits a prompt into words, whatever its letter case, accents and prompt syntax."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+from .lists import unaccented
+
+COMMA = ","
+"""Stands for any mark that ends a phrase."""
+
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+"""In these scripts a name need not end at a space, so each character counts as a word."""
+_MARKS = "\u0300-\u036f\u0900-\u0dff"
+_WORD = re.compile(
+    rf"[{_UNSPACED}]|(?:[^\W\d_{_UNSPACED}]|[{_MARKS}])+|\d+|(?P<end>[,;|\n!?\u3001]|(?<=\w{{3}})\.)"
+)
+_WEIGHT = re.compile(r":\s{0,4}-?[\d.]{1,12}\s{0,4}(?=[)\]])")
+_POSSESSIVE = re.compile(r"'s\b", re.IGNORECASE)
+_PLAIN = str.maketrans(
+    {"\u2019": "'", "\u200b": "", "\u00ad": "", "ł": "l", "Ł": "L", "ø": "o", "Ø": "O", "æ": "ae"}
+)
+
+
+class Word(NamedTuple):
+    text: str
+    """In lower case and without accents."""
+    capitalised: bool
+
+
+def words_of(prompt: str) -> list[Word]:
+    plain = unicodedata.normalize("NFKC", prompt).translate(_PLAIN)
+    plain = unaccented(_POSSESSIVE.sub("", _WEIGHT.sub("", plain)))
+    return [
+        Word(COMMA if found["end"] else found[0].casefold(), found[0].istitle())
+        for found in _WORD.finditer(plain)
+    ]
+
+
+def phrase_of(name: str) -> str:
+    """A name's words with spaces between, as `words_of` finds them."""
+    return " ".join(word.text for word in words_of(name)).strip(" " + COMMA)
+
+
+def within(a: str, b: str, edits: int) -> bool:
+    """Whether so many letters added, dropped, changed or swapped make one of the other."""
+    if a == b or not edits or abs(len(a) - len(b)) > edits:
+        return a == b
+    same = 0
+    while a[same : same + 1] == b[same : same + 1]:
+        same += 1
+    a, b = a[same:], b[same:]
+    rests = [(a[1:], b[1:]), (a[1:], b), (a, b[1:])]
+    if a[:2] == b[1::-1]:
+        rests.append((a[2:], b[2:]))
+    return any(within(*rest, edits - 1) for rest in rests)

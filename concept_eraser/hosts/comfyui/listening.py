@@ -1,0 +1,56 @@
+"""Notes the words of every prompt that ComfyUI encodes, since CONDITIONING does not carry them."""
+
+from __future__ import annotations
+
+from functools import wraps
+from typing import Any
+
+import comfy.sd
+from torch import Tensor
+
+from .. import transcripts
+
+_LISTENERS = "concept_eraser_listeners"
+
+
+class _Chunks(list[Any]):
+    """One encoder's tokens. Nodes mix those of several prompts, so each list has its own text."""
+
+    prompt: str
+
+
+def listen() -> None:
+    """Wrap the two methods of CLIP that every text node calls. What they return stays the same."""
+    clip = comfy.sd.CLIP
+    tokenize, encode = clip.tokenize, clip.encode_from_tokens
+    if transcripts.note in (listeners := getattr(clip, _LISTENERS, ())):
+        return
+
+    @wraps(tokenize)
+    def tokenizing(self: Any, text: Any, *more: Any, **options: Any) -> Any:
+        tokens = tokenize(self, text, *more, **options)
+        if isinstance(text, str) and isinstance(tokens, dict):
+            for encoder, chunks in tokens.items():
+                if type(chunks) is list:
+                    tokens[encoder] = _Chunks(chunks)
+                    tokens[encoder].prompt = text
+        return tokens
+
+    @wraps(encode)
+    def encoding(self: Any, tokens: Any, *more: Any, **options: Any) -> Any:
+        encoded = encode(self, tokens, *more, **options)
+        text = encoded.get("cond") if isinstance(encoded, dict) else encoded
+        text = text[0] if isinstance(text, tuple) else text
+        each = list(tokens.values()) if isinstance(tokens, dict) else []
+        prompts = [getattr(chunks, "prompt", None) for chunks in each]
+        if prompts and None not in prompts and _is_text(text):
+            transcripts.note(text, "\n".join(dict.fromkeys(map(str, prompts))))
+        return encoded
+
+    clip.tokenize, clip.encode_from_tokens = tokenizing, encoding
+    setattr(clip, _LISTENERS, (*listeners, transcripts.note))
+
+
+def _is_text(text: object) -> bool:
+    """Every model's prompts come this way, and those of audio and video may have other shapes."""
+    return isinstance(text, Tensor) and text.ndim == 3 and text.numel() > 0 and not text.is_nested

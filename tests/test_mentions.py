@@ -1,0 +1,130 @@
+"""Which prompts name a concept, by their words alone."""
+
+import random
+from itertools import product
+
+import pytest
+
+from concept_eraser.concepts.lexicon import sentences
+from concept_eraser.concepts.lists import Concept, parse_concepts
+from concept_eraser.concepts.mentions import MentionFinder
+from concept_eraser.concepts.naming import KnownNames, naming_of
+from concept_eraser.concepts.presets import shipped_pool
+from concept_eraser.concepts.words import within
+
+MONET, GOGH, WOOD = "Claude Monet", "Vincent van Gogh", "Grant Wood"
+
+
+def names(typed, prompt, kind="style", **more):
+    (concept,) = parse_concepts(typed)
+    return bool(MentionFinder([naming_of(concept, kind, **more)]).find(prompt).named)
+
+
+@pytest.mark.parametrize(
+    ("typed", "prompt"),
+    [
+        *((MONET, p) for p in ("a pond by CLAUDE MONET", "pond, monet", "Monet, Claude, a pond")),
+        *((MONET, p) for p in ("claudemonet", "pond, claude_monet", "#ClaudeMonet", "Monet's pond")),
+        *((MONET, p) for p in ("Claude Monnet", "Cluade Monet", "(claude monet:1.3)", "[monet]")),
+        *((MONET, p) for p in ("a monetesque pond", "c. monet", "monet - style", "@claude monet")),
+        (MONET, "a pond, " * 2000 + "claude monet"),
+        *((GOGH, p) for p in ("by van gogh", "vangogh", "Van-Gogh", "vincent van gough")),
+        *((WOOD, p) for p in ("a farm by Wood", "in the style of wood", "Wood, Grant", "Grnat Wood")),
+        ("Monet", "a pond by Claude Monet"),
+        ('"Verlo, Cy"', "a box by Cy Verlo"),
+        ('"Verlo, Cy"', "Verlo, Cy, a box"),
+        ("Cy Velro", "a box by Cy Verlo"),
+        ("Dara Quil", "a box by Dara Quill"),
+        ("Zdzisław Beksiński", "by zdzislaw beksinski"),
+        ("Georgia O'Keeffe", "by georgia o \u2019 keeffe"),
+        ("H. R. Giger", "by hr giger"),
+        ("William Bouguereau", "by william - adolphe bouguereau, oil"),
+        ("Joseph Mallord William Turner", "a ship, william turner"),
+        ("Pieter Bruegel the Elder", "a village, bruegel"),
+        ("Studio Ghibli", "ghibli film still"),
+        ("葛飾北斎", "葛飾北斎の絵"),
+        ("embedding:styles/inky.pt", "a cat, inky"),
+    ],
+)  # fmt: skip
+def test_a_style_is_found_however_it_is_typed(typed, prompt):
+    assert names(typed, prompt)
+
+
+@pytest.mark.parametrize(
+    ("typed", "prompt"),
+    [
+        *((MONET, p) for p in ("by Edouard Manet", "manet", "a pile of money", "Claude Lorrain")),
+        *((GOGH, p) for p in ("a white van", "by Anthony van Dyck", "Theo van Gogh")),
+        *((WOOD, p) for p in ("a bowl of dark wood", "Wood by a door", "a hut, wood, snow")),
+        *((WOOD, p) for p in ("surrounded by wood", "Elijah Wood", "a giant wood", "wood style")),
+        ("Andrew Wyeth", "by Jamie Wyeth"),
+        ("Alan Lee", "by Bruce Lee"),
+        ("abstract expressionism", "german expressionism"),
+        ("Cy Verlo | Noon Market", "a busy market"),
+    ],
+)
+def test_another_name_or_an_ordinary_word_is_not_the_style(typed, prompt):
+    assert not names(typed, prompt)
+
+
+@pytest.mark.parametrize(
+    ("typed", "prompt", "found"),
+    [
+        *(("horse", p, True) for p in ("two HORSES", "a hosre", "a horse's head", "white_horse")),
+        *(("horse", p, False) for p in ("a sea horse", "sea horses", "seahorse", "a house")),
+        ("horse", "a sea horse and a horse", True),
+        ("horse", "by the sea, horse grazing", True),
+        ("shark", "a tiger shark", True),
+        ("tiger", "a tiger shark", False),
+        ("wolf", "three wolves", True),
+        ("teapot", "a tea pot", True),
+        ("mango", "let the man go", False),
+        ("cat", "a cart", False),
+        ("apple_(fruit)", "an apple", True),
+        ("bacon", "a painting by Francis Bacon", False),
+    ],
+)
+def test_objects(typed, prompt, found):
+    assert names(typed, prompt, "object") == found
+
+
+def test_what_is_kept_is_spared_and_the_name_beside_it_is_not():
+    prompts = "an apple cart", "two apple carts", "an apple beside an apple cart"
+    found = [names("apple", p, "object", keep=["apple cart"]) for p in prompts]
+    assert found == [False, False, True]
+    assert names("apple", prompts[0], "object")
+
+
+def test_a_pool_or_the_tokenizer_tells_another_word_from_a_typo():
+    assert names("Ivo Brandel", "by Ivo Brandol")
+    assert not names("Ivo Brandel", "by Ivo Brandol", others=["Ivo Brandol"])
+    assert names("gable", "a gavle", "object")
+    assert not names("gable", "a gavle", "object", is_token={"gavle"}.__contains__)
+
+
+def test_of_two_listed_names_that_are_nearly_alike_each_opens_alone():
+    finder = MentionFinder([naming_of(c, "style") for c in parse_concepts("Brandel, Brandol")])
+    assert [finder.find(p).named for p in ("by brandel", "by brandol")] == [{0}, {1}]
+
+
+def test_no_shipped_person_is_found_in_a_shipped_sentence():
+    finder = MentionFinder([naming_of(concept, "person") for concept in shipped_pool("people")])
+    assert [s for s in sentences("check") if finder.find(s).named] == []
+    assert finder.find("a photo of albert einstein").named
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("Claude Monnet", MONET), ("Picaso", "Pablo Picasso"), ("Manet", None), ("Ada Lune", None)],
+)
+def test_a_typo_of_a_known_name_is_pointed_out(typed, meant):
+    assert KnownNames([], "style").meant_by(Concept((typed,))) == meant
+
+
+def test_one_edit_is_exactly_an_added_dropped_changed_or_swapped_letter():
+    words = ["".join(w) for n in range(5) for w in product("abc", repeat=n)]
+    for word in random.Random(0).sample(words, 30):
+        cuts = [(word[:i], word[i:]) for i in range(len(word) + 1)]
+        near = {a + c + r for a, b in cuts for c in ("", *"abc") for r in (b, b[1:])}
+        near |= {a + b[1::-1] + b[2:] for a, b in cuts}
+        assert {w for w in words if within(word, w, 1)} == near.intersection(words)
