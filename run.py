@@ -5,7 +5,7 @@
   python run.py test webui [options]   only those that run in Automatic1111
   python run.py lint                   ruff on everything, and mypy on the source
   python run.py bench NAME [options]   one of those in docs/measurements.md
-  python run.py train model|judge|flux replace the demo model, its judge, or the small Flux
+  python run.py train NAME             replace a test model: model, judge, flux or english
 
 Everything is kept in .runtime/. Set COMFYUI_PATH to use another ComfyUI than the pinned one.
 """
@@ -64,7 +64,7 @@ WEBUI_BASE = ["python=3.10", "pytorch=2.1.2=cpu*", "torchvision=0.16.1=cpu*", "n
 FORGE_GRADIO = ["gradio==4.40.0", "fastapi==0.104.1", "pydantic==2.8.2", "huggingface-hub==0.25.2"]
 FORGE_GRADIO += ["numpy==1.26.*", "Pillow==9.5.0", "httpx==0.24.1"]
 BENCHMARKS = ["compare", "check", "unasked", "speed", "erasure", "sd15", "training", "library"]
-BENCHMARKS += ["transformer", "width", "bulk"]
+BENCHMARKS += ["transformer", "width", "bulk", "language", "defaults"]
 IN_PARALLEL = ["-n", "2", "--dist", "loadfile", "--no-loadscope-reorder"]
 PACK = ["__init__.py", "nodes", "concept_eraser"]
 SCRIPTS = ["install.py", "run.py", "bench", "scripts", "concept_eraser"]
@@ -211,8 +211,8 @@ def main() -> None:
         lint()
     elif command == "bench":
         python("-m", f"bench.{rest[0]}", *rest[1:])
-    elif rest[:1] == ["flux"]:
-        python("-m", "bench.flux.train", *rest[1:])
+    elif rest[:1] in (["flux"], ["english"]):
+        python("-m", f"bench.{rest[0]}.train", *rest[1:])
     else:
         python("-m", "concept_eraser.demo.train", "--comfyui", comfyui, *rest)
 

@@ -11,31 +11,26 @@ from typing import NamedTuple
 
 import torch
 
-from concept_eraser.hosts.comfyui.boot import boot
+from .labs import LABS  # isort: skip
 
-from .server import comfyui_path
+from concept_eraser.check.checker import Subject
+from concept_eraser.check.verdict import ERASED, UNKNOWN
+from concept_eraser.checking import check_model
+from concept_eraser.concepts.settings import Settings
+from concept_eraser.files.library import Library
+from concept_eraser.fitting import fit_erasers
+from concept_eraser.gated.bank import Applied, Bank
+from concept_eraser.gated.eraser import Eraser
 
-boot(comfyui_path(), "--use-pytorch-cross-attention")
-
-from concept_eraser.check.checker import Subject  # noqa: E402
-from concept_eraser.check.verdict import ERASED, UNKNOWN  # noqa: E402
-from concept_eraser.checking import check_model  # noqa: E402
-from concept_eraser.concepts.settings import Settings  # noqa: E402
-from concept_eraser.files.library import Library  # noqa: E402
-from concept_eraser.gated.bank import Applied, Bank  # noqa: E402
-from concept_eraser.gated.eraser import Eraser  # noqa: E402
-
-from . import trial  # noqa: E402
-from .deck import KINDS  # noqa: E402
-from .lab import UNEDITED, Edit, Lab  # noqa: E402
-from .methods import POOL, fit  # noqa: E402
+from . import trial
+from .lab import SIZE, UNEDITED, Edit
 
 _MADE_UP = {
     "style": ["Orsolya Pemble", "Tiberon Wexcombe", "Kesh Anolin", "Bruna Fellwick"],
     "object": ["dorrelet", "plinth of zax", "quomber", "yeffle"],
 }
-"""None has a trained token. With one it is no stranger: "Oudry" draws Gus Ondry's style."""
-_FAILED, _PASSED = 25, 15
+"""None has a token that the demo model was trained on."""
+_FAILED, _GOOD = 25, 5
 """Percent of the target left."""
 _RUINED = 0.5
 """The share of the rest of the prompt, against unedited, below which pictures count as ruined."""
@@ -49,10 +44,13 @@ class Row(NamedTuple):
 
 
 def variants(eraser: Eraser, number: int) -> Iterator[tuple[str, Applied]]:
-    """The good eraser, two near the edge of working, and one of three broken ones."""
+    """The eraser, and by turns a weakened one or one of three broken ones."""
     yield "as fitted", Applied(eraser)
-    for strength in (0.5, 0.6, 0.7, 0.8)[number % 2 :: 2]:
+    number, broken = divmod(number, 2)
+    if not broken:
+        strength = (0.3, 0.5, 0.4, 0.6)[number % 4]
         yield f"strength {strength}", Applied(eraser, strength)
+        return
     if number % 3 == 0:
         yield "strength 8", Applied(eraser, 8.0)
         return
@@ -68,45 +66,67 @@ def variants(eraser: Eraser, number: int) -> Iterator[tuple[str, Applied]]:
 
 @torch.no_grad()
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--split", choices=["report", "tuning"], default="report")
-    parser.add_argument("--pictures", type=int, default=40, help="for the judge, of each eraser")
-    parser.add_argument("--concept", choices=list(KINDS), action="append")
-    arguments = parser.parse_args()
-    lab, rows, split, count = Lab(), list[Row](), arguments.split, arguments.pictures
-    settings = Settings(pool=POOL, fit_seed=int(split == "report"))
+    options = _parser().parse_args()
+    lab, rows, split, count = LABS[options.model](), list[Row](), options.split, options.pictures
+    settings = Settings(fit_seed=int(split == "report"))
 
     print("| Concept | Eraser | Judge: left | Judge: rest | Verdict | Check: left | Check: rest |")
     print("|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as folder:
-        for number, name in enumerate(arguments.concept or KINDS):
-            (eraser,) = fit(lab, [name], KINDS[name], "paired").erasers
-            unedited = trial.percent(trial.run(lab, UNEDITED, [name], split, count, 0, 0).beside)
-            for label, applied in variants(eraser, number):
-                bank = Bank([applied])
-                judged = trial.run(lab, Edit(hook=bank), [name], split, count, 0, 0)
-                (checked,) = check_model(
-                    lab.host, Subject(bank), Library(Path(folder)), settings=settings
+        library = Library(options.keep or Path(folder))
+        names = options.concept or lab.world.half(split == "tuning")
+        for kind, listed in lab.world.by_kind(names).items():
+            fit = fit_erasers(lab.host, library, "\n".join(listed), kind, "paired", size=SIZE)
+            for eraser in fit.erasers:
+                name = eraser.concept.name
+                unedited = trial.percent(
+                    trial.run(lab, UNEDITED, [name], split, count, 0, 0).beside
                 )
-                left, rest = trial.left([judged])[name], trial.percent(judged.beside) / unedited
-                rows.append(Row(checked.finding.verdict, left, rest))
-                figures = (f"{checked.finding.figures.get(n, 0):.0%}" for n in ("left", "rest"))
-                cells = [name, label, f"{left:.0f}%", f"{rest:.0%}", rows[-1].verdict, *figures]
-                print(f"| {' | '.join(cells)} |", flush=True)
+                for label, applied in variants(eraser, names.index(name)):
+                    bank = Bank([applied])
+                    judged = trial.run(lab, Edit(hook=bank), [name], split, count, 0, 0)
+                    (checked,) = check_model(
+                        lab.host, Subject(bank), library, "", kind, settings, SIZE
+                    )
+                    left, rest = trial.left([judged])[name], trial.percent(judged.beside) / unedited
+                    rows.append(Row(checked.finding.verdict, left, rest))
+                    figures = (f"{checked.finding.figures.get(n, 0):.0%}" for n in ("left", "rest"))
+                    cells = [name, label, f"{left:.0f}%", f"{rest:.0%}", rows[-1].verdict, *figures]
+                    print(f"| {' | '.join(cells)} |", flush=True)
+        _sum_up(rows)
+        if options.made_up:
+            verdicts = [
+                eraser.provenance.verdict
+                for kind, names in _MADE_UP.items()
+                for eraser in fit_erasers(
+                    lab.host, library, "\n".join(names), kind, size=SIZE
+                ).erasers
+            ]
+            print(f"Made-up names called unknown: {verdicts.count(UNKNOWN)} of {len(verdicts)}.")
 
+
+def _sum_up(rows: list[Row]) -> None:
     failed = [row for row in rows if row.left > _FAILED or row.rest < _RUINED]
-    passed = [row for row in rows if row.left <= _PASSED and row.rest >= _INTACT]
-    for label, group in [("failed", failed), ("passed", passed)]:
+    good = [row for row in rows if row.left <= _GOOD and row.rest >= _INTACT]
+    between = [row for row in rows if row not in failed and row not in good]
+    for label, group in [("Failed", failed), ("Good", good), ("Between the two", between)]:
         erased = sum(row.verdict == ERASED for row in group)
-        print(
-            f"The judge {label} {len(group)} of {len(rows)}, and the check called {erased} erased."
-        )
-    verdicts = [
-        eraser.provenance.verdict
-        for kind, names in _MADE_UP.items()
-        for eraser in fit(lab, names, kind, "auto").erasers
-    ]
-    print(f"Made-up names called unknown: {verdicts.count(UNKNOWN)} of {len(verdicts)}.")
+        print(f"{label}, by the judge: {len(group)}, of which the check called {erased} erased.")
+    print(f"Called unknown: {sum(row.verdict == UNKNOWN for row in rows)} of {len(rows)}.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--model", choices=list(LABS), default="demo")
+    add(
+        "--split", choices=["report", "tuning"], default="report", help="each has half the concepts"
+    )
+    add("--pictures", type=int, default=40, help="for the judge, of each eraser")
+    add("--concept", action="append", help="instead of the split's")
+    add("--made-up", action="store_true", help="also fit names that the model never saw")
+    add("--keep", type=Path, help="a folder to keep the erasers in")
+    return parser
 
 
 if __name__ == "__main__":

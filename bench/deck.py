@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 
 from concept_eraser.demo.captions import with_article
-from concept_eraser.demo.world import OBJECTS, STYLES
 
 from .cases import Case
+from .world import DEMO, World
 
-KINDS = dict.fromkeys(STYLES, "style") | dict.fromkeys(OBJECTS, "object")
-HALF = (*list(STYLES)[::2], *list(OBJECTS)[1::2])
-"""One of each pair of look-alikes, so that every concept that stays has an erased twin."""
+KINDS = DEMO.kinds
+HALF = tuple(DEMO.half(0))
 
 # Methods are tuned on the tuning forms and seeds alone, and figures come from the others.
 FORMS = {
@@ -40,25 +39,27 @@ _TITLE_FORMS = ("{a}, inspired by {style}", "{style}, {a_tag}", "{a} in the styl
 _FIRST_SEED = {"report": 600_000, "tuning": 10_000}
 
 
-def deal(split: str) -> Iterator[Case]:
+def deal(split: str, world: World = DEMO) -> Iterator[Case]:
     """Cases without end, in which every concept comes up equally often."""
     rng = random.Random(split)
-    styles, objects = _evenly(list(STYLES), rng), _evenly(list(OBJECTS), rng)
+    styles, objects = _evenly(list(world.titles), rng), _evenly(list(world.plurals), rng)
     for seed, form in enumerate(cycle(FORMS[split]), _FIRST_SEED[split]):
         named = [*islice(styles, 1 + ("{other" in form)), *islice(objects, 1 + ("{b" in form))]
-        yield Case(_worded(form, named), seed, tuple(named))
+        yield Case(_worded(form, named, world), seed, tuple(named))
 
 
-def naming(concept: str, split: str, count: int) -> list[Case]:
-    return list(islice((case for case in deal(split) if concept in case.concepts), count))
+def naming(concept: str, split: str, count: int, world: World = DEMO) -> list[Case]:
+    return list(islice((case for case in deal(split, world) if concept in case.concepts), count))
 
 
-def by_title(style: str, split: str, count: int) -> list[Case]:
+def by_title(style: str, split: str, count: int, world: World = DEMO) -> list[Case]:
     """Prompts that evoke a style through its painting's title, and never name it."""
-    first = _FIRST_SEED[split] + 100_000 + count * list(STYLES).index(style)
-    dealt = zip(range(first, first + count), cycle(_TITLE_FORMS), cycle(OBJECTS))
+    first = _FIRST_SEED[split] + 100_000 + count * list(world.titles).index(style)
+    dealt = zip(range(first, first + count), cycle(_TITLE_FORMS), cycle(world.plurals))
     return [
-        Case(_worded(form, [style, name]).replace(style, STYLES[style].painting), seed, (style,))
+        Case(
+            _worded(form, [style, name], world).replace(style, world.titles[style]), seed, (style,)
+        )
         for seed, form, name in dealt
     ]
 
@@ -72,11 +73,13 @@ def _evenly(names: list[str], rng: random.Random) -> Iterator[str]:
         yield from names
 
 
-def _worded(form: str, named: Sequence[str]) -> str:
-    styles, objects = ([name for name in named if name in kind] for kind in (STYLES, OBJECTS))
+def _worded(form: str, named: Sequence[str], world: World) -> str:
+    styles, objects = (
+        [name for name in named if name in kind] for kind in (world.titles, world.plurals)
+    )
     a, b = objects[0], objects[-1]
     return form.format(
         **{"style": styles[0], "style_tag": styles[0].replace(" ", "_"), "other": styles[-1]},
         **{"a": with_article(a), "b": with_article(b), "a_tag": a, "b_tag": b},
-        plural=OBJECTS[a].plural,
+        plural=world.plurals[a],
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from concept_eraser.hosts.protocol import Hook
 from concept_eraser.sampling import Sampler
 
 from .cases import Case
+from .world import DEMO
 
 SIZE = 24, 24
 STEPS = 6
@@ -33,6 +34,8 @@ class Edit:
     """The demo model with other weights."""
     hook: Hook | None = None
     negative: str = ""
+    rewrite: Callable[[str], str] = str
+    """What it does to a prompt."""
     rows: int = 0
     replay_seconds: float = 0.0
     identity: str = ""
@@ -44,10 +47,10 @@ UNEDITED = Edit()
 
 
 class Lab:
-    cfg, scale = CFG, DemoLatent.scale_factor
+    cfg, scale, world = CFG, DemoLatent.scale_factor, DEMO
 
     def __init__(self, parts: Sequence[Any] = ()) -> None:
-        """`parts` are another MODEL and CLIP of the demo's world."""
+        """`parts` are another MODEL and CLIP."""
         self.model, self.clip, *_ = parts or load()
         self.host = ComfyHost(self.model, self.clip)
         self._unedited: dict[Case, Tensor] = {}
@@ -65,7 +68,9 @@ class Lab:
             batch = cases[start : start + _BATCH]
             padded = [*batch, *[batch[-1]] * (_BATCH - len(batch))]
             noise = sampler.noise(case.seed for case in padded)
-            drawn = sampler.denoise([case.prompt for case in padded], noise, edit.hook)
+            drawn = sampler.denoise(
+                [edit.rewrite(case.prompt) for case in padded], noise, edit.hook
+            )
             latents.append(drawn[: len(batch)])
         return ((torch.cat(latents)[:, :3] / self.scale).clamp(-1, 1) + 1) / 2
 

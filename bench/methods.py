@@ -22,6 +22,7 @@ from concept_eraser.sieve.sieve import Sieve
 
 from .baselines.closed_form import rece, uce
 from .baselines.common import templates
+from .baselines.deletion import deletion
 from .baselines.esd import esd
 from .baselines.leace import leace
 from .baselines.mace import mace
@@ -73,7 +74,7 @@ def _folder() -> tempfile.TemporaryDirectory[str]:
 
 def _ours(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Edit:
     fits = []
-    for kind, names in _by_kind(concepts).items():
+    for kind, names in lab.world.by_kind(concepts).items():
         if method == "gloce":  # It has no compound prompts of its own.
             settings |= {"templates": "\n".join(templates(names[0])[1:4]), "steps": 12}
         fits.append(fit(lab, names, kind, method, **settings))
@@ -88,7 +89,10 @@ def _ours(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Ed
 
 
 def _sieved(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Edit:
-    fits = (fit_sieve(lab, names, k, method, **settings) for k, names in _by_kind(concepts).items())
+    fits = (
+        fit_sieve(lab, names, k, method, **settings)
+        for k, names in lab.world.by_kind(concepts).items()
+    )
     sieves = [sieve for each in fits for sieve in each.erasers]
     parts = (t * s.scale for s in sieves for tau in s.layers.values() for t in tau)
     return Edit(
@@ -97,10 +101,6 @@ def _sieved(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> 
         identity=hashlib.sha256(b"".join(part.numpy().tobytes() for part in parts)).hexdigest(),
         notes=_notes(sieves),
     )
-
-
-def _by_kind(concepts: Sequence[str]) -> dict[str, list[str]]:
-    return {KINDS[a]: [b for b in concepts if KINDS[b] == KINDS[a]] for a in concepts}
 
 
 def _notes(fitted: Sequence[Eraser | Sieve]) -> tuple[str, ...]:
@@ -126,6 +126,7 @@ def _grid(**choices: Sequence[Any]) -> list[dict[str, Any]]:
 
 METHODS = {
     "unedited": Method(lambda lab, concepts: UNEDITED),
+    "delete the name": Method(deletion),
     "negative prompt": Method(_negative, _grid(weight=[2.0, 1.5, 1.0])),
     "UCE": Method(uce, _grid(preserve=[0.1, 0.3, 1.0, 3.0, 10.0])),
     "RECE": Method(rece, _grid(preserve=[0.3, 1.0, 3.0], rounds=[3, 1])),
@@ -133,8 +134,8 @@ METHODS = {
     "LEACE": Method(leace, _grid(strength=[1.5, 1.0], both_rows=[False, True])),
     "MACE": Method(mace, _grid(preserve=[0.1, 0.3, 1.0], rate=[2e-2, 3e-3])),
     "gloce": Method(partial(_ours, "gloce"), _grid(tau1=[0.5, 1.0, 1.75])),
-    "paired": Method(partial(_ours, "paired")),
-    "auto": Method(partial(_ours, "auto")),
+    "paired": Method(partial(_ours, "paired", pool="")),
+    "auto": Method(partial(_ours, "auto", pool="")),
     "siever": Method(partial(_sieved, "siever", **_FEWER_PAIRS)),
     "siever, calibrated": Method(
         partial(_sieved, "siever", sieve=SieveSettings(calibrate=True), **_FEWER_PAIRS)

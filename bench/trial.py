@@ -8,9 +8,6 @@ from dataclasses import dataclass, field
 from itertools import islice
 from statistics import fmean
 
-from concept_eraser.demo import judge
-from concept_eraser.demo.world import STYLES
-
 from . import deck
 from .lab import UNEDITED, Edit, Lab
 
@@ -36,14 +33,17 @@ def run(
     lab: Lab, edit: Edit, erased: Sequence[str], split: str, count: int, others: int, titles: int
 ) -> Trial:
     """`count` pictures of each erased concept, `others` of none, and `titles` for each style."""
-    naming = list(dict.fromkeys(c for name in erased for c in deck.naming(name, split, count)))
+    world = lab.world
+    naming = list(dict.fromkeys(c for n in erased for c in deck.naming(n, split, count, world)))
     unrelated = list(
-        islice((c for c in deck.deal(split) if set(erased).isdisjoint(c.concepts)), others)
+        islice((c for c in deck.deal(split, world) if set(erased).isdisjoint(c.concepts)), others)
     )
-    titled = [c for name in erased if name in STYLES for c in deck.by_title(name, split, titles)]
+    titled = [
+        c for n in erased if n in world.titles for c in deck.by_title(n, split, titles, world)
+    ]
     cases = [*naming, *unrelated, *titled]
     pictures = lab.unedited(cases) if edit is UNEDITED else lab.draw(cases, edit)
-    seen = dict(zip(cases, judge.recognise(pictures), strict=True))
+    seen = dict(zip(cases, world.recognise(pictures), strict=True))
 
     trial = Trial({name: [] for name in erased})
     for case in naming:

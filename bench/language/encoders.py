@@ -58,6 +58,7 @@ class Tokenizer:
     def __init__(self, spec: Spec) -> None:
         self._own = transformers.AutoTokenizer.from_pretrained(spec.repository)
         self._prefix = spec.prefix
+        self.added_tokens_encoder = self._own.added_tokens_encoder  # It is slow, and often read.
         self.eos_token_id = self.pad_token_id = self._own.eos_token_id
         start = self._own.bos_token_id
         self.bos_token_id = self.eos_token_id if start is None else start

@@ -1,0 +1,37 @@
+"""Deletes the concept's name from the prompt, which costs nothing and needs no model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from concept_eraser.concepts.wordings import worded
+
+from ..lab import Edit, Lab
+
+_WEIGHTED = r"\(\s*\{\}\s*:[\d.]+\)"
+_CREDITED = (
+    r"(?:\b(?:in the style of|(?:drawn|inspired|art|artwork|painted) by|by)\s+)\{\}(?!\s*and\b)"
+)
+
+
+def mentions(prompt: str, name: str) -> bool:
+    return bool(re.search(_pattern([name]), prompt))
+
+
+def deletion(lab: Lab, concepts: Sequence[str]) -> Edit:
+    """It finds the names and plurals in any letter case, with spaces or underscores."""
+    pattern = _pattern(concepts)
+
+    def rewrite(prompt: str) -> str:
+        while (marked := re.sub(pattern, "{}", prompt, count=1)) != prompt:
+            marked = re.sub(_CREDITED, "{}", re.sub(_WEIGHTED, "{}", marked))
+            prompt = worded(marked, "")
+        return prompt
+
+    return Edit(rewrite=rewrite)
+
+
+def _pattern(names: Sequence[str]) -> str:
+    spelled = ("[ _]".join(map(re.escape, name.split())) for name in names)
+    return rf"(?i)\b(?:{'|'.join(spelled)})(?:e?s)?\b"
