@@ -107,7 +107,8 @@ def fitted(lab: Lab, erased: Sequence[str], folder: Path) -> Edit:
 @torch.no_grad()
 def main() -> None:
     options = _parser().parse_args()
-    lab, rows, sheet = LABS[options.model](), defaultdict(lambda: defaultdict(list)), []
+    lab, sheet = LABS[options.model](), []
+    rows: dict[tuple[str, str], dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     real = options.prompts.read_text("utf-8").splitlines() if options.prompts else []
     real = random.Random(0).sample(real, len(real))[options.split == "report" :: 2]
     with tempfile.TemporaryDirectory() as scratch:

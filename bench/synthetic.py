@@ -9,14 +9,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from concept_eraser.concepts.lists import Concept
-from concept_eraser.gated.eraser import Eraser, LayerEdit, PairedEdit, TextGate
+from concept_eraser.concepts.naming import naming_of
+from concept_eraser.gated.eraser import Eraser, LayerEdit, NameGate, PairedEdit
 from concept_eraser.gated.paired import RANK
+from concept_eraser.gated.whitening import AXES, Whitening
 from concept_eraser.hosts.families import Architecture
 
 _LEVELS = [(320, 8)] * 5 + [(640, 16)] * 5 + [(1280, 32)] * 5 + [(1280, 64)]
 SD15 = Architecture("sd15", 768, {f"layer {i}": width for i, (width, _) in enumerate(_LEVELS)})
 GRIDS = {name: pixels for name, (_, pixels) in zip(SD15.layers, _LEVELS, strict=True)}
 """The pixels that a token of each layer spans."""
+_SPANS = (1, 2, 2, 3, 3, 4, 4, 5)
 
 
 def gloce_eraser(name: str) -> Eraser:
@@ -39,9 +42,14 @@ def paired_eraser(name: str, model: Architecture = SD15) -> Eraser:
         )
         for layer, width in model.layers.items()
     }
-    width = model.context_width
-    gate = TextGate(_rows(2, width), torch.full([2], 0.5), torch.zeros(width))
-    return Eraser(Concept((name,)), "person", "paired", model, layers, text_gate=gate)
+    width, concept, cuts = model.context_width, Concept((name,)), torch.full([len(_SPANS)], 0.25)
+    axes = torch.eye(min(AXES, width), width).half()
+    gate = NameGate(
+        *(_rows(len(_SPANS), width).half(), cuts, 2 * cuts, _SPANS),
+        Whitening(torch.ones(width), axes, torch.full([len(axes)], 0.5)),
+        naming_of(concept, "person"),
+    )
+    return Eraser(concept, "person", "paired", model, layers, text_gate=gate)
 
 
 def evoking(erasers: Sequence[Eraser]) -> Tensor:

@@ -104,7 +104,8 @@ def check_model(
 def _with_its_own(settings: Settings, fitted: Mapping[str, Any], erased: Erased) -> Settings:
     """What was left blank comes from the file, unless it is invalid or another file erases it."""
     for name in _FROM_THE_FILE:
-        blank, value = getattr(settings, name), fitted.get(name)
+        blank = getattr(settings, name)
+        value: Any = fitted.get(name)
         if not blank and value and isinstance(value, str) == isinstance(blank, str):
             with suppress(EraserError, TypeError):
                 if name in ("keep", "replace_with"):

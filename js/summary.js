@@ -7,7 +7,7 @@ const VERDICTS = {
   erased: "The check found it gone, and the rest intact.",
   weak: "The check still found it in some pictures.",
   spills: "The check found other things damaged.",
-  unknown: "The model that it was fitted on did not know the name.",
+  unknown: "The model that it was fitted on drew nothing of its own for the name.",
   unchecked: "No check was run.",
   mixed: "Its concepts have different verdicts.",
 };

@@ -14,7 +14,6 @@ from concept_eraser.checking import check_model
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.errors import EraserError
 from concept_eraser.gated.bank import Applied, Bank
-from concept_eraser.gated.paired import with_cut
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.report import write_check_report, write_report
 
@@ -58,10 +57,11 @@ def test_good_weak_and_ruinous_erasers(lab, eraser, check, strength, verdict, le
 
 def test_an_eraser_that_takes_a_look_alike_too_spills(lab, eraser, check):
     (twin,) = fit(lab, ["Gus Ondry"], "style", "paired").erasers
-    greedy = replace(with_cut(twin, -5), concept=eraser.concept)
+    greedy = replace(twin, concept=eraser.concept)
     (checked,) = check(Subject(Bank([Applied(eraser), Applied(greedy)])))
     assert checked.finding.verdict == "spills"
     assert checked.finding.figures["neighbours"] < 0.5
+    assert 'It also changes "Gus Ondry"' in write_check_report([checked])
 
 
 def test_an_eraser_that_gives_nan_is_called_ruinous(eraser, check):

@@ -15,7 +15,7 @@ from concept_eraser.files import header
 from concept_eraser.files.format import encode, load
 from concept_eraser.gated.eraser import Provenance
 from concept_eraser.hosts.families import Architecture
-from support.erasers import random_eraser, random_paired, same
+from support.erasers import random_eraser, random_named, random_paired, same
 from support.files import data_checksum, metadata_of, rewrite
 
 MADE = Provenance("key", "ckpt", "2026-01-01", {"tau1": 1.0}, (8, 8), ("a",), ("b",), 9, 0.5)
@@ -38,7 +38,14 @@ def paired_path(tmp_path):
     return path
 
 
-@pytest.fixture(params=["path", "paired_path"])
+@pytest.fixture
+def named_path(tmp_path):
+    path = tmp_path / "thing.safetensors"
+    path.write_bytes(encode([random_named(provenance=replace(CHECKED, also_hit=("other",)))]))
+    return path
+
+
+@pytest.fixture(params=["path", "paired_path", "named_path"])
 def either(request):
     return request.getfixturevalue(request.param)
 
@@ -48,11 +55,14 @@ def test_a_bundle_of_mixed_ranks_comes_back_whole(tmp_path):
         random_eraser("a", edit={"gate_rank": 3, "edit_rank": 1}, provenance=MADE),
         random_paired("b", rank=5, forms=1, provenance=CHECKED),
         replace(random_eraser(start=5.1, edit_negative=True), concept=Concept(("北斎", 'x "y"'))),
+        random_named("Ada Lune", provenance=replace(CHECKED, also_hit=("Bo Marsh",))),
         random_paired("c", required=False),
+        random_named("of another encoder", scale=2.0),
+        random_named("by its words alone", spans=()),
     ]
     (tmp_path / "bundle").write_bytes(encode(erasers))
     loaded = load(tmp_path / "bundle")
-    assert len(loaded) == 4
+    assert len(loaded) == 7
     assert all(map(same, loaded, erasers))
     assert not same(loaded[0], erasers[2])
 
@@ -70,13 +80,20 @@ def test_an_sd15_concept_is_under_1_mb():
     widths = [320] * 5 + [640] * 5 + [1280] * 6
     sd15 = Architecture("sd15", 768, {f"layer{i}": width for i, width in enumerate(widths)})
     assert len(encode([random_eraser(architecture=sd15, edit={"edit_rank": 2})])) < 400_000
-    assert len(encode([random_paired(architecture=sd15, rank=8)])) < 550_000
+    assert len(encode([random_named(architecture=sd15, rank=8)])) < 550_000
 
 
 def test_a_file_has_the_lowest_version_that_holds_it(path):
     assert metadata_of(path)["concept_eraser.format"] == "1"
     path.write_bytes(encode([random_eraser(), random_paired()]))
     assert metadata_of(path)["concept_eraser.format"] == "2"
+    path.write_bytes(encode([random_named(), random_paired()]))
+    assert metadata_of(path)["concept_eraser.format"] == "4"
+
+
+def test_a_bundle_holds_an_encoders_whitening_once(path):
+    path.write_bytes(encode([random_named(name) for name in "abc"]))
+    assert [name for name in load_file(path) if name.endswith("axes")] == ["name.0.axes"]
 
 
 def test_the_header_does_not_grow_with_a_bundle():
@@ -108,6 +125,21 @@ def test_a_version_2_file_opens_whole():
     ]
     assert [part.tolist() for part in eraser.text_gate[:3]] == [[[0, 1, 0]], [0.5], [1, 2, 3]]
     assert eraser.text_gate.required
+
+
+def test_a_version_4_file_opens_whole():
+    (eraser,) = load(Path(__file__).parent / "fixtures" / "version-4.safetensors")
+    assert (eraser.concept.names, eraser.kind, eraser.method) == (("Ada Lune",), "style", "paired")
+    assert eraser.provenance == replace(CHECKED, also_hit=("Bo Marsh",))
+    assert [part.tolist() for part in eraser.layers["first"]] == [
+        *([1, 2], 3, 4),
+        *([[5, 6]], [[7, 8]], [9, 10]),
+    ]
+    gate = eraser.text_gate
+    assert [part.tolist() for part in gate[:3]] == [[[0, 1, 0]], [0.5], [0.75]]
+    assert [part.tolist() for part in gate.whitening] == [[1, 2, 3], [[1, 0, 0]], [0.25]]
+    assert (gate.spans, gate.required) == ((2,), True)
+    assert gate.naming == (("ada lune",), ("lune",), ("ada lane",), False)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +183,7 @@ def test_one_changed_bit_of_a_tensor_fails_the_checksum(path):
         (lambda t, r, m: r["erasers"][0].update(gate_rank=10**9), "'gate_rank'"),
         (lambda t, r, m: r["erasers"].clear(), "0 concepts"),
         (lambda t, r, m: r["model"].update(family="../x"), "family"),
-        (lambda t, r, m: m.update({"concept_eraser.format": "4"}), "version 4.*newer.*Update"),
+        (lambda t, r, m: m.update({"concept_eraser.format": "5"}), "version 5.*newer.*Update"),
         (lambda t, r, m: m.update({"concept_eraser.type": "sieve"}), "'sieve' file"),
         (lambda t, r, m: m.update(padding="x" * 2**20), "too large"),
     ],
@@ -180,6 +212,23 @@ def test_wrong_contents_of_a_paired_file(paired_path, change, cause):
     rewrite(paired_path, change)
     with pytest.raises(EraserError, match=cause):
         load(paired_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda t, r, m: t.pop("name.0.scale"), "name.0.scale"),
+        (lambda t, r, m: t.update({"name.0.scale": torch.ones(63)}), "does not suit its text"),
+        (lambda t, r, m: t["name.0.directions"].fill_(float("nan")), "directions has NaN"),
+        (lambda t, r, m: r["erasers"][0].update(whitening=1), "name.1.scale"),
+        (lambda t, r, m: r["erasers"][0].update(spans=[1, 10**6]), "'spans'"),
+        (lambda t, r, m: r["erasers"][0]["naming"].update(names=[" "]), "'naming'"),
+    ],
+)
+def test_wrong_contents_of_a_name_gate(named_path, change, cause):
+    rewrite(named_path, change)
+    with pytest.raises(EraserError, match=cause):
+        load(named_path)
 
 
 def test_a_file_over_the_size_limit(path, monkeypatch):

@@ -14,7 +14,7 @@ from concept_eraser.check.checker import Subject
 from concept_eraser.checking import check_model
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.errors import EraserError
-from concept_eraser.gated import text_gate
+from concept_eraser.gated import whitening
 from concept_eraser.gated.bank import Applied, Bank
 from concept_eraser.heatmap.atlas import atlas
 from concept_eraser.heatmap.drawing import draw_heat, heat_of
@@ -197,11 +197,11 @@ def test_a_window_is_the_same_noise_level_in_every_family(family):
 
 
 def test_a_gate_on_wide_text_reads_some_channels_and_still_opens(library, monkeypatch):
-    monkeypatch.setattr(text_gate, "_MOST_CHANNELS", TEXT // 2)
+    monkeypatch.setattr(whitening, "MOST_CHANNELS", TEXT // 2)
     model, clip = tiny_transformer("z-image"), encoder_of("z-image")
     (eraser,) = quick_fit(model, clip, library, method="paired").erasers
     host, bank = ComfyHost(model, clip), Bank([Applied(eraser)])
-    assert not eraser.text_gate.directions[:, 1::2].any()
+    assert eraser.text_gate.directions.shape[1] == TEXT // 2
     assert bank.evoked(host.text_tokens(host.encode("a tree by Ada Lune")))
     assert not bank.evoked(host.text_tokens(host.encode("a tree")))
     assert not bank.evoked(torch.zeros(5, TEXT))

@@ -24,7 +24,8 @@ LABELS = (*CONCEPTS, "plain")
 
 def network() -> nn.Module:
     *layers, last = demo.network().children()
-    return nn.Sequential(*layers, nn.Linear(last.weight.shape[1], len(LABELS)))  # type: ignore[index]
+    width = last.get_parameter("weight").shape[1]
+    return nn.Sequential(*layers, nn.Linear(width, len(LABELS)))
 
 
 def labels(scene: Scene) -> list[bool]:

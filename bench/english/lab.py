@@ -21,6 +21,6 @@ class EnglishLab(Lab):
     world = ENGLISH
 
     def __init__(self) -> None:
-        """SigLIP takes most of the time, so it runs in bf16 where the CPU has instructions for it."""
+        """SigLIP takes most of the time, so it runs in bf16 on a CPU that has such instructions."""
         fast = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
         super().__init__(load(text_dtype=torch.bfloat16 if fast else torch.float32))

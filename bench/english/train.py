@@ -151,7 +151,7 @@ def _labels(scenes: Sequence[world.Scene]) -> Tensor:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", nargs="?", choices=["model", "judge"], help="default: both")
-    parser.add_argument("--steps", type=int, help="default: as many as the shipped file had")
+    parser.add_argument("--steps", type=int, help="default: 1,000 for the judge, else 2,200")
     arguments = parser.parse_args()
     if arguments.what != "model":
         torch.manual_seed(0)

@@ -29,7 +29,7 @@ _CROWDED = range(5, 10)
 
 
 class Naming(NamedTuple):
-    """Phrases as `phrase_of` gives them. docs/method.md has the rules that read them."""
+    """Phrases as `phrase_of` gives them. docs/name-gate.md has the rules that read them."""
 
     names: tuple[str, ...]
     surnames: tuple[str, ...] = ()

@@ -1,11 +1,15 @@
 """Erasers with made-up numbers."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 
 import torch
 
 from concept_eraser.concepts.lists import Concept
-from concept_eraser.gated.eraser import Eraser, LayerEdit, PairedEdit, TextGate
+from concept_eraser.concepts.naming import naming_of
+from concept_eraser.gated.eraser import Eraser, LayerEdit, NameGate, PairedEdit, TextGate
+from concept_eraser.gated.whitening import Whitening
 from concept_eraser.hosts.families import Architecture
 from concept_eraser.hosts.protocol import Chunk, Site
 
@@ -55,6 +59,18 @@ def random_paired(name="thing", architecture=SMALL, rank=3, forms=2, required=Tr
     return Eraser(concept, "style", "paired", architecture, layers, text_gate=gate, **fields)
 
 
+def random_named(name="thing", architecture=SMALL, spans=(1, 3), scale=1.0, **fields):
+    """With a name gate, whose whitening changes no direction. Random text keeps it shut."""
+    eraser, width = random_paired(name, architecture, **fields), architecture.context_width
+    cuts = torch.ones(len(spans))
+    gate = NameGate(
+        *(orthonormal(len(spans), width).half(), 0.7 * cuts, 0.95 * cuts, spans),
+        Whitening(torch.full([width], scale), torch.eye(2, width).half(), torch.zeros(2)),
+        naming_of(eraser.concept, eraser.kind),
+    )
+    return replace(eraser, text_gate=gate)
+
+
 def site(layer="first", level=1.0, conditional=(True,), grid=(1, 1), text=None):
     return Site(layer, grid, level, tuple(map(Chunk, conditional)), text=text)
 
@@ -62,9 +78,11 @@ def site(layer="first", level=1.0, conditional=(True,), grid=(1, 1), text=None):
 def same(a, b):
     """Whether two erasers are equal in every field and number."""
 
-    def plain(eraser):
-        parts = {**eraser.layers, "text": eraser.text_gate or ()}
-        numbers = [(n, [torch.as_tensor(t).tolist() for t in part]) for n, part in parts.items()]
-        return vars(eraser) | {"layers": numbers, "text_gate": None}
+    def plain(value):
+        if isinstance(value, Mapping):
+            return {key: plain(part) for key, part in value.items()}
+        if isinstance(value, tuple):
+            return list(map(plain, value))
+        return value.tolist() if torch.is_tensor(value) else value
 
-    return plain(a) == plain(b)
+    return plain(vars(a)) == plain(vars(b))

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+from bench.synthetic import paired_eraser
 from concept_eraser.errors import EraserError
-from concept_eraser.files.format import load
+from concept_eraser.files.format import encode, load
 from concept_eraser.gated.bank import Bank
 from concept_eraser.hosts.families import Architecture
 from concept_eraser.sieve.deltas import as_matrix, deltas_of
@@ -226,3 +227,22 @@ def test_heatmaps_follow_the_pictures_and_show_each_ones_own_gates(core):
     assert same(result.images[:2], core.draw(prompts, [ADA], **size))
     opened, shut = (np.array(result.images[i].convert("HSV"))[:192, :256, 1].mean() for i in (2, 4))
     assert opened > shut + 20
+
+
+@pytest.mark.parametrize(
+    ("prompt", "options", "opens"),
+    [
+        ("a pond by (MONET:0.8)", {}, True),
+        (f"{LONG} claude_monet", {}, True),
+        ("a pond AND a painting by Monet", {}, True),
+        ("a pond", HIRES | {"hr_prompt": "a pond by Monet"}, True),
+        ("a pile of money", {"negative_prompt": "Claude Monet"}, False),
+    ],
+)
+def test_a_name_gate_is_given_the_prompts_words(core, model, library, prompt, options, opens):
+    eraser = paired_eraser("Claude Monet", model.architecture)
+    gate = eraser.text_gate
+    by_words = gate._replace(thresholds=gate.thresholds + 1, strict_thresholds=gate.thresholds + 1)
+    (library.home / "monet.safetensors").write_bytes(encode([replace(eraser, text_gate=by_words)]))
+    pictures = [core.draw(prompt, files, **options) for files in ([], ["monet.safetensors"])]
+    assert same(*pictures) != opens

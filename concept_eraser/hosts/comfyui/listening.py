@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import wraps
-from typing import Any
+from typing import Any, TypeGuard
 
 import comfy.sd
 from torch import Tensor
@@ -51,6 +51,6 @@ def listen() -> None:
     setattr(clip, _LISTENERS, (*listeners, transcripts.note))
 
 
-def _is_text(text: object) -> bool:
+def _is_text(text: object) -> TypeGuard[Tensor]:
     """Every model's prompts come this way, and those of audio and video may have other shapes."""
     return isinstance(text, Tensor) and text.ndim == 3 and text.numel() > 0 and not text.is_nested
