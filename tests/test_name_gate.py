@@ -107,9 +107,9 @@ def test_comfyui_hands_over_words_that_were_encoded_before_the_eraser_was_applie
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_pipeline_hands_over_each_pictures_words(family):
     pipeline, prompts = tiny_pipeline(family), ["a pond", "a pond by monet"]
-    before = draw(pipeline, prompts, num_images_per_prompt=2)
+    before = draw(pipeline, prompts, count=2)
     with applied(pipeline, random_named(NAME, backbone_of(pipeline).architecture, spans=())):
-        after = draw(pipeline, prompts, num_images_per_prompt=2)
+        after = draw(pipeline, prompts, count=2)
     assert (after != before).flatten(1).any(1).tolist() == [False, False, True, True]
 
 
