@@ -139,7 +139,7 @@ def test_a_version_4_file_opens_whole():
     assert [part.tolist() for part in gate[:3]] == [[[0, 1, 0]], [0.5], [0.75]]
     assert [part.tolist() for part in gate.whitening] == [[1, 2, 3], [[1, 0, 0]], [0.25]]
     assert (gate.spans, gate.required) == ((2,), True)
-    assert gate.naming == (("ada lune",), ("lune",), ("ada lane",), False)
+    assert gate.naming == (("ada lune",), ("lune",), ("ada lane",), False, ("by ada",))
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,15 @@ def names(typed, prompt, kind="style", **more):
         ("William Bouguereau", "by william - adolphe bouguereau, oil"),
         ("Joseph Mallord William Turner", "a ship, william turner"),
         ("Pieter Bruegel the Elder", "a village, bruegel"),
+        ("Pablo Picasso", "Mona Lisa Picasso style"),
+        ("H. R. Giger", "by Hans Giger"),
+        ("Rembrandt van Rijn", "a portrait by Rembrandt"),
+        *(("Edward Hopper", p) for p in ("by monet and hopper", "by Monet, Hopper, Klimt")),
+        ("Edward Hopper", "by hopper trending on artstation"),
+        ("Pixar style", "a pixar film"),
+        ("Tom & Jerry", "tom and jerry"),
+        ('"Love, Death, and Robots"', "love, death, and robots"),
+        ('"Love, Death, and Robots"', "love death & robots"),
         ("Studio Ghibli", "ghibli film still"),
         ("葛飾北斎", "葛飾北斎の絵"),
         ("embedding:styles/inky.pt", "a cat, inky"),
@@ -58,6 +67,9 @@ def test_a_style_is_found_however_it_is_typed(typed, prompt):
         *((WOOD, p) for p in ("a bowl of dark wood", "Wood by a door", "a hut, wood, snow")),
         *((WOOD, p) for p in ("surrounded by wood", "Elijah Wood", "a giant wood", "wood style")),
         ("Andrew Wyeth", "by Jamie Wyeth"),
+        (WOOD, "by artgerm, wood, snow"),
+        ("Pixar style", "a cat in the Style of Monet"),
+        ("Salvador Dali", "the dalai lama"),
         ("Alan Lee", "by Bruce Lee"),
         ("abstract expressionism", "german expressionism"),
         ("Cy Verlo | Noon Market", "a busy market"),
@@ -86,6 +98,21 @@ def test_another_name_or_an_ordinary_word_is_not_the_style(typed, prompt):
 )
 def test_objects(typed, prompt, found):
     assert names(typed, prompt, "object") == found
+
+
+@pytest.mark.parametrize(
+    ("typed", "prompt", "found"),
+    [
+        ("Kanye West", "Kanye as a knight", True),
+        ("Kanye West", "a cowboy in the wild West", False),
+        ("Keanu Reeves", "Keanu Olsen", False),
+        ("Jack Black", "portrait of a Black woman", False),
+        ("Lady Gaga", "gaga on stage", True),
+        ("Emma Stone", "emma.stone", True),
+    ],
+)
+def test_people(typed, prompt, found):
+    assert names(typed, prompt, "person") == found
 
 
 def test_what_is_kept_is_spared_and_the_name_beside_it_is_not():

@@ -1,6 +1,7 @@
 """How a name gate weighs a prompt's words against its tokens, and how hosts hand the words over."""
 
 import gc
+from dataclasses import replace
 
 import pytest
 import torch
@@ -53,6 +54,17 @@ def test_known_words_come_first_and_raise_the_bar_for_tokens(cosine, prompt, ope
     assert bool(Bank([Applied(eraser)]).evoked(resembling(eraser, cosine), prompt)) == opens
 
 
+def test_an_explicit_phrases_gate_opens_on_wordings_that_share_its_words():
+    eraser = random_named("nudity of woman")
+    eraser = replace(eraser, text_gate=eraser.text_gate._replace(required=False))
+    assert Bank([Applied(eraser)]).evoked(resembling(eraser, 1.0), "a naked woman") == [eraser]
+
+
+def test_text_that_is_being_optimised_can_be_read():
+    eraser = random_named(NAME)
+    assert Bank([Applied(eraser)]).evoked(resembling(eraser, 1.0).requires_grad_()) == [eraser]
+
+
 def test_gates_of_two_encoders_and_an_older_gate_are_read_side_by_side():
     erasers = [random_named("a1"), random_named("b2", scale=2.0), random_paired("c3")]
     bank, older = Bank(map(Applied, erasers)), noise()
@@ -102,6 +114,17 @@ def test_comfyui_hands_over_words_that_were_encoded_before_the_eraser_was_applie
         for prompt in (named, joined, other)
     ]
     assert unchanged == [False, False, True]
+
+
+def test_tokens_that_a_node_has_joined_keep_their_words_or_have_none(clip):
+    def words(change):
+        tokens = clip.tokenize("a cat")
+        change(tokens["l"], clip.tokenize("by Monet")["l"])
+        encoded = clip.encode_from_tokens(tokens)
+        return transcript_of(sample_of(encoded[0]))
+
+    assert words(lambda own, more: own.extend(more)) == ("a cat\nby Monet", True)
+    assert not words(lambda own, more: own.append(more[0])).whole
 
 
 @pytest.mark.parametrize("family", FAMILIES)

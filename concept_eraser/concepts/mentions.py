@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import filterfalse
 from typing import NamedTuple
 
 from .lexicon import is_common_name, is_given_name, is_ordinary, lines
@@ -16,7 +17,10 @@ _MOST_EDITS = 2
 _PIECE = 4
 """Words that begin or end with so many letters in common may share tokens."""
 _ENDING = re.compile(r"(?<=\w{4})(?:e?sque|style|art|like|ian|s)$")
-_STOPS = (COMMA, "and", "or", "with", "in", "on", "style")
+_STOPS = (COMMA, "and", "or", "with", "in", "on", "at", "style", "trending")
+_ARTICLES = ("a", "an", "the", "in")
+_LONGEST_CREDIT = 12
+"""Words of other artists' names that may stand between "by" and a surname."""
 _CREDIT = re.compile(
     r"(?:(?:style|manner|art|work|painting)s? (?:of|by)|a la|mrs?|president"
     r"|(?:painted|illustrated|drawn|inspired|influenced|designed|directed|photographed) by)$"
@@ -37,6 +41,7 @@ class _Entry(NamedTuple):
     owner: int
     words: tuple[str, ...]
     surname: bool
+    given: bool = False
 
 
 class _Run(NamedTuple):
@@ -63,9 +68,11 @@ class MentionFinder:
                 for phrase in phrases:
                     entry = _Entry(owner, tuple(phrase.split()), bool(surname))
                     self._entries[_key(phrase)].append(entry)
-                    spelled = (word for word in entry.words if word != COMMA)
+                    spelled = filterfalse(_is_link, entry.words) if " " in phrase else entry.words
                     for piece in (end for word in spelled for end in _ends(word, _PIECE)):
                         self._by_piece[piece].add(owner)
+            for phrase in naming.given:
+                self._entries[_key(phrase)].append(_Entry(owner, tuple(phrase.split()), True, True))
             for phrase in naming.spared:
                 self._spared[_key(phrase)].add(owner)
         for key in self._entries:
@@ -73,10 +80,11 @@ class MentionFinder:
                 self._by_ends[end].append(key)
         keys = [*self._entries, *self._spared, *_compounds(), *_known()]
         self._longest = max(map(len, keys)) + len("esque")
+        self._commas = max(key.count(COMMA) for key in keys)
 
     def find(self, prompt: str) -> Mentions:
         words = words_of(prompt)
-        runs = list(_runs(words, self._longest))
+        runs = list(_runs(words, self._longest, self._commas))
         claims: dict[int, list[_Run]] = defaultdict(list)
         for run in runs:
             if any(
@@ -93,7 +101,9 @@ class MentionFinder:
                 meant = (
                     _is_spelling(run, entry) if exact else self._is_typo(run, entry)
                 ) and not any(self._is_another(other, run, entry, exact) for other in around)
-                if meant and entry.surname:
+                if meant and entry.given:
+                    meant = exact and _ends_a_name(words, run)
+                elif meant and entry.surname:
                     meant = _is_surname(words, run, entry, self._namings[entry.owner])
                 (named if meant else mistakable).add(entry.owner)
         return Mentions(frozenset(named), frozenset(mistakable - named))
@@ -139,13 +149,13 @@ class MentionFinder:
         return longer and someone and not fuller and (naming.thing or entry.surname)
 
 
-def _runs(words: Sequence[Word], longest: int) -> Iterator[_Run]:
+def _runs(words: Sequence[Word], longest: int, commas: int) -> Iterator[_Run]:
     texts = [word.text for word in words]
     for start, first in enumerate(texts):
         key = ""
         for end in range(start + 1, len(texts) + 1):
             key += texts[end - 1]
-            if first == COMMA or len(key) > longest or key.count(COMMA) > 1:
+            if first == COMMA or len(key) > longest or key.count(COMMA) > commas:
                 break
             if texts[end - 1] != COMMA:
                 yield _Run(start, end, tuple(texts[start:end]), key)
@@ -159,39 +169,66 @@ def _is_spelling(run: _Run, entry: _Entry) -> bool:
 
 def _is_slip(typed: str, word: str) -> bool:
     """Short words differ by one letter from many others, so only a swap or a repeat counts."""
-    return set(typed) == set(word) and len(typed) >= len(word)
+    doubled = (word[: place + 1] + word[place:] for place in range(len(word)))
+    return sorted(typed) == sorted(word) or typed in doubled
 
 
 def _is_no_word(word: str) -> bool:
     return not (is_ordinary(word) or is_common_name(word) or word in _known() or word == COMMA)
 
 
+def _is_link(word: str) -> bool:
+    """Such as "of" or "the", which says nothing of the name that it is in."""
+    return len(word) < _PIECE and is_ordinary(word)
+
+
+def _ends_a_name(words: Sequence[Word], run: _Run) -> bool:
+    return all(is_ordinary(w.text) and not w.capitalised for w in words[run.end : run.end + 1])
+
+
 def _is_surname(words: Sequence[Word], run: _Run, entry: _Entry, naming: Naming) -> bool:
     """Whether a surname means this person here."""
-    before = [COMMA] * 3 + [word.text for word in words[max(0, run.start - 3) : run.start]]
+    earlier = words[max(0, run.start - _LONGEST_CREDIT) : run.start]
+    before = [COMMA] * 3 + [word.text for word in earlier]
     after = words[run.end].text if run.end < len(words) else COMMA
     own = {word for name in naming.names for word in name.split()} - {COMMA}
+    surname, names_a_work = " ".join(entry.words), after in (*_WORKS, "style")
     if is_given_name(before[-1]) and not is_ordinary(before[-1]):
-        return before[-2] in own or any(word[:3] == before[-1][:3] for word in own)
-    surname = " ".join(entry.words)
+        theirs = before[-2] in own or any(w[:3] in (before[-1][:3], before[-1][0]) for w in own)
+        # "Mona Lisa Picasso style" and "James Jean Rutkowski" each name two.
+        apart = after == "style" or before[-2] + before[-1] in _known()
+        return theirs or (apart and is_distinctive(surname))
     if is_distinctive(surname):
         return True
     if len(before[-1]) == 1 and before[-1] not in (COMMA, "a"):  # An initial.
         return any(word[0] == before[-1] for word in own - {*entry.words})
-    ordinary = all(map(is_ordinary, entry.words))
-    credited = _CREDIT.search(" ".join(before)) or (
-        before[-1] == "by" and not _PARTICIPLE.search(before[-2])
-    )
+    ordinary, capitalised = all(map(is_ordinary, entry.words)), words[run.start].capitalised
+    listed = before[-1] == "and" or (before[-1] == COMMA and capitalised)
+    credited = _credits(_without_names(before) if listed else before)
     alone = before[-1] in (COMMA, "and") and not ordinary and not is_given_name(surname)
     if (credited or alone) and (after in _STOPS or (not ordinary and is_ordinary(after))):
         return True
     if not is_ordinary(before[-1]) or not is_ordinary(after):
         return False
     near = words[max(0, run.start - 1) : run.end + 1]
-    capital = words[run.start].capitalised and sum(word.capitalised for word in near) == 1
-    return (capital and before[-1] != COMMA) or (
-        after in (*_WORKS, "style") and (capital or not ordinary)
-    )
+    capital = capitalised and sum(word.capitalised for word in near) == 1
+    if names_a_work:
+        return capital or not ordinary
+    # "A Black woman" and "the wild West" have capitals too.
+    return capital and before[-1] != COMMA and not any(word in _ARTICLES for word in before[-2:])
+
+
+def _credits(before: Sequence[str]) -> bool:
+    by = before[-1] == "by" and not _PARTICIPLE.search(before[-2])
+    return by or bool(_CREDIT.search(" ".join(before[-3:])))
+
+
+def _without_names(before: list[str]) -> list[str]:
+    """The words before a list of names."""
+    end = len(before)
+    while end > 3 and (before[end - 1] in (COMMA, "and") or not is_ordinary(before[end - 1])):
+        end -= 1
+    return before[:end]
 
 
 def _key(phrase: str) -> str:

@@ -20,11 +20,13 @@ _PARTICLES = frozenset(
 _GENERATION = re.compile(r"[\s,]+(?:[js]r\.?|i{2,3}|the (?:elder|younger))$", re.IGNORECASE)
 _QUALIFIER = re.compile(r"(?<=\w)[\s_]*\([^()]*\)$")
 _EXTENSION = re.compile(r"\.(?:pt|bin|safetensors)$")
+_GENRE = re.compile(r"[\s_]+(?:(?:art[\s_]?)?style|art|aesthetic|animation)$", re.IGNORECASE)
+_TITLES = ("studio", "lady", "sir", "doctor")
 _IRREGULAR = {
     "man": "men", "woman": "women", "child": "children", "person": "people", "mouse": "mice",
     "goose": "geese", "tooth": "teeth", "foot": "feet", "ox": "oxen", "cactus": "cacti",
 }  # fmt: skip
-_CROWDED = range(5, 10)
+_CROWDED = range(4, 10)
 """Words of these lengths are often one letter from another word."""
 
 
@@ -38,6 +40,8 @@ class Naming(NamedTuple):
     """They never count, even if they hold a name or look like its typo."""
     thing: bool = False
     """Whether it is an object, whose name also occurs in people's."""
+    given: tuple[str, ...] = ()
+    """Phrases with a rare given name. They count unless another surname follows."""
 
 
 def naming_of(
@@ -58,7 +62,8 @@ def naming_of(
     words = sorted({w for word in own if len(word) in _CROWDED for w in _one_letter_from(word)})
     words = [word for word in words if not is_ordinary(word) and is_token(word)]
     spared = tuple(phrase for phrase in _phrases([*kept, *near, *words]) if phrase not in names)
-    return Naming(names, surnames, spared, thing)
+    given = _phrases(form for name in concept.names for form in _given_forms(name, kind))
+    return Naming(names, surnames, spared, thing, tuple(g for g in given if g not in own))
 
 
 def in_order(name: str) -> str:
@@ -126,7 +131,9 @@ def _forms(name: str, kind: str) -> Iterator[str]:
     if kind == "object":
         yield from plurals(spellings(bare)[0])
     elif kind != "explicit" and COMMA in bare:
-        yield in_order(bare)
+        yield from (in_order(bare), bare.replace(COMMA, " "))
+    if kind == "style" and is_distinctive(phrase_of(brand := _GENRE.sub("", bare))):
+        yield brand
     if surnames := surnames_of(name, kind):
         parts = _parts(name, kind)
         given = parts[: -len(surnames[0].split())]
@@ -135,13 +142,23 @@ def _forms(name: str, kind: str) -> Iterator[str]:
         yield from (f"{surnames[0]}{link}{' '.join(given)}" for link in (", ", " "))
 
 
+def _given_forms(name: str, kind: str) -> list[str]:
+    """Many artists share a given name with someone whom prompts show, so theirs needs a credit."""
+    parts = _parts(name, kind)
+    if len(parts) < 2 or " " in (first := phrase_of(parts[0])) or not is_distinctive(first):
+        return []
+    if kind == "person" or first in known_names():
+        return [first]
+    return [f"by {first}", f"style of {first}"]
+
+
 def _parts(name: str, kind: str) -> list[str]:
     """The words of a person's or a studio's name, or none if it reads like a title or a genre."""
-    if kind not in ("style", "person") or name.startswith(EMBEDDING_PREFIX):
+    if kind not in ("style", "person") or name.startswith(EMBEDDING_PREFIX) or _GENRE.search(name):
         return []
     parts = _GENERATION.sub("", in_order(_QUALIFIER.sub("", name))).replace("_", " ").split()
     first = (phrase_of(parts[0]).split() or [""])[0] if parts else ""
-    proper = is_given_name(first) or not is_ordinary(first) or len(first) == 1 or first == "studio"
+    proper = is_given_name(first) or not is_ordinary(first) or len(first) == 1 or first in _TITLES
     return parts if proper and first not in ("a", "art", "") else []
 
 

@@ -15,12 +15,14 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 """In these scripts a name need not end at a space, so each character counts as a word."""
 _MARKS = "\u0300-\u036f\u0900-\u0dff"
 _WORD = re.compile(
-    rf"[{_UNSPACED}]|(?:[^\W\d_{_UNSPACED}]|[{_MARKS}])+|\d+|(?P<end>[,;|\n!?\u3001]|(?<=\w{{3}})\.)"
+    rf"[{_UNSPACED}]|(?:[^\W\d_{_UNSPACED}]|[{_MARKS}])+|\d+"
+    r"|(?P<end>[,;|\n!?\u3001]|(?<=\w{3})\.(?!\w))"
 )
 _WEIGHT = re.compile(r":\s{0,4}-?[\d.]{1,12}\s{0,4}(?=[)\]])")
 _POSSESSIVE = re.compile(r"'s\b", re.IGNORECASE)
 _PLAIN = str.maketrans(
     {"\u2019": "'", "\u200b": "", "\u00ad": "", "ł": "l", "Ł": "L", "ø": "o", "Ø": "O", "æ": "ae"}
+    | {"&": " and "}
 )
 
 

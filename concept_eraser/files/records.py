@@ -133,8 +133,9 @@ def _record(entry: Any, architecture: Architecture) -> Record:
 
 def _name_record(entry: Any) -> NameRecord:
     own, spans = _field(entry, "naming", dict), _items(entry, "spans", int)
-    names, surnames, spared = (_items(own, part, str) for part in ("names", "surnames", "spared"))
-    phrases = [*names, *surnames, *spared]
+    parts = ("names", "surnames", "spared", "given")
+    names, surnames, spared, given = (_items(own, part, str) for part in parts)
+    phrases = [*names, *surnames, *spared, *given]
     if len(phrases) > _MOST_PHRASES or not all(
         0 < len(phrase.strip()) <= len(phrase) <= _LONGEST_PHRASE for phrase in phrases
     ):
@@ -143,7 +144,7 @@ def _name_record(entry: Any) -> NameRecord:
         raise _invalid("spans")
     if not names and not spans:
         raise ValueError("a gate has nothing to open on")
-    naming = Naming(names, surnames, spared, _field(own, "thing", bool))
+    naming = Naming(names, surnames, spared, _field(own, "thing", bool), given)
     return NameRecord(naming, spans, _field(entry, "whitening", int))
 
 

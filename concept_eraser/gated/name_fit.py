@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 from statistics import median_low
 from typing import NamedTuple
@@ -47,10 +47,15 @@ def fit_name_gate(background: Background, concept: Concept, alike: Sequence[str]
     rivals = zip([*alike, *keep], cycle(templates))
     near = background.encode(["", *(worded(t, survey.quote(name)) for name, t in rivals)])
     finder, kept = MentionFinder([naming]), []
+
+    def is_other(prompt: str) -> bool:
+        found = finder.find(prompt)
+        return not found.named and (kind == "explicit" or not found.mistakable)
+
     # Explicit phrases stand for many others, and an embedding for whatever resembles it.
     loose = kind == "explicit" or any(n.startswith(EMBEDDING_PREFIX) for n in concept.names)
     for form in _forms(background, concept, templates):
-        rival = max(_rival(each, form, finder) for each in [*background.passages, near])
+        rival = max(_rival(each, form, is_other) for each in [*background.passages, near])
         if (gap := form.own - rival) >= _LEAST_GAP:
             kept.append((form, rival + _CUT * gap, rival + (_CUT if loose else _STRICT_CUT) * gap))
     if not kept and not naming.names:
@@ -106,13 +111,11 @@ def _form(runs: Sequence[Tensor], letters: str) -> _Form:
     return _Form(functional.normalize(each.sum(0), dim=0), median_low(map(len, runs)), own, letters)
 
 
-def _rival(passages: Passages, form: _Form, finder: MentionFinder) -> float:
+def _rival(passages: Passages, form: _Form, is_other: Callable[[str], bool]) -> float:
     """The highest score of a prompt that has neither the name nor anything spelled like it."""
     scores, order = passages.peaks(form.direction, form.span).sort(descending=True)
     for score, index in zip(scores.tolist(), order.tolist(), strict=True):
         prompt = passages.prompts[index]
-        if (not form.letters or form.letters not in phrase_of(prompt)) and not any(
-            finder.find(prompt)
-        ):
+        if (not form.letters or form.letters not in phrase_of(prompt)) and is_other(prompt):
             return score
     return 0.0

@@ -87,4 +87,6 @@ class NameReader:
         alike = {
             number for forms in self._forms(text.device) for number in forms.opened(text, strict)
         }
-        return frozenset(named | (alike - mistakable if strict else alike))
+        # An explicit phrase stands for every wording like it.
+        mistaken = {number for number in mistakable if strict and self._gates[number].required}
+        return frozenset(named | (alike - mistaken))

@@ -32,7 +32,7 @@ _noted: dict[int, list[tuple[Tensor, str]]] = {}
 
 def note(encoding: Tensor, *prompts: str) -> None:
     """`encoding` is [length, width] or [rows, length, width]. Prompts share its rows evenly."""
-    rows = sample_of(encoding.detach().reshape(-1, *encoding.shape[-2:]))
+    rows = sample_of(encoding.reshape(-1, *encoding.shape[-2:]))
     if _noted.pop(id(encoding), None) is None:
         weakref.finalize(encoding, _noted.pop, id(encoding), None)
     _noted[id(encoding)] = list(zip(rows[:: len(rows) // len(prompts)], prompts, strict=True))
@@ -40,7 +40,8 @@ def note(encoding: Tensor, *prompts: str) -> None:
 
 def sample_of(text: Tensor) -> Tensor:
     """A few channels of every token, on the CPU: enough to tell two prompts apart."""
-    return text[..., :: math.ceil(text.shape[-1] / _CHANNELS)].to("cpu", torch.float32, copy=True)
+    few = text.detach()[..., :: math.ceil(text.shape[-1] / _CHANNELS)]
+    return few.to("cpu", torch.float32, copy=True)
 
 
 def transcript_of(sample: Tensor) -> Transcript:

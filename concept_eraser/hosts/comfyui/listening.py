@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import wraps
 from typing import Any, TypeGuard
 
@@ -16,7 +17,18 @@ _LISTENERS = "concept_eraser_listeners"
 class _Chunks(list[Any]):
     """One encoder's tokens. Nodes mix those of several prompts, so each list has its own text."""
 
-    prompt: str
+    prompt, known = "", 0
+    """`known` counts the chunks that the prompt accounts for."""
+
+    def extend(self, more: Iterable[Any]) -> None:
+        """Nodes that read BREAK join its parts so."""
+        if isinstance(more, _Chunks):
+            self.prompt, self.known = f"{self.prompt}\n{more.prompt}", self.known + more.known
+        super().extend(more)
+
+    def __iadd__(self, more: Iterable[Any]) -> _Chunks:  # type: ignore[misc]
+        self.extend(more)
+        return self
 
 
 def listen() -> None:
@@ -33,7 +45,7 @@ def listen() -> None:
             for encoder, chunks in tokens.items():
                 if type(chunks) is list:
                     tokens[encoder] = _Chunks(chunks)
-                    tokens[encoder].prompt = text
+                    tokens[encoder].prompt, tokens[encoder].known = text, len(chunks)
         return tokens
 
     @wraps(encode)
@@ -42,9 +54,9 @@ def listen() -> None:
         text = encoded.get("cond") if isinstance(encoded, dict) else encoded
         text = text[0] if isinstance(text, tuple) else text
         each = list(tokens.values()) if isinstance(tokens, dict) else []
-        prompts = [getattr(chunks, "prompt", None) for chunks in each]
-        if prompts and None not in prompts and _is_text(text):
-            transcripts.note(text, "\n".join(dict.fromkeys(map(str, prompts))))
+        prompts = [c.prompt for c in each if isinstance(c, _Chunks) and c.known == len(c)]
+        if prompts and len(prompts) == len(each) and _is_text(text):
+            transcripts.note(text, "\n".join(dict.fromkeys(prompts)))
         return encoded
 
     clip.tokenize, clip.encode_from_tokens = tokenizing, encoding
