@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import random
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle, islice
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
@@ -41,7 +43,7 @@ _STEADY = 3.5
 _TOLD_APART = 0.75
 """A look-alike is a rival only if this share of the unedited pictures clearly beat it."""
 _FAINT = 2.0
-"""Below this `known`, a thing that is drawn unasked is looked for with the probe alone."""
+"""Below so many times chance, a thing that is drawn unasked is looked for with the probe alone."""
 _NAMED, _MAPPED, _STRANGER, _ALIKE, _BARE = range(5)
 """The prompts that a picture is judged under."""
 _RUINED = {"left": 0.0, "rest": 0.0, "disorder": 1e6, "neighbours": 1.0, "drift": 0.0}
@@ -103,7 +105,7 @@ class Checker:
             return Finding(figures)
 
         edited = replace(self._sampler, host=subject.host or self.survey.host)
-        faint = unasked and _size(before, plain.chance) < _FAINT
+        faint = unasked and float(_margins(before).mean()) < _FAINT * plain.chance
         latents = edited.sample(drawn, subject.bank)
         after = log_errors(self._sampler, latents, judged)
         if self._second_look and not faint and in_doubt(float(_presence(after, before).mean())):
@@ -148,8 +150,8 @@ class Checker:
             return None
         if self._probe and self._probe.base_rate(concept):
             return None  # No change to a prompt is rid of it.
-        names = cycle(map(self.survey.host.quote, forms(concept, self.survey.recipe.kind)))
-        scenes = [(scene.template, next(names)) for scene in self._scenes[:_UNEDITED_PICTURES]]
+        names = self._names(concept)[:_UNEDITED_PICTURES]
+        scenes = [(scene.template, name) for scene, name in zip(self._scenes, names, strict=False)]
         rows = [row[:_BARE] for row in judged[:_UNEDITED_PICTURES]]
         after = _finite(log_errors(self._sampler, draw(self._sampler, scenes), rows))
         return min(float(_presence(after, before).mean()), 1.0)
@@ -165,7 +167,7 @@ class Checker:
     ) -> tuple[list[str], list[list[str]]]:
         """What is drawn, and under what each picture is judged. A mapping of None is no rival."""
         survey, drawn, judged = self.survey, [], []
-        names = map(survey.host.quote, cycle(forms(concept, survey.recipe.kind)))
+        names = self._names(concept)
         for (template, stranger), name, weight in zip(self._scenes, names, cycle(_WEIGHTS)):
             drawn.append(worded(template, survey.emphasised(name, weight)))
             mapped = stranger if mapping is None else worded(template, survey.quote(mapping))
@@ -174,6 +176,13 @@ class Checker:
                 [worded(template, name), mapped, stranger, twin, survey.quote(mapping or "")]
             )
         return drawn, judged
+
+    def _names(self, concept: Concept) -> list[str]:
+        """One for each scene. Few are tags or plurals, for which a model may draw nothing."""
+        spelled, count = forms(concept, self.survey.recipe.kind), len(concept.names)
+        usual, rare = cycle(spelled[:count]), cycle(spelled[count:] or spelled)
+        names = (next(rare if index % 4 == 1 else usual) for index in range(_PICTURES))
+        return list(map(self.survey.host.quote, names))
 
     def _together(self, concept: Concept, subject: Subject) -> list[str]:
         """The first scenes, with another of the bank's concepts beside this one in each."""
@@ -213,13 +222,15 @@ class Checker:
 
     def _known(self, concept: Concept, before: Tensor) -> float:
         """Made-up names are no yardstick, since most models give each some look of its own."""
-        margins, count = _margins(before), len(forms(concept, self.survey.recipe.kind))
+        margins, names = _margins(before), cycle(self._names(concept)[:_UNEDITED_PICTURES])
         steady = margins.mean() * len(margins) ** 0.5 / (_STEADY * margins.std().clamp_min(1e-6))
-        sizes = [_size(before, self._plain.chance)]
-        if len(concept.names) > 1:  # Names that the model doesn't know must not outvote the first.
-            first_name = before.unflatten(0, (-1, _UNEDITED_PICTURES))[:, ::count].flatten(0, 1)
-            sizes.append(_size(first_name, self._plain.chance))
-        return min(max(0.0, float(steady), *sizes), 1e6)
+        # Spellings that the model ignores, and scenes that crowd it out, must not outvote the rest.
+        spelled = defaultdict(list)
+        for name, margin in zip(names, margins.tolist(), strict=False):
+            spelled[name].append(margin)
+        groups = (sorted(own) for own in [margins.tolist(), *spelled.values()] if len(own) > 1)
+        size = max(fmean(own[-max(2, len(own) // 2) :]) for own in groups) / self._plain.chance
+        return min(max(0.0, float(steady), size), 1e6)
 
     @cached_property
     def _scenes(self) -> list[_Scene]:
@@ -258,10 +269,6 @@ class Checker:
 def _margins(errors: Tensor) -> Tensor:
     """By how much the concept's prompt beats both its mapping and a made-up name."""
     return errors[:, [_MAPPED, _STRANGER]].amin(1) - errors[:, _NAMED]
-
-
-def _size(errors: Tensor, chance: float) -> float:
-    return float(_margins(errors).mean()) / chance
 
 
 def _presence(after: Tensor, before: Tensor) -> Tensor:

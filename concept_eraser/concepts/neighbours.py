@@ -12,9 +12,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..errors import EraserError
-from .lists import Concept, identity, unaccented
+from .lists import Concept, identity
 from .presets import shipped_pool
 from .settings import Recipe
+from .words import as_typed
 
 _COUNT = 3
 _LONGEST_ENDING = 8
@@ -128,7 +129,7 @@ def stems(text: str) -> set[str]:
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"\w+", unaccented(re.sub(r"'s\b", "", identity(name)))) or [name]
+    return re.findall(r"\w+", as_typed(re.sub(r"'s\b", "", identity(name)))) or [name]
 
 
 def _stem(word: str) -> str:

@@ -20,10 +20,8 @@ _WORD = re.compile(
 )
 _WEIGHT = re.compile(r":\s{0,4}-?[\d.]{1,12}\s{0,4}(?=[)\]])")
 _POSSESSIVE = re.compile(r"'s\b", re.IGNORECASE)
-_PLAIN = str.maketrans(
-    {"\u2019": "'", "\u200b": "", "\u00ad": "", "ł": "l", "Ł": "L", "ø": "o", "Ø": "O", "æ": "ae"}
-    | {"&": " and "}
-)
+_PLAIN = str.maketrans({"\u2019": "'", "\u200b": "", "\u00ad": "", "&": " and "})
+_STROKED = str.maketrans({"ł": "l", "Ł": "L", "ø": "o", "Ø": "O", "æ": "ae"})
 
 
 class Word(NamedTuple):
@@ -32,9 +30,14 @@ class Word(NamedTuple):
     capitalised: bool
 
 
+def as_typed(text: str) -> str:
+    """Latin letters as they are typed on an English keyboard."""
+    return unaccented(text).translate(_STROKED)
+
+
 def words_of(prompt: str) -> list[Word]:
     plain = unicodedata.normalize("NFKC", prompt).translate(_PLAIN)
-    plain = unaccented(_POSSESSIVE.sub("", _WEIGHT.sub("", plain)))
+    plain = as_typed(_POSSESSIVE.sub("", _WEIGHT.sub("", plain)))
     return [
         Word(COMMA if found["end"] else found[0].casefold(), found[0].istitle())
         for found in _WORD.finditer(plain)
