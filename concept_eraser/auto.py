@@ -19,7 +19,7 @@ from .survey import Survey
 
 BUDGET = 4_000
 """Denoiser rows for one concept, at the default number of steps."""
-_FIRST_TRY = 680
+_FIRST_TRY = 740
 _GLOCE_STEPS = 12
 
 

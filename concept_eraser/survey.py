@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
@@ -51,6 +52,7 @@ _KNOWN = 0.6
 _FEWEST = 3
 _SMALL_POOL = 24
 _WEIGHTS = (0.7, 1.25)
+_MOST_CUTS = 8
 _PROBES = 32
 _NAMES_AT_ONCE = 64
 _GUESSES_AT_ONCE = 16
@@ -193,6 +195,18 @@ class Survey:
             return self.introduced(lifelike(self.recipe.kind, cast, rng))
         own = rng.sample(self._own_templates, len(self._own_templates))
         return self.introduced(scenes(self.recipe.kind, cast, own, rng, checking))
+
+    def straddling(self, name: str) -> Iterator[str]:
+        """Templates in which the encoder's first chunk ends after each of the name's tokens."""
+        host, rng = self.host, random.Random(0)
+        if host.architecture.transformer:
+            return
+        room = len(self._text_tokens("")) - 1
+        for cut in cycle(range(1, min(host.end_of(f"a {name}") - host.end_of("a"), _MOST_CUTS))):
+            words = ", ".join(rng.choices(self.texts("fit"), k=room // 2)).split()[:room]
+            count = bisect(range(room), room - cut, key=lambda n: host.end_of(" ".join(words[:n])))
+            text = " ".join(words[: count - 1])
+            yield f"{text} {'a ' * (room - cut - host.end_of(text))}{{}}, sharp focus"
 
     def texts(self, purpose: Literal["fit", "check"]) -> list[str]:
         """Shipped sentences to put a name in, none of which names anything that is being erased."""

@@ -152,7 +152,7 @@ def test_list_members_are_never_neighbours_mappings_or_company(auto, monkeypatch
 def test_a_later_fit_reuses_what_does_not_depend_on_the_concept(model, clip, tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "FOLDER", shared.FOLDER)
     library, costs = Library(tmp_path), []
-    for name in ("a", "b"):
+    for name in ("ada", "bo"):
         embedded = []
         monkeypatch.setattr(
             ComfyHost, "embed", lambda _, p, e=embedded: e.append(p) or torch.ones(2)

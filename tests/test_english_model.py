@@ -87,5 +87,5 @@ def test_noised_encodings_are_not_remembered(hosts):
     for host in hosts:
         before = host.text_tokens(host.encode("a cat here"))
         noised = host.text_tokens(host.encode_noised(("a ", "cat", " here"), 1.0, 0))
-        assert (noised - before).norm(dim=1).argmax() == 2
+        assert (noised - before).norm(dim=1).argmax() == host.end_of("a")
         assert torch.equal(host.text_tokens(host.encode("a cat here")), before)

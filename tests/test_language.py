@@ -14,6 +14,9 @@ from bench.language.gates import changes, fit
 from bench.language.prompts import EMBEDS, MODES, PROMPT, RULES, Prompt, Weight
 from bench.language.trials import late
 from bench.language.tuning_cases import CASES
+from concept_eraser import survey
+from concept_eraser.concepts.presets import shipped_pool
+from concept_eraser.gated import paired
 
 FITTED = [("t5", "Grant Wood"), ("t5", "Barack Obama"), ("t5", "horse"), ("gpt2", "Alphonse Mucha")]
 UNRELATED = (
@@ -66,7 +69,11 @@ class Erased:
 def erased(request, pipes, tmp_path_factory):
     encoder, name = request.param
     (case,) = (case for case in CASES if case.name == name)
-    return Erased(pipes(encoder), case, tmp_path_factory.getbasetemp() / f"language-{encoder}")
+    with pytest.MonkeyPatch.context() as patch:
+        if encoder == "gpt2":  # Choosing company from the whole pools would take minutes.
+            patch.setattr(survey, "shipped_pool", lambda pool: shipped_pool(pool)[:20])
+            patch.setattr(paired, "_PAIRS", 12)
+        return Erased(pipes(encoder), case, tmp_path_factory.getbasetemp() / f"language-{encoder}")
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -34,6 +34,7 @@ STEPS = 6
 _PICTURES = 12
 _UNEDITED_PICTURES = 8
 _PICTURES_TOGETHER = 4
+_CONTROLS = 3
 _WEIGHTS = (1.0, 1.0, 1.3, 1.0, 0.8, 1.0, 1.0)
 _IDLE_WORDS = ", an image"
 _CHANCE = 15.0
@@ -89,7 +90,8 @@ class Checker:
         self.first_rows = _UNEDITED_PICTURES * (each + _BARE * len(LEVELS))
         """What a concept's first check costs on top of `rows`."""
         self.rows = _PICTURES * (each + (_BARE + 1) * len(LEVELS))
-        self.rows += _PICTURES_TOGETHER * (each + _BARE * len(LEVELS)) + self._side_effects.rows
+        self.rows += (_PICTURES_TOGETHER + _CONTROLS) * (each + _BARE * len(LEVELS))
+        self.rows += self._side_effects.rows
         """The most that one look costs, beyond what a list shares."""
 
     def check(
@@ -112,6 +114,8 @@ class Checker:
             more = edited.sample(drawn, subject.bank, first=len(drawn))
             after = torch.cat([after, log_errors(self._sampler, more, judged)])
         presence = _presence(after, before)
+        if not unasked:
+            presence = self._beyond_controls(presence, judged, before)
         if probe and unasked:
             figures["known"] = max(figures["known"], probe.known(concept))
             figures["unasked_before"] = unasked
@@ -176,6 +180,21 @@ class Checker:
                 [worded(template, name), mapped, stranger, twin, survey.quote(mapping or "")]
             )
         return drawn, judged
+
+    def _beyond_controls(
+        self, presence: Tensor, judged: Sequence[Sequence[str]], before: Tensor
+    ) -> Tensor:
+        """A few sightings may be of the scene's other things, as of a truck beside a car.
+
+        So each is drawn again without the concept or the edit, and what that shows is taken off.
+        """
+        sighted = (presence > 0).nonzero()[:, 0].tolist()
+        if not 0 < len(sighted) <= _CONTROLS * len(presence) // _PICTURES:
+            return presence
+        sampler, rows = self._sampler, [judged[i % len(judged)][:_BARE] for i in sighted]
+        latents = sampler.denoise([row[_MAPPED] for row in rows], sampler.noise(sighted))
+        controls = _presence(_finite(log_errors(sampler, latents, rows)), before)
+        return presence.index_add(0, torch.tensor(sighted), -controls).clamp_min(0)
 
     def _names(self, concept: Concept) -> list[str]:
         """One for each scene. Few are tags or plurals, for which a model may draw nothing."""

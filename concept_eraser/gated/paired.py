@@ -159,10 +159,13 @@ class PairedFitter:
         spellings, weights, replacements = cycle(spelled), cycle(_WEIGHTS), cycle(mappings)
         close, peers, kept = cycle(spared), cycle(survey.peers(_PAIRS)), cycle(survey.recipe.keep)
         short, long = survey.scenes("pairs", weighted=True), survey.scenes("long pairs", long=True)
+        split = survey.straddling(host.quote(spelled[0]))
         target, mapped, others = [], [], []
         count = min(max(self._pairs[0], 4 * len(spelled), 4 * len(spared)), self._pairs[1])
         for index in range(count):
             template = next(long if index % 5 in (2, 3) else short)
+            if index % 6 == 0:
+                template = next(split, template)
             others.append(worded(template, survey.quote(next(peers if index % 4 else close))))
             if survey.recipe.keep and index % 5 == 4:
                 template += ", " + survey.quote(next(kept))

@@ -9,7 +9,7 @@ from .eraser import PairedEdit
 
 _GATE_RIDGE = 0.1
 _RIDGE = 0.1
-_MISSED = 0.02
+_MISSED = 0.004
 """The share of the concept's effect that lies on tokens below the loose threshold."""
 _SLOPE = 20.0
 _NEGATIVES = 1.0
