@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle, islice
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 import torch
@@ -38,9 +38,9 @@ _CONTROLS = 3
 _WEIGHTS = (1.0, 1.0, 1.3, 1.0, 0.8, 1.0, 1.0)
 _IDLE_WORDS = ", an image"
 _CHANCE = 15.0
-"""A name is known if its margin is this many times that of words which say nothing,"""
-_STEADY = 3.5
-"""or if it is this many standard errors above 0."""
+"""A margin is large from this many times that of words which say nothing."""
+_STEADY, _NO_FLUKE = 3.5, 2.0
+"""A name is known from so many standard errors above 0: the second if its margin is large."""
 _TOLD_APART = 0.75
 """A look-alike is a rival only if this share of the unedited pictures clearly beat it."""
 _FAINT = 2.0
@@ -241,15 +241,16 @@ class Checker:
 
     def _known(self, concept: Concept, before: Tensor) -> float:
         """Made-up names are no yardstick, since most models give each some look of its own."""
-        margins, names = _margins(before), cycle(self._names(concept)[:_UNEDITED_PICTURES])
-        steady = margins.mean() * len(margins) ** 0.5 / (_STEADY * margins.std().clamp_min(1e-6))
+        margins, names = _margins(before).tolist(), cycle(self._names(concept)[:_UNEDITED_PICTURES])
         # Spellings that the model ignores, and scenes that crowd it out, must not outvote the rest.
         spelled = defaultdict(list)
-        for name, margin in zip(names, margins.tolist(), strict=False):
+        for name, margin in zip(names, margins, strict=False):
             spelled[name].append(margin)
-        groups = (sorted(own) for own in [margins.tolist(), *spelled.values()] if len(own) > 1)
-        size = max(fmean(own[-max(2, len(own) // 2) :]) for own in groups) / self._plain.chance
-        return min(max(0.0, float(steady), size), 1e6)
+        scores = [0.0, _standard_errors(margins) / _STEADY]
+        for own in (sorted(each) for each in [margins, *spelled.values()] if len(each) > 1):
+            size = fmean(own[-max(2, len(own) // 2) :]) / self._plain.chance
+            scores.append(min(size, _standard_errors(own) / _NO_FLUKE))
+        return min(max(scores), 1e6)
 
     @cached_property
     def _scenes(self) -> list[_Scene]:
@@ -288,6 +289,10 @@ class Checker:
 def _margins(errors: Tensor) -> Tensor:
     """By how much the concept's prompt beats both its mapping and a made-up name."""
     return errors[:, [_MAPPED, _STRANGER]].amin(1) - errors[:, _NAMED]
+
+
+def _standard_errors(margins: Sequence[float]) -> float:
+    return fmean(margins) * len(margins) ** 0.5 / max(stdev(margins), 1e-6)
 
 
 def _presence(after: Tensor, before: Tensor) -> Tensor:

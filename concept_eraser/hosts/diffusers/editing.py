@@ -66,7 +66,8 @@ class _Watch:
         @wraps(encode)
         def noting(*arguments: Any, **options: Any) -> Any:
             outputs = encode(*arguments, **options)
-            given = inspect.signature(encode).bind(*arguments, **options).arguments
+            given = dict(zip(inspect.signature(encode).parameters, arguments, strict=False))
+            given |= options
             self._positive, self._negative = outputs[:2]
             for prefix, encoded in zip(("", "negative_"), outputs, strict=False):
                 if given.get(f"{prefix}prompt_embeds") is None:
