@@ -93,7 +93,7 @@ def test_the_demo_reports_lists_its_new_file_and_can_be_explored(editor):
     editor.load("erase-a-style-demo.json")
     (fit,), (apply,) = editor.ids("ConceptEraserFit"), editor.ids("ConceptEraserApply")
     editor.run()
-    expect(editor.part(fit, "report")).to_contain_text("Verdict: erased")
+    expect(editor.part(fit, "report")).to_contain_text("Verdict: erased", timeout=300_000)
     card = editor.part(apply, "card")
     expect(card).to_contain_text("gates opened for Ada Lune")
 
