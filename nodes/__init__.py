@@ -11,6 +11,7 @@ from .check import CheckEraser
 from .demo_model import LoadDemoModel
 from .fit import FitConceptEraser
 from .heatmap import GateHeatmap
+from .queueing import watch_the_queue
 from .routes import register_routes
 from .settings import EraserFitSettings
 from .sieve_export import ExportSieve
@@ -41,4 +42,5 @@ class ConceptEraserExtension(ComfyExtension):
 async def comfy_entrypoint() -> ComfyExtension:
     register_folders()
     register_routes()
+    watch_the_queue()
     return ConceptEraserExtension()

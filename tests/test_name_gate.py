@@ -6,13 +6,17 @@ from dataclasses import replace
 import pytest
 import torch
 
+from bench.graph import Studio
+from bench.server import Server
 from concept_eraser import applied
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.errors import EraserError
+from concept_eraser.files import format as file_format
 from concept_eraser.gated import name_fit
 from concept_eraser.gated.bank import Applied, Bank
 from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
+from concept_eraser.hosts.comfyui.listening import listen
 from concept_eraser.hosts.diffusers.backbones import backbone_of
 from concept_eraser.hosts.transcripts import note, sample_of, transcript_of
 from concept_eraser.report import cautions, write_report
@@ -104,10 +108,10 @@ def test_words_are_forgotten_with_their_encoding():
     assert transcript_of(copy).text == ""
 
 
-def test_comfyui_hands_over_words_that_were_encoded_before_the_eraser_was_applied(model, clip):
+def test_comfyui_hands_over_the_words_of_plain_and_concatenated_prompts(model, clip):
+    eraser = random_named(NAME, ComfyHost(model, clip).architecture, spans=())
     named, other = (encode(clip, prompt) for prompt in ("a pond, (MONET:0.8)", "a pile of money"))
     joined = [[torch.cat([other[0][0], named[0][0]], 1), other[0][1]]]
-    eraser = random_named(NAME, ComfyHost(model, clip).architecture, spans=())
     models = model, apply_erasers(model, [eraser])
     unchanged = [
         torch.equal(*(sample(m, clip, prompt, NAME, (8, 8), steps=2) for m in models))
@@ -116,7 +120,29 @@ def test_comfyui_hands_over_words_that_were_encoded_before_the_eraser_was_applie
     assert unchanged == [False, False, True]
 
 
+def test_a_prompt_that_a_server_cached_before_any_eraser_was_used_is_erased(tmp_path, demo):
+    eraser = random_named(NAME, ComfyHost(*demo[:2]).architecture, spans=())
+    server = Server(tmp_path)
+    server.erasers.mkdir(parents=True)
+    (server.erasers / "monet.safetensors").write_bytes(file_format.encode([eraser]))
+
+    def drawn(prompt, erased):
+        graph = Studio()
+        text = graph.text(prompt)
+        shown = graph.draw(graph.apply("monet.safetensors") if erased else graph.model, text)
+        return server.pictures(server.run(graph), shown)
+
+    with server:
+        unchanged = [
+            torch.equal(drawn(prompt, False), drawn(prompt, True))
+            for prompt in ("a box by monet", "a box of money")
+        ]
+    assert unchanged == [False, True]
+
+
 def test_tokens_that_a_node_has_joined_keep_their_words_or_have_none(clip):
+    listen()
+
     def words(change):
         tokens = clip.tokenize("a cat")
         change(tokens["l"], clip.tokenize("by Monet")["l"])

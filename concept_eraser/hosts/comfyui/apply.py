@@ -29,8 +29,6 @@ from .layers import (
 )
 from .listening import listen
 
-listen()  # On import, since a graph may encode its prompts before it applies an eraser.
-
 _KEY = "concept_eraser"
 _RUN, _CALL, _LISTENERS = f"{_KEY}_run", f"{_KEY}_call", f"{_KEY}_listeners"
 
@@ -42,6 +40,7 @@ def apply_erasers(
     model: Any, erasers: Sequence[Eraser], strength: float = 1.0, listener: Listener | None = None
 ) -> Any:
     """A clone with these erasers, in one bank with any that the model already has."""
+    listen()
     layers = Layers.of(model)
     for eraser in erasers:
         eraser.require(layers.architecture, f"The eraser of '{eraser.concept.name}'")

@@ -30,6 +30,7 @@ from . import identity
 from .apply import without_erasers
 from .latents import decode, with_time
 from .layers import PATCH_POINT, Layers, Options, noise_level, note_inputs_last
+from .listening import listen
 from .merge import add_deltas
 from .network import training
 from .text import begins_with_clip, end_token, last_encoders_ids, noised, reads_weights
@@ -47,6 +48,7 @@ class ComfyHost:
     def __init__(self, model: Any, clip: Any) -> None:
         if clip is None:
             raise EraserError("No CLIP arrived: the checkpoint has no text encoder. Load one.")
+        listen()
         self._layers = Layers.of(model)
         self._model, self._clip = without_erasers(model), clip
         self._sampling = model.get_model_object("model_sampling")
