@@ -110,8 +110,8 @@ def test_the_demo_reports_lists_its_new_file_and_can_be_explored(editor):
     explorer, views = editor.part(erased, "explorer"), set()
     for change in [
         lambda: explorer.get_by_label("Concept").select_option(label="Ada Lune"),
-        lambda: explorer.get_by_label("Layer").select_option(index=7),
         lambda: explorer.get_by_label("Step").fill("11"),
+        lambda: explorer.get_by_label("Layer").select_option(index=7),
     ]:
         change()
         views.add(explorer.locator("canvas").evaluate("(canvas) => canvas.toDataURL()"))

@@ -34,7 +34,7 @@ class Calibrator:
         self._full_check = self._checker.first_rows + self._checker.rows
         self.rows = fitter.rows + 2 * self._checker.first_rows + self._checker.rows
         """What a concept costs if its first try passes."""
-        self.budget = max(BUDGET, fitter.rows + (_MOST_TRIES + 2) * self._full_check)
+        self.budget = max(BUDGET, fitter.rows + _MOST_TRIES * self._full_check)
 
     def fit(self, concept: Concept, near: Neighbours) -> Sieve:
         limit, tried = self.survey.own_rows + self.budget, list[str]()
