@@ -68,7 +68,8 @@ class AutoFitter:
             if finding.verdict == ERASED:
                 best = eraser, finding
                 break
-            if finding.verdict != UNKNOWN and finding.fault < best[1].fault:
+            # GLoCE's gates open on other prompts too, which only a pass is worth.
+            if eraser.text_gate and finding.verdict != UNKNOWN and finding.fault < best[1].fault:
                 best = eraser, finding
         return _judged(*best, tried, self.survey.own_rows - start, final=True)
 

@@ -95,6 +95,13 @@ def test_a_winner_that_fails_on_fresh_seeds_is_not_called_erased(auto, script):
     assert "Checked as weak" in cautions(fit.erasers, made.checkpoint)[0]
 
 
+def test_a_gloce_fit_that_fails_too_does_not_replace_the_name_gate(auto, script):
+    script(a=[*[WEAK] * 5, GOOD | {"left": 0.2}])
+    (eraser,) = auto("a").erasers
+    assert eraser.provenance.tried[5:] == ("gloce: weak",)
+    assert (eraser.method, eraser.provenance.figures["left"]) == ("paired", 0.5)
+
+
 def test_the_worst_case_stays_within_4000_rows(auto, rows, monkeypatch):
     real, rounds = Checker.check, []
 

@@ -246,10 +246,12 @@ class Checker:
         spelled = defaultdict(list)
         for name, margin in zip(names, margins, strict=False):
             spelled[name].append(margin)
-        scores = [0.0, _standard_errors(margins) / _STEADY]
+        scores = [0.0]
         for own in (sorted(each) for each in [margins, *spelled.values()] if len(each) > 1):
             size = fmean(own[-max(2, len(own) // 2) :]) / self._plain.chance
             scores.append(min(size, _standard_errors(own) / _NO_FLUKE))
+            if len(own) > _UNEDITED_PICTURES // 2:
+                scores.append(_standard_errors(own) / _STEADY)
         return min(max(scores), 1e6)
 
     @cached_property
