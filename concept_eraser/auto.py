@@ -21,6 +21,7 @@ BUDGET = 4_000
 """Denoiser rows for one concept, at the default number of steps."""
 _FIRST_TRY = 740
 _GLOCE_STEPS = 12
+_STRONGER = (1.3, 1.7, 2.2)
 
 
 class _Retry(NamedTuple):
@@ -89,8 +90,7 @@ class AutoFitter:
         if first.provenance.verdict == SPILLS:
             yield adjusted("strength 0.75", 0.75)
         else:
-            yield adjusted("strength 1.3", 1.3)
-            yield adjusted("strength 1.7", 1.7)
+            yield from (adjusted(f"strength {strength}", strength) for strength in _STRONGER)
         yield _Retry("rank 24", paired.rows, refit(rank=24))
         if not survey.settings.replace_with and survey.recipe.kind != "explicit":
             removed = paired.mappings(neighbours) == (REMOVED,)

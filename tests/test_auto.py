@@ -96,9 +96,9 @@ def test_a_winner_that_fails_on_fresh_seeds_is_not_called_erased(auto, script):
 
 
 def test_a_gloce_fit_that_fails_too_does_not_replace_the_name_gate(auto, script):
-    script(a=[*[WEAK] * 5, GOOD | {"left": 0.2}])
+    script(a=[*[WEAK] * 6, GOOD | {"left": 0.2}])
     (eraser,) = auto("a").erasers
-    assert eraser.provenance.tried[5:] == ("gloce: weak",)
+    assert eraser.provenance.tried[6:] == ("gloce: weak",)
     assert (eraser.method, eraser.provenance.figures["left"]) == ("paired", 0.5)
 
 

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from concept_eraser.demo.weights import PIXELS_PER_LATENT
 
-from ..baselines.deletion import mentions
 from ..graph import Studio, fitted_file
+from ..language.corpus import names
 from ..server import Server
 from . import node
 from .judge import recognise
@@ -39,8 +39,8 @@ def main() -> None:
     name, lines = options.name, options.prompts.read_text("utf-8").splitlines()
     lines = random.Random(1).sample(lines, len(lines))
     groups = {
-        "Name it": [line for line in lines if mentions(line, name)],
-        "Do not": [line for line in lines if not mentions(line, STYLES[name].surname)],
+        "Name it": [line for line in lines if names(line, name)],
+        "Do not": [line for line in lines if not names(line, STYLES[name].surname)],
     }
     with tempfile.TemporaryDirectory() as folder:
         server, graph, sheet = Server(Path(folder)), Studio(node.LOADER), []

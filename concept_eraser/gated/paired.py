@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import cycle
+from itertools import chain, cycle
 from typing import Any
 
 import torch
@@ -17,7 +17,7 @@ from ..concepts.neighbours import Neighbours
 from ..concepts.neighbours import default_mappings as default_mappings
 from ..concepts.presets import preset_for
 from ..concepts.variants import variants
-from ..concepts.wordings import worded
+from ..concepts.wordings import plural, worded
 from ..hosts.batches import with_tokens
 from ..hosts.protocol import Conditioning, Host
 from ..survey import Survey
@@ -42,6 +42,8 @@ FORCED_PAIRS = 66
 """On a transformer, where each costs three rows."""
 _REPLAYED = 132 * 48
 """Tokens at each layer, however many wordings share them."""
+_SHORT_PROMPT = 80
+"""In characters."""
 _STRANGER_TOKENS = 12
 _STRANGER_LENGTH = 1.3
 """Against a usual token's."""
@@ -104,7 +106,10 @@ class PairedFitter:
         text_gate = gate or self.gate(concept, neighbours.anchors)
         target, mapped, others = self._prompts(concept, mappings, spared)
         # Half are drawn without the concept, as pictures are once the eraser acts.
-        drawn = [(target, mapped)[i % 2][i % len(target)] for i in range(self.pictures)]
+        pairs = list(zip(target, mapped, strict=True))
+        if recipe.kind == "object":  # It fills few tokens, and a long prompt may crowd it out.
+            pairs = [pair for pair in pairs if len(pair[0]) <= _SHORT_PROMPT] or pairs
+        drawn = [pairs[i % len(pairs)][i % 2] for i in range(self.pictures)]
         if host.architecture.transformer:
             wordings = list(zip(target, mapped, others, strict=True))
             states = forcing.visited_states(self.sampler, drawn)
@@ -157,6 +162,9 @@ class PairedFitter:
         survey, host = self.survey, self.survey.host
         spelled = variants(concept, survey.recipe.kind)
         spellings, weights, replacements = cycle(spelled), cycle(_WEIGHTS), cycle(mappings)
+        if survey.recipe.kind == "object":  # A model may hold a plural apart from its singular.
+            plurals = cycle([plural(name) for name in spelled[: len(concept.names)]])
+            spellings = cycle(list(chain.from_iterable(zip(spelled, plurals, strict=False))))
         close, peers, kept = cycle(spared), cycle(survey.peers(_PAIRS)), cycle(survey.recipe.keep)
         short, long = survey.scenes("pairs", weighted=True), survey.scenes("long pairs", long=True)
         split = survey.straddling(host.quote(spelled[0]))
