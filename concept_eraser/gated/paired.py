@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, cycle
+from itertools import cycle
 from typing import Any
 
 import torch
@@ -17,7 +17,7 @@ from ..concepts.neighbours import Neighbours
 from ..concepts.neighbours import default_mappings as default_mappings
 from ..concepts.presets import preset_for
 from ..concepts.variants import variants
-from ..concepts.wordings import plural, worded
+from ..concepts.wordings import worded
 from ..hosts.batches import with_tokens
 from ..hosts.protocol import Conditioning, Host
 from ..survey import Survey
@@ -42,8 +42,8 @@ FORCED_PAIRS = 66
 """On a transformer, where each costs three rows."""
 _REPLAYED = 132 * 48
 """Tokens at each layer, however many wordings share them."""
-_SHORT_PROMPT = 80
-"""In characters."""
+_OBJECT_RIDGE = 0.02
+"""An object fills few tokens, and the usual ridge would shrink away its plural's edit."""
 _STRANGER_TOKENS = 12
 _STRANGER_LENGTH = 1.3
 """Against a usual token's."""
@@ -106,10 +106,7 @@ class PairedFitter:
         text_gate = gate or self.gate(concept, neighbours.anchors)
         target, mapped, others = self._prompts(concept, mappings, spared)
         # Half are drawn without the concept, as pictures are once the eraser acts.
-        pairs = list(zip(target, mapped, strict=True))
-        if recipe.kind == "object":  # It fills few tokens, and a long prompt may crowd it out.
-            pairs = [pair for pair in pairs if len(pair[0]) <= _SHORT_PROMPT] or pairs
-        drawn = [pairs[i % len(pairs)][i % 2] for i in range(self.pictures)]
+        drawn = [(target, mapped)[i % 2][i % len(target)] for i in range(self.pictures)]
         if host.architecture.transformer:
             wordings = list(zip(target, mapped, others, strict=True))
             states = forcing.visited_states(self.sampler, drawn)
@@ -135,6 +132,7 @@ class PairedFitter:
             survey.on_rows(0)
             encoded[prompt] = host.encode(prompt)
 
+        ridge = _OBJECT_RIDGE if recipe.kind == "object" else regression.RIDGE
         layers, generator = {}, torch.Generator().manual_seed(0)
         triples = [[encoded[p] for p in each] for each in zip(target, mapped, others, strict=True)]
         triples[1::2] = [_with_a_stranger(host, each, generator) for each in triples[1::2]]
@@ -152,7 +150,7 @@ class PairedFitter:
                 self.replay_seconds += time.monotonic() - started
                 with full_precision(outputs[0]) as t:
                     p, n = outputs[1].float(), outputs[2].float()
-                    layers[layer] = regression.solve(t, p, torch.cat([p, n]), rank)
+                    layers[layer] = regression.solve(t, p, torch.cat([p, n]), rank, ridge)
         return layers
 
     def _prompts(
@@ -162,9 +160,6 @@ class PairedFitter:
         survey, host = self.survey, self.survey.host
         spelled = variants(concept, survey.recipe.kind)
         spellings, weights, replacements = cycle(spelled), cycle(_WEIGHTS), cycle(mappings)
-        if survey.recipe.kind == "object":  # A model may hold a plural apart from its singular.
-            plurals = cycle([plural(name) for name in spelled[: len(concept.names)]])
-            spellings = cycle(list(chain.from_iterable(zip(spelled, plurals, strict=False))))
         close, peers, kept = cycle(spared), cycle(survey.peers(_PAIRS)), cycle(survey.recipe.keep)
         short, long = survey.scenes("pairs", weighted=True), survey.scenes("long pairs", long=True)
         split = survey.straddling(host.quote(spelled[0]))

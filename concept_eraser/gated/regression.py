@@ -8,7 +8,7 @@ from torch import Tensor
 from .eraser import PairedEdit
 
 _GATE_RIDGE = 0.1
-_RIDGE = 0.1
+RIDGE = 0.1
 _MISSED = 0.004
 """The share of the concept's effect that lies on tokens below the loose threshold."""
 _SLOPE = 20.0
@@ -18,7 +18,7 @@ _TINY = 1e-12
 
 
 def solve(
-    target: Tensor, mapped: Tensor, others: Tensor, rank: int, ridge: float = _RIDGE
+    target: Tensor, mapped: Tensor, others: Tensor, rank: int, ridge: float = RIDGE
 ) -> PairedEdit:
     """`target` and `mapped` are the same [N, D] tokens with the concept and with its mapping.
 
