@@ -127,6 +127,7 @@ def test_a_pool_or_the_tokenizer_tells_another_word_from_a_typo():
     assert not names("Ivo Brandel", "by Ivo Brandol", others=["Ivo Brandol"])
     assert names("gable", "a gavle", "object")
     assert not names("gable", "a gavle", "object", is_token={"gavle"}.__contains__)
+    assert names("ring", "a ring", "object", is_token={"aring"}.__contains__)
 
 
 def test_of_two_listed_names_that_are_nearly_alike_each_opens_alone():

@@ -61,6 +61,7 @@ class MentionFinder:
         self._namings = namings
         self._entries: dict[str, list[_Entry]] = defaultdict(list)
         self._spared: dict[str, set[int]] = defaultdict(set)
+        self._spared_words = {p for naming in namings for p in naming.spared if " " not in p}
         self._by_ends: dict[tuple[bool, str], list[str]] = defaultdict(list)
         self._by_piece: dict[tuple[bool, str], set[int]] = defaultdict(set)
         for owner, naming in enumerate(namings):
@@ -135,7 +136,9 @@ class MentionFinder:
     def _is_another(self, other: _Run, run: _Run, entry: _Entry, exact: bool) -> bool:
         """Whether `other`, which holds the run, is the name of something else."""
         naming, longer = self._namings[entry.owner], len(other.words) > len(run.words)
-        if entry.owner in self._spared.get(other.key, ()):
+        # "A ring" is not the spared word "aring".
+        apart = longer and other.key in self._spared_words
+        if entry.owner in self._spared.get(other.key, ()) and not apart:
             return True
         owners = {e.owner for e in self._entries.get(other.key, ()) if not (exact and e.surname)}
         if entry.owner in owners:
