@@ -65,7 +65,7 @@ def test_fit_inspect_check_and_bundle(tmp_path, warm):
 
 
 def test_one_broken_file_hides_no_other(tmp_path):
-    shutil.copytree(FIXTURES, tmp_path / "files")
+    shutil.copytree(FIXTURES, tmp_path / "files", ignore=shutil.ignore_patterns("earlier-*"))
     (tmp_path / "files" / "broken.safetensors").write_bytes(b"nothing")
     ran = run("inspect", "files", "--json")
     assert ran.code == 1

@@ -18,78 +18,6 @@ from support.sampling import QUICK
 ADA, CY = (f"demo/{name}.demo.safetensors" for name in ("ada-lune", "cy-verlo"))
 PROMPT = "a box drawn by Ada Lune"
 
-CONTRACT = {
-    "ConceptEraserFit": (
-        "Fit Concept Eraser",
-        "model clip concepts kind method",
-        "settings latent vae",
-        "ERASER STRING",
-    ),
-    "ConceptEraserApply": (
-        "Apply Gated Eraser",
-        "model eraser_name strength",
-        "eraser switched_off",
-        "MODEL",
-    ),
-    "ConceptEraserBundle": (
-        "Save Eraser Bundle",
-        "eraser_name title author licence description",
-        "eraser more_erasers preview",
-        "ERASER STRING",
-    ),
-    "ConceptEraserHeatmap": (
-        "Gate Heatmap",
-        "model positive negative latent_image seed steps cfg sampler_name scheduler",
-        "vae",
-        "LATENT IMAGE IMAGE MASK",
-    ),
-    "ConceptEraserSettings": (
-        "Eraser Fit Settings",
-        "templates pool keep replace_with surrogate example_prompts steps cfg fit_seed",
-        "tau1 eta pictures edit_negative refit",
-        "ERASER_SETTINGS",
-    ),
-    "ConceptEraserCheck": (
-        "Check Eraser",
-        "model clip concepts kind",
-        "settings latent vae original",
-        "STRING",
-    ),
-    "ConceptSieveFit": (
-        "Fit Concept Sieve",
-        "model clip concepts kind method",
-        "settings latent vae",
-        "SIEVE STRING",
-    ),
-    "ConceptSieveMerge": (
-        "Concept Sieve Merge",
-        "model sieve_name strength columns",
-        "sieve switched_off",
-        "MODEL",
-    ),
-    "ConceptSieveExport": (
-        "Export Sieve as LoRA",
-        "model sieve_name strength columns rank name",
-        "sieve",
-        "STRING",
-    ),
-    "ConceptSieveGrid": (
-        "Sieve Trade-off Grid",
-        "model clip vae sieve_name with_concept without_concept strengths columns grid_seed steps "
-        "cfg",
-        "sieve latent",
-        "IMAGE",
-    ),
-    "ConceptSieveSettings": (
-        "Sieve Fit Settings",
-        "unprompted rank train_steps learning_rate layers search_space dora_scale negation_noise "
-        "linearised calibrate",
-        "settings",
-        "ERASER_SETTINGS",
-    ),
-    "ConceptEraserDemoModel": ("Load Demo Model", "", "", "MODEL CLIP VAE"),
-}
-
 
 def model_calls(server):
     graph = Graph()
@@ -105,15 +33,6 @@ def picture(server, eraser_name=None, prompt=PROMPT):
 
 def files(server):
     return {path.name: path.read_bytes() for path in server.erasers.iterdir() if path.is_file()}
-
-
-@pytest.mark.parametrize("node_id", CONTRACT)
-def test_ids_inputs_and_outputs_are_as_released(server, node_id):
-    info = server.request(f"/object_info/{node_id}")[node_id]
-    required, optional = (info["input"].get(group, {}) for group in ("required", "optional"))
-    declared = (info["display_name"], *map(" ".join, (required, optional, info["output"])))
-    assert declared == CONTRACT[node_id]
-    assert all(options["tooltip"] for _, options in (required | optional).values())
 
 
 def test_the_demo_workflow_erases_one_style_and_keeps_its_look_alike(server):

@@ -1,0 +1,114 @@
+"""What was released still works: its names, flags, nodes and routes, and the fits that it made."""
+
+import json
+import shutil
+import urllib.error
+
+import numpy as np
+import pytest
+
+import concept_eraser
+from concept_eraser import api
+from support import earlier_fits, surface
+from support.command import run
+from support.earlier_fits import CONCEPT, FIXTURES, POOL
+
+RELEASED = json.loads((FIXTURES / "surface.json").read_text("utf-8"))
+ROUTES = ["GET library", "GET card", "GET preview", "GET download", "POST list", "POST upload"]
+ROUTES += ["POST upload/piece", "POST upload/finish", "POST upload/cancel"]
+
+
+@pytest.fixture(scope="module")
+def pipeline():
+    return earlier_fits.pipeline()
+
+
+def results(pipeline, folder):
+    settings = concept_eraser.Settings(pool=POOL, steps=1, pictures=1)
+    options = {"folder": folder, "settings": settings, "size": (32, 32)}
+    fitted = concept_eraser.fit(pipeline, CONCEPT, method="gloce", **options)
+    edit = api.Edit.of(api.host_of(pipeline).backbone, folder)
+    return {
+        "fit": surface.attributes(fitted),
+        "check": surface.attributes(concept_eraser.check_erasure(pipeline, fitted, **options)),
+        "edit": {name: hasattr(edit, name) for name in ("fitted", "bank", "deltas", "notices")},
+        **{
+            f"version {n}": surface.attributes(
+                concept_eraser.load(FIXTURES / f"version-{n}.safetensors")
+            )
+            for n in (1, 2, 3)
+        },
+    }
+
+
+def printed():
+    small, sieve = ("--steps", 1, "--size", 32), next(earlier_fits.FOLDER.glob("*.sieve.demo*"))
+    lines = {
+        "fit": ("demo", CONCEPT, "--method", "gloce", "--pictures", 1, "--pool", POOL, *small),
+        "inspect": ("erasers",),
+        "check": ("demo", "erasers", *small),
+        "bundle": ("erasers", "--title", "List"),
+        "import": (sieve, "--out", "imported"),
+        "export": ("demo", sieve),
+        "evaluate": ("demo", "erasers", "--limit", 1, *small),
+    }
+    return {name: surface.json_keys(run(name, *own, "--json").data) for name, own in lines.items()}
+
+
+def test_only_additions_pass_for_unbroken():
+    released = {"inputs": ["a", "b"], "default": 1}
+    assert not surface.breaks(released, {"inputs": ["a", "b", "c"], "default": 1, "new": 2})
+    assert len(surface.breaks(released, {"inputs": ["b", "a"]})) == 3
+
+
+def test_functions_and_settings_take_the_same_arguments():
+    assert surface.breaks(RELEASED["signatures"], surface.signatures()) == []
+    assert issubclass(concept_eraser.EraserError, ValueError)
+
+
+def test_results_have_the_same_attributes(pipeline, tmp_path, short_pools):
+    assert surface.breaks(RELEASED["results"], results(pipeline, tmp_path)) == []
+
+
+def test_commands_take_the_same_flags():
+    assert surface.breaks(RELEASED["commands"], surface.commands()) == []
+
+
+def test_commands_print_the_same_json(tmp_path, monkeypatch, short_pools):
+    monkeypatch.chdir(tmp_path)
+    assert surface.breaks(RELEASED["json"], printed()) == []
+
+
+def test_nodes_have_the_same_inputs_and_outputs(server):
+    info = server.request("/object_info")
+    assert surface.breaks(RELEASED["nodes"], surface.nodes(info)) == []
+    for name in RELEASED["nodes"]:
+        inputs = info[name]["input"].get("required", {}) | info[name]["input"].get("optional", {})
+        assert all(options["tooltip"] for _, options in inputs.values())
+
+
+def test_every_route_answers(server):
+    def status(route):
+        method, path = route.split()
+        try:
+            server.request(f"/concept_eraser/{path}", {} if method == "POST" else None)
+        except urllib.error.HTTPError as refusal:
+            return refusal.code
+        return 200
+
+    assert {route for route in ROUTES if status(route) not in (200, 400)} == set()
+    assert status("GET nothing") == 404
+
+
+@pytest.mark.filterwarnings("ignore:Checked as")
+@pytest.mark.parametrize("name", earlier_fits.FITS)
+def test_an_earlier_fit_is_reused_and_draws_the_same_picture(pipeline, name, tmp_path):
+
+    folder = shutil.copytree(earlier_fits.FOLDER, tmp_path / "erasers")
+    fitted = earlier_fits.fit(pipeline, folder, name)
+    assert not fitted.fresh
+    with concept_eraser.applied(pipeline, fitted):
+        picture = earlier_fits.draw(pipeline)
+    with np.load(earlier_fits.PICTURES) as earlier:
+        assert np.abs(picture - earlier[name]).mean() < 2e-3
+        assert np.abs(picture - earlier["unedited"]).mean() > 2e-2
