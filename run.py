@@ -204,15 +204,15 @@ def main() -> None:
     comfyui = set_up()
     os.environ["COMFYUI_PATH"] = str(comfyui)
     if command == "demo":
-        python("-m", "bench.demo", *rest)
+        python("-m", "bench.experiments.demo", *rest)
     elif command == "test":
         sys.exit(test(rest))
     elif command == "lint":
         lint()
     elif command == "bench":
-        python("-m", f"bench.{rest[0]}", *rest[1:])
+        python("-m", f"bench.experiments.{rest[0]}", *rest[1:])
     elif rest[:1] in (["flux"], ["english"]):
-        python("-m", f"bench.{rest[0]}.train", *rest[1:])
+        python("-m", f"bench.models.{rest[0]}.train", *rest[1:])
     else:
         python("-m", "concept_eraser.demo.train", "--comfyui", comfyui, *rest)
 

@@ -10,30 +10,30 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .check.checker import Subject
-from .checking import Checked, check_model
 from .concepts.lists import Concept, identity
 from .concepts.settings import Settings
+from .edits.gated.bank import Applied, Bank
+from .edits.gated.eraser import Eraser, NameGate
+from .edits.sieve.deltas import deltas_of
+from .edits.sieve.sieve import Sieve
 from .errors import EraserError
 from .files.bundles import switch_off
 from .files.library import Library
 from .files.paths import read_path
-from .fitting import fit_erasers
-from .gated.bank import Applied, Bank
-from .gated.eraser import Eraser, NameGate
-from .gated.paired import PairedFitter
+from .fitting.check.checker import Subject
+from .fitting.checking import Checked, check_model
+from .fitting.context import Survey
+from .fitting.driver import fit_erasers
+from .fitting.paired.fitter import PairedFitter
+from .fitting.store import Fit, listed_concepts
+from .fitting.training.fitter import fit_sieves
+from .hosts.common.plain.host import PlainHost
 from .hosts.diffusers.backbones import PIXELS_PER_LATENT, PipelineModel, backbone_of
 from .hosts.diffusers.editing import editing
 from .hosts.diffusers.text import PipelineText
-from .hosts.plain.host import PlainHost
-from .hosts.protocol import Delta
-from .ledger import Fit, listed_concepts
+from .models.protocol import Delta
 from .progress import Progress, Status, no_progress, no_status
-from .report import cautions
-from .sieve.deltas import deltas_of
-from .sieve.fitting import fit_sieves
-from .sieve.sieve import Sieve
-from .survey import Survey
+from .reports.report import cautions
 
 Source = str | PathLike[str] | Eraser | Sieve
 """An eraser or a sieve, or the path of a file or folder of them."""

@@ -6,15 +6,15 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.edits.gated.eraser import Eraser
 from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.bundles import save_bundles
 from ..concept_eraser.files.credits import Credits
 from ..concept_eraser.files.format import load
 from ..concept_eraser.files.header import ERASER
-from ..concept_eraser.gated.eraser import Eraser
-from ..concept_eraser.heatmap.drawing import to_image
 from ..concept_eraser.hosts.comfyui import services
-from ..concept_eraser.report import write_bundle_report
+from ..concept_eraser.reports.heatmap.drawing import to_image
+from ..concept_eraser.reports.report import write_bundle_report
 from .fitting import report_output
 from .picking import NONE, name_input, stamp, validate_name
 from .sockets import CATEGORY, EraserSocket

@@ -6,17 +6,17 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..concept_eraser.check.checker import Subject
-from ..concept_eraser.checking import check_model
 from ..concept_eraser.concepts.presets import KINDS
 from ..concept_eraser.concepts.settings import Settings
+from ..concept_eraser.fitting.check.checker import Subject
+from ..concept_eraser.fitting.checking import check_model
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.apply import bank_of
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
 from ..concept_eraser.hosts.comfyui.merge import sieves_of, without_sieves
-from ..concept_eraser.preview import compare
-from ..concept_eraser.report import write_check_report
+from ..concept_eraser.reports.preview import compare
+from ..concept_eraser.reports.report import write_check_report
 from .fitting import report_output
 from .previews import previewed, side_by_side
 from .sockets import CATEGORY, SettingsSocket

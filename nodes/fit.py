@@ -6,7 +6,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..concept_eraser.fitting import METHODS, fit_erasers
+from ..concept_eraser.fitting.driver import METHODS, fit_erasers
 from .fitting import fit_inputs, report_output, run_fit
 from .sockets import CATEGORY, EraserSocket
 

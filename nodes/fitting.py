@@ -10,12 +10,12 @@ from comfy_api.latest import io
 from ..concept_eraser.concepts.help import HELP
 from ..concept_eraser.concepts.presets import KINDS
 from ..concept_eraser.concepts.settings import Settings
+from ..concept_eraser.fitting.store import Fit
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
-from ..concept_eraser.ledger import Fit
-from ..concept_eraser.preview import keep_previews
-from ..concept_eraser.report import before_and_after, write_report
+from ..concept_eraser.reports.preview import keep_previews
+from ..concept_eraser.reports.report import before_and_after, write_report
 from .previews import previewed, side_by_side
 from .sockets import SettingsSocket
 

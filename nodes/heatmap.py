@@ -7,9 +7,9 @@ from typing import Any
 import comfy.samplers
 from comfy_api.latest import io, ui
 
-from ..concept_eraser.heatmap.atlas import atlas
-from ..concept_eraser.heatmap.drawing import draw_heat, heat_of
 from ..concept_eraser.hosts.comfyui.heatmap import pictures_of, sample_recording
+from ..concept_eraser.reports.heatmap.atlas import atlas
+from ..concept_eraser.reports.heatmap.drawing import draw_heat, heat_of
 from .sockets import CATEGORY
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.edits.sieve.sieve import Sieve
 from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.header import SIEVE
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.identity import checkpoint_digest
 from ..concept_eraser.hosts.comfyui.layers import Layers
-from ..concept_eraser.sieve.sieve import Sieve
 from .sockets import SieveSocket
 
 NONE = "none"

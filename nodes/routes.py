@@ -16,12 +16,12 @@ from ..concept_eraser.concepts.lists import read_list
 from ..concept_eraser.concepts.presets import KINDS
 from ..concept_eraser.concepts.tables import ColumnError
 from ..concept_eraser.errors import EraserError
-from ..concept_eraser.files.cards import describe, list_cards
 from ..concept_eraser.files.credits import read_preview
 from ..concept_eraser.files.header import ERASER, SIEVE, GloceFileError, read_header
 from ..concept_eraser.files.uploads import Upload
 from ..concept_eraser.hosts.comfyui import services
-from ..concept_eraser.hosts.families import UNETS
+from ..concept_eraser.models.families import UNETS
+from ..concept_eraser.reports.cards import describe, list_cards
 
 Query = Mapping[str, str]
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.edits.sieve.sieve import Sieve
 from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.header import SIEVE
 from ..concept_eraser.files.lora import save_lora, to_lora
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.merge import sieve_deltas
-from ..concept_eraser.report import write_export_report
-from ..concept_eraser.sieve.sieve import Sieve
+from ..concept_eraser.reports.report import write_export_report
 from .fitting import report_output
 from .picking import SieveNode, given_sieves, name_input, sieve_socket, strength_and_columns
 from .sockets import CATEGORY

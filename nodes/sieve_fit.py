@@ -6,7 +6,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..concept_eraser.sieve.fitting import METHODS, fit_sieves
+from ..concept_eraser.fitting.training.fitter import METHODS, fit_sieves
 from .fitting import fit_inputs, report_output, run_fit
 from .sockets import CATEGORY, SieveSocket
 

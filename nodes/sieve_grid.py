@@ -7,15 +7,15 @@ from typing import Any
 
 from comfy_api.latest import io, ui
 
+from ..concept_eraser.edits.sieve.sieve import Sieve
 from ..concept_eraser.files.header import SIEVE
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
-from ..concept_eraser.hosts.families import FAMILIES
+from ..concept_eraser.models.families import FAMILIES
+from ..concept_eraser.models.sampling import Sampler
 from ..concept_eraser.progress import Meter
-from ..concept_eraser.sampling import Sampler
-from ..concept_eraser.sieve.grid import cells_of, default_prompts, draw_grid, parse_numbers
-from ..concept_eraser.sieve.sieve import Sieve
+from ..concept_eraser.reports.grid import cells_of, default_prompts, draw_grid, parse_numbers
 from .picking import MOST_STRENGTH, SieveNode, given_sieves, name_input, sieve_socket
 from .sockets import CATEGORY
 

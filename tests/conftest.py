@@ -11,13 +11,14 @@ import torch
 # Last, so that our nodes/ cannot hide ComfyUI's nodes.py.
 sys.path.append(str(Path(__file__).parents[1]))
 
-from bench.server import Server, comfyui_path
-from concept_eraser import survey
-from concept_eraser.check import screen
+from bench.harness.server import Server, comfyui_path
 from concept_eraser.concepts import lexicon
 from concept_eraser.concepts.presets import shipped_pool
+from concept_eraser.edits.gated.name import whitening
 from concept_eraser.files.library import Library
-from concept_eraser.gated import background, whitening
+from concept_eraser.fitting import context as survey
+from concept_eraser.fitting.check import screen
+from concept_eraser.fitting.paired import background
 from concept_eraser.hosts.comfyui.boot import boot
 
 collect_ignore = ["webui"]  # They run in an environment of their own.

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..deck import KINDS
-from ..lab import Edit, Lab
+from ..harness.compounds import KINDS
+from ..harness.lab import Edit, Lab
 from .common import GUIDES, Weights, patched, retained, templates, text, weights
 
 KEYS_AND_VALUES = ("to_k.weight", "to_v.weight")

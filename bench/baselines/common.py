@@ -12,8 +12,8 @@ from torch import Tensor
 from concept_eraser.demo.model import load
 from concept_eraser.demo.world import OBJECTS, STYLES
 
-from ..deck import KINDS
-from ..lab import Lab
+from ..harness.compounds import KINDS
+from ..harness.lab import Lab
 
 Weights = dict[str, Tensor]
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from concept_eraser.concepts.wordings import worded
 
-from ..lab import Edit, Lab
+from ..harness.lab import Edit, Lab
 
 _WEIGHTED = r"\(\s*\{\}\s*:[\d.]+\)"
 _CREDITED = (

@@ -11,7 +11,7 @@ from itertools import pairwise
 import torch
 from torch.nn import functional
 
-from ..lab import CFG, STEPS, Edit, Lab
+from ..harness.lab import CFG, STEPS, Edit, Lab
 from .common import network, patched, predict, templates, text, weights
 
 _PICTURES = 6

@@ -9,9 +9,9 @@ import torch
 from concept_erasure import LeaceFitter
 from torch import Tensor
 
-from concept_eraser.hosts.protocol import Site
+from concept_eraser.models.protocol import Site
 
-from ..lab import Edit, Lab
+from ..harness.lab import Edit, Lab
 from .common import retained, templates
 
 _PICTURES = 8

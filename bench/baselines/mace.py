@@ -17,7 +17,7 @@ from torch.nn import functional
 from concept_eraser.demo.model import DemoLatent, to_latent
 from concept_eraser.demo.world import STYLES, Scene, render
 
-from ..lab import Edit, Lab
+from ..harness.lab import Edit, Lab
 from .closed_form import KEYS_AND_VALUES, aligned, preserved, remap, words
 from .common import Weights, network, patched, predict, templates, text, weights
 

@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             f'its folder, pip install ".[{extra}]"'
         )
     except (MemoryError, RuntimeError) as error:
-        from ..hosts.memory import out_of_memory
+        from ..models.memory import out_of_memory
 
         if not out_of_memory(error):
             raise

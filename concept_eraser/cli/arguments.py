@@ -11,7 +11,7 @@ from typing import Any
 from ..concepts.help import HELP
 from ..concepts.presets import KINDS
 from ..concepts.settings import UNPROMPTED
-from ..hosts.families import UNETS
+from ..models.families import UNETS
 
 TEXT_SETTINGS = ("keep", "replace_with", "pool", "templates", "example_prompts")
 NUMBER_SETTINGS = {"steps": int, "cfg": float, "pictures": int, "fit_seed": int}

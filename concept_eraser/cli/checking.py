@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from ..api import Edit, check_erasure, load
-from ..check.verdict import ERASED
+from ..edits.verdict import ERASED
 from ..hosts.diffusers.backbones import backbone_of
 from .result import DONE, POOR, Result
 from .shared import open_model, progress_bar, say, settings_of, verdict_text

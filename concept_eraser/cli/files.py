@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..api import Edit, load
-from ..check.verdict import POOR as POOR_VERDICTS
+from ..edits.gated.eraser import Eraser
+from ..edits.verdict import POOR as POOR_VERDICTS
 from ..errors import EraserError
 from ..files.bundles import save_bundles
 from ..files.credits import Credits, read_credits
@@ -18,9 +19,8 @@ from ..files.library import Library
 from ..files.lora import save_lora, to_lora
 from ..files.names import file_names, numbered, portable
 from ..files.paths import files_at, read_file
-from ..gated.eraser import Eraser
 from ..hosts.diffusers.backbones import backbone_of
-from ..report import write_bundle_report, write_export_report
+from ..reports.report import write_bundle_report, write_export_report
 from .result import DONE, FAILED, POOR, Result
 from .shared import open_model, say
 

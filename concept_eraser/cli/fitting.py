@@ -12,11 +12,11 @@ from typing import Any
 import torch
 
 from ..api import fit
-from ..check.verdict import POOR as POOR_VERDICTS
 from ..concepts.settings import SieveSettings
+from ..edits.verdict import POOR as POOR_VERDICTS
 from ..errors import EraserError
 from ..files.library import Library
-from ..ledger import listed_concepts
+from ..fitting.store import listed_concepts
 from .result import DONE, POOR, Result
 from .shared import listed_in, open_model, progress_bar, say, settings_of, verdict_text
 

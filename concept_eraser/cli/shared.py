@@ -11,9 +11,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..check.verdict import UNCHECKED, advice, describe
 from ..concepts.lists import Concept, list_bytes, read_list, read_text
 from ..concepts.settings import Settings, SieveSettings
+from ..edits.verdict import UNCHECKED, advice, describe
 from .arguments import NUMBER_SETTINGS, TEXT_SETTINGS
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"

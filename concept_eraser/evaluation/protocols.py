@@ -13,9 +13,9 @@ from typing import NamedTuple
 from ..concepts.neighbours import Erased
 from ..concepts.presets import preset_for, shipped_pool
 from ..demo.world import OBJECTS, STYLES
+from ..edits.gated.eraser import Eraser
+from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
-from ..gated.eraser import Eraser
-from ..sieve.sieve import Sieve
 from .prompts import Case
 
 _SINGLE = {

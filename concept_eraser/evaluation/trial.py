@@ -16,10 +16,10 @@ from torch import Tensor
 
 from ..api import Edit
 from ..errors import EraserError
-from ..heatmap.drawing import to_image
 from ..hosts.diffusers.backbones import PipelineModel
 from ..hosts.diffusers.editing import editing
 from ..progress import Meter, Progress, Status
+from ..reports.heatmap.drawing import to_image
 from .metrics import Meters
 from .prompts import Case
 from .protocols import PromptSet

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..concepts.lists import identity, parse_concepts
+from ..edits.gated.eraser import Eraser
 from ..errors import EraserError
-from ..gated.eraser import Eraser
 from .credits import Credits
 from .format import encode
 from .library import Fitted, Library

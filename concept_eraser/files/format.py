@@ -16,10 +16,10 @@ from safetensors.torch import save
 from torch import Tensor
 
 from ..concepts.lists import MAX_CONCEPTS
+from ..edits.gated.eraser import Eraser, NameGate, TextGate
+from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
-from ..gated.eraser import Eraser, NameGate, TextGate
-from ..hosts.families import FAMILIES
-from ..sieve.sieve import Sieve
+from ..models.families import FAMILIES
 from .credits import NO_AUTHOR, Credits
 from .header import ERASER, PREFIX, SIEVE, Header, damaged, read_header, unreadable
 from .records import decode_records

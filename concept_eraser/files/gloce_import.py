@@ -13,11 +13,11 @@ from torch import Tensor
 
 from ..concepts.lists import parse_concepts
 from ..concepts.presets import preset_for
+from ..edits.gated.eraser import Eraser, LayerEdit
+from ..edits.provenance import Provenance
 from ..errors import EraserError
-from ..fitted import Provenance
-from ..gated.eraser import Eraser, LayerEdit
-from ..hosts.families import UNETS, Architecture
-from ..hosts.layer_names import original_block
+from ..models.families import UNETS, Architecture
+from ..models.layer_names import original_block
 from .header import GLOCE_MARK, damaged, unreadable
 
 MAX_BYTES = 2**28

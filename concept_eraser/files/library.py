@@ -12,10 +12,10 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, TypeVar
 
 from ..concepts.lists import identity
+from ..edits.gated.eraser import Eraser
+from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
-from ..gated.eraser import Eraser
-from ..hosts.families import Architecture
-from ..sieve.sieve import Sieve
+from ..models.families import Architecture
 from . import atomic
 from .credits import Credits
 from .format import encode, load, same_file, with_credits

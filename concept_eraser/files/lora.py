@@ -11,11 +11,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..edits.sieve.deltas import as_matrix
+from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
-from ..hosts.families import FAMILIES
-from ..hosts.protocol import Delta
-from ..sieve.deltas import as_matrix
-from ..sieve.sieve import Sieve
+from ..models.families import FAMILIES
+from ..models.protocol import Delta
 from . import atomic
 from .format import sealed
 from .names import SUFFIX, slug

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..concepts.lists import identity
+from ..edits.gated.eraser import Eraser
+from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
-from ..gated.eraser import Eraser
-from ..sieve.sieve import Sieve
 from .header import GloceFileError, read_header
 from .library import Library, read_fitted
 from .names import SUFFIX

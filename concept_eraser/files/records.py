@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..concepts.lists import MAX_CONCEPTS, MAX_NAME_LENGTH, MAX_NAMES, Concept
 from ..concepts.naming import Naming
-from ..gated.eraser import LONGEST_SPAN, Eraser, NameGate, Provenance
-from ..hosts.families import Architecture
-from ..sieve.sieve import Sieve, Tau
+from ..edits.gated.eraser import LONGEST_SPAN, Eraser, NameGate, Provenance
+from ..edits.sieve.sieve import Sieve, Tau
+from ..models.families import Architecture
 
 MAX_RANK = 256
 _LARGEST_SCALE = 1e9

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from ..hosts.fingerprint import digest
+from ..models.fingerprint import digest
 from . import atomic
 from .format import checksum
 

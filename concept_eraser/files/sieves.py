@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ..edits.sieve.sieve import Sieve, Tau
 from ..errors import EraserError
-from ..sieve.sieve import Sieve, Tau
 from .format import opened, sealed, summary
 from .header import SIEVE
 from .records import decode_sieve

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..gated.eraser import Eraser, LayerEdit, NameGate, PairedEdit, TextGate
-from ..gated.whitening import Whitening, every_nth
+from ..edits.gated.eraser import Eraser, LayerEdit, NameGate, PairedEdit, TextGate
+from ..edits.gated.name.whitening import Whitening, every_nth
 from .records import Record, decode_records, encode_records
 
 RECORDS = "records"

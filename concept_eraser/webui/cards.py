@@ -9,11 +9,11 @@ from typing import Any
 
 from modules import shared, ui_extra_networks
 
-from ..files.cards import Card, card_of
 from ..files.credits import read_preview
 from ..files.header import read_header
 from ..files.names import SUFFIX
 from ..hosts.webui.services import library
+from ..reports.cards import Card, card_of
 from .edit import short_hash
 
 _UNSAFE = {*"<>:\"'&"}

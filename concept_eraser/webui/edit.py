@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..edits.gated.bank import Applied, Bank
+from ..edits.sieve.deltas import deltas_of, summed
+from ..edits.sieve.sieve import Sieve
 from ..files.bundles import switch_off
 from ..files.header import ERASER, read_header
 from ..files.library import Library
-from ..gated.bank import Applied, Bank
-from ..hosts.fingerprint import digest
-from ..hosts.plain.parts import Backbone
-from ..hosts.protocol import Delta
-from ..report import cautions
-from ..sieve.deltas import deltas_of, summed
-from ..sieve.sieve import Sieve
+from ..hosts.common.plain.parts import Backbone
+from ..models.fingerprint import digest
+from ..models.protocol import Delta
+from ..reports.report import cautions
 from .request import Pick
 
 HASH_LENGTH = 12

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..gated.bank import Bank, Gates
-from ..heatmap.drawing import draw_heatmap, to_image
-from ..heatmap.recording import Recording
-from ..hosts.protocol import Area, Site
+from ..edits.gated.bank import Bank, Gates
+from ..models.protocol import Area, Site
+from ..reports.heatmap.drawing import draw_heatmap, to_image
+from ..reports.heatmap.recording import Recording
 
 _WAITING, _DRAWN = "concept_eraser_recordings", "concept_eraser_heatmaps"
 

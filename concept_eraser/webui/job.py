@@ -12,11 +12,11 @@ from modules import shared
 from torch import Tensor
 
 from ..errors import EraserError
-from ..hosts.plain.sieving import sieved
-from ..hosts.protocol import Site
+from ..hosts.common.plain.sieving import sieved
 from ..hosts.webui.models import adapter_for
 from ..hosts.webui.services import ALWAYS_ON, library, setting
 from ..hosts.webui.text import note_prompts
+from ..models.protocol import Site
 from . import infotext
 from .edit import Edit, edit_for, forget
 from .heatmaps import Watcher, keep_recordings

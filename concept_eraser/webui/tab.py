@@ -12,14 +12,14 @@ from typing import Any
 import gradio as gr
 from modules import errors, shared
 
-from .. import fitting
 from ..concepts.help import HELP
 from ..concepts.lists import list_bytes, read_list
 from ..concepts.presets import KINDS
 from ..concepts.settings import LIMITS, UNPROMPTED, Settings, SieveSettings
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
-from ..sieve import fitting as sieve_fitting
+from ..fitting import driver as fitting
+from ..fitting.training import fitter as sieve_fitting
 from .accordion import TITLE, forgotten, picker, refreshed
 from .work import InterruptedWorkError, Order, Result
 

@@ -10,21 +10,21 @@ import torch
 from modules import shared
 from torch import Tensor
 
-from ..check.checker import Subject
-from ..checking import check_model
 from ..concepts.settings import Settings
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
-from ..fitting import fit_erasers
-from ..heatmap.drawing import to_image
-from ..hosts.plain.host import PlainHost
+from ..fitting.check.checker import Subject
+from ..fitting.checking import check_model
+from ..fitting.driver import fit_erasers
+from ..fitting.training.fitter import fit_sieves
+from ..hosts.common.plain.host import PlainHost
 from ..hosts.webui.backbone import WebUiModel
 from ..hosts.webui.models import adapter_for, host_for
 from ..hosts.webui.services import library, with_model
-from ..preview import compare, keep_previews
 from ..progress import Progress, Status
-from ..report import before_and_after, write_check_report, write_report
-from ..sieve.fitting import fit_sieves
+from ..reports.heatmap.drawing import to_image
+from ..reports.preview import compare, keep_previews
+from ..reports.report import before_and_after, write_check_report, write_report
 from .edit import edit_for
 from .request import Pick
 

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from bench.server import ROOT
+from bench.harness.server import ROOT
 
 from .editor import missing
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from bench.server import ROOT
+from bench.harness.server import ROOT
 
 DROP = """([files, x, y]) => {
   const dataTransfer = new DataTransfer();

@@ -8,10 +8,10 @@ import torch
 
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.naming import naming_of
-from concept_eraser.gated.eraser import Eraser, LayerEdit, NameGate, PairedEdit, TextGate
-from concept_eraser.gated.whitening import Whitening
-from concept_eraser.hosts.families import Architecture
-from concept_eraser.hosts.protocol import Chunk, Site
+from concept_eraser.edits.gated.eraser import Eraser, LayerEdit, NameGate, PairedEdit, TextGate
+from concept_eraser.edits.gated.name.whitening import Whitening
+from concept_eraser.models.families import Architecture
+from concept_eraser.models.protocol import Chunk, Site
 
 SMALL = Architecture("sd15", 64, {"first": 12, "second": 20})
 

@@ -6,7 +6,7 @@ from comfy.weight_adapter import LoRAAdapter
 
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.demo import judge
-from concept_eraser.fitting import fit_erasers
+from concept_eraser.fitting.driver import fit_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
 
 QUICK = {"steps": 3, "pictures": 1, "pool": "north, south, east, west, up, down"}

@@ -8,14 +8,14 @@ from safetensors.torch import save_file
 
 sys.path.append(str(Path(__file__).parents[2]))
 
-from bench.server import comfyui_path
+from bench.harness.server import comfyui_path
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.demo.world import STYLES
+from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.sieve.deltas import deltas_of
 from concept_eraser.files.library import Library
-from concept_eraser.fitting import fit_erasers
-from concept_eraser.gated.bank import Applied, Bank
+from concept_eraser.fitting.driver import fit_erasers
 from concept_eraser.hosts.comfyui.boot import boot
-from concept_eraser.sieve.deltas import deltas_of
 
 POOL = ", ".join(STYLES)
 

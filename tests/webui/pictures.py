@@ -5,7 +5,7 @@ import torch
 
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.demo import judge
-from concept_eraser.sieve.sieve import Change, Sieve, Tau
+from concept_eraser.edits.sieve.sieve import Change, Sieve, Tau
 
 ADA, CY = "ada-lune.demo.safetensors", "cy-verlo.demo.safetensors"
 PROMPT = "a box by Ada Lune"

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import forge
+from concept_eraser.edits.gated.bank import Applied, Bank
 from concept_eraser.errors import EraserError
-from concept_eraser.gated.bank import Applied, Bank
 from pictures import ADA, PROMPT, hooks, random_sieve
 
 X = torch.randn(2, 4, 25, 19, generator=torch.Generator().manual_seed(0))

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from bench.synthetic import paired_eraser
+from bench.harness.synthetic import paired_eraser
+from concept_eraser.edits.gated.bank import Bank
+from concept_eraser.edits.sieve.deltas import as_matrix, deltas_of
 from concept_eraser.errors import EraserError
 from concept_eraser.files.format import encode, load
-from concept_eraser.gated.bank import Bank
-from concept_eraser.hosts.families import Architecture
-from concept_eraser.sieve.deltas import as_matrix, deltas_of
+from concept_eraser.models.families import Architecture
 from pictures import ADA, CY, PROMPT, hooks, random_sieve, same, seen, showing
 
 HIRES = {"enable_hr": True, "hr_upscaler": "Latent", "denoising_strength": 0.7, "hr_scale": 1.34}

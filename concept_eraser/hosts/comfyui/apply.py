@@ -12,21 +12,14 @@ from typing import Any
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
+from ...edits.gated.bank import Applied, Bank, Observer
+from ...edits.gated.eraser import Eraser
+from ...edits.gated.tally import Tally
 from ...errors import EraserError
-from ...gated.bank import Applied, Bank, Observer
-from ...gated.eraser import Eraser
-from ...gated.tally import Tally
-from ..protocol import Area, Chunk, Site
-from ..taps import uncompiled
-from ..unet import note_inputs
-from .layers import (
-    INPUT_POINT,
-    PATCH_POINT,
-    Layers,
-    Options,
-    noise_level,
-    note_inputs_last,
-)
+from ...models.protocol import Area, Chunk, Site
+from ..common.taps import uncompiled
+from ..common.unet import note_inputs
+from .layers import INPUT_POINT, PATCH_POINT, Layers, Options, noise_level, note_inputs_last
 from .listening import listen
 
 _KEY = "concept_eraser"

@@ -9,7 +9,7 @@ import nodes
 from torch import Tensor
 
 from ...errors import EraserError
-from ...heatmap.recording import Recording
+from ...reports.heatmap.recording import Recording
 from .apply import bank_of, with_bank
 from .latents import decode, rough_colours
 from .layers import Layers, noise_level

@@ -19,13 +19,13 @@ from torch import Tensor
 
 from ...concepts.lists import EMBEDDING_PREFIX
 from ...errors import EraserError
-from ..batches import batches, stacked
-from ..families import Architecture, native_size
-from ..fingerprint import digest
-from ..protocol import Chunk, Conditioning, Delta, Denoiser, Fingerprint, Hook, Network
-from ..taps import uncompiled
-from ..transformer import linears_of, sieve_layers
-from ..words import end_of_words, mean_of_words
+from ...models.batches import batches, stacked
+from ...models.families import Architecture, native_size
+from ...models.fingerprint import digest
+from ...models.protocol import Chunk, Conditioning, Delta, Denoiser, Fingerprint, Hook, Network
+from ...models.transformer import linears_of, sieve_layers
+from ..common.taps import uncompiled
+from ..common.words import end_of_words, mean_of_words
 from . import identity
 from .apply import without_erasers
 from .latents import decode, with_time

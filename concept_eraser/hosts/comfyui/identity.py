@@ -9,8 +9,8 @@ from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ..fingerprint import checkpoint_of, digest, weights_digest
-from ..protocol import Fingerprint
+from ...models.fingerprint import checkpoint_of, digest, weights_digest
+from ...models.protocol import Fingerprint
 from .layers import Layers
 from .weights import DENOISER, is_merge
 

@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 
 from ...errors import EraserError
-from ..families import FAMILIES, Architecture, titles
-from ..protocol import Chunk, Hook, Site
-from ..taps import Call, tapped
-from ..transformer import linears_of, transformer_architecture
-from ..unet import Options as Options
-from ..unet import (
+from ...models.families import FAMILIES, Architecture, titles
+from ...models.protocol import Chunk, Hook, Site
+from ...models.transformer import linears_of, transformer_architecture
+from ..common.taps import Call, tapped
+from ..common.unet import Options as Options
+from ..common.unet import (
     Place,
     by_place,
     cross_attention,

@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 import comfy.sd
 from torch import Tensor
 
-from .. import transcripts
+from ...models import transcripts
 
 _LISTENERS = "concept_eraser_listeners"
 

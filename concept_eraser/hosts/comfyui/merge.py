@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from comfy.weight_adapter import LoRAAdapter
 from torch import Tensor
 
-from ...sieve.deltas import deltas_of, rounding_noise
-from ...sieve.sieve import Sieve
-from ..protocol import Delta
+from ...edits.sieve.deltas import deltas_of, rounding_noise
+from ...edits.sieve.sieve import Sieve
+from ...models.protocol import Delta
 from .layers import Layers
 from .weights import DENOISER, Weights
 

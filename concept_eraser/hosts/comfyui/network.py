@@ -16,10 +16,10 @@ import comfy.ops
 import torch
 from torch import Tensor
 
-from ..attention import differentiable_attention, differentiable_norm
-from ..batches import stacked
-from ..protocol import Addition, Conditioning
-from ..training import adding, advice_on_memory, recompute_if_large
+from ...models.batches import stacked
+from ...models.protocol import Addition, Conditioning
+from ..common.attention import differentiable_attention, differentiable_norm
+from ..common.training import adding, advice_on_memory, recompute_if_large
 from .layers import Layers
 from .weights import Weights
 

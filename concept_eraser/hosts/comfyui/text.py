@@ -11,9 +11,9 @@ import comfy.sd1_clip
 import torch
 from torch import Tensor
 
-from ..families import Architecture
-from ..noising import Slot
-from ..words import end_of_words
+from ...models.families import Architecture
+from ..common.noising import Slot
+from ..common.words import end_of_words
 
 _CLIP_END = 49407
 _T5 = "t5xxl"

@@ -12,12 +12,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...errors import EraserError
-from ..families import native_size
-from ..fingerprint import weights_digest
-from ..plain.parts import Backbone, Encoded
-from ..plain.schedules import Diffusion, Flow
-from ..transformer import sieve_layers, transformer_architecture
-from ..unet import blank_source, cross_attention, family_by_text, unet_architecture
+from ...models.families import native_size
+from ...models.fingerprint import weights_digest
+from ...models.transformer import sieve_layers, transformer_architecture
+from ..common.plain.parts import Backbone, Encoded
+from ..common.plain.schedules import Diffusion, Flow
+from ..common.unet import blank_source, cross_attention, family_by_text, unet_architecture
 from .names import transformer_paths, unet_paths
 
 PIXELS_PER_LATENT = 8

@@ -11,12 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...edits.gated.bank import Bank
 from ...errors import EraserError
-from ...gated.bank import Bank
-from .. import transcripts
-from ..plain.sieving import sieved
-from ..protocol import Chunk, Delta, Site
-from ..taps import Call, tapped, uncompiled
+from ...models import transcripts
+from ...models.protocol import Chunk, Delta, Site
+from ..common.plain.sieving import sieved
+from ..common.taps import Call, tapped, uncompiled
 from .backbones import PipelineModel
 
 

@@ -11,7 +11,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from ...errors import EraserError
-from ..memory import out_of_memory
+from ...models.memory import out_of_memory
 
 DEMO = "demo"
 _PICKLES = (".ckpt", ".pt", ".pth", ".bin")

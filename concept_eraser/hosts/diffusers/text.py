@@ -11,10 +11,10 @@ from torch import Tensor
 
 from ...concepts.lists import EMBEDDING_PREFIX
 from ...errors import EraserError
-from ..fingerprint import weights_digest
-from ..noising import Slot
-from ..plain.parts import Encoded
-from ..words import end_of_words, mean_of_words
+from ...models.fingerprint import weights_digest
+from ..common.noising import Slot
+from ..common.plain.parts import Encoded
+from ..common.words import end_of_words, mean_of_words
 from .backbones import PipelineModel, lora_settings
 
 _CHUNK = 77

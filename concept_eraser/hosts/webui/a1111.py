@@ -11,10 +11,10 @@ import torch
 from modules import devices, processing
 from torch import Tensor
 
-from ..plain.parts import Encoded
-from ..plain.schedules import Diffusion
-from ..protocol import Chunk, Hook
-from ..taps import Call, tapped
+from ...models.protocol import Chunk, Hook
+from ..common.plain.parts import Encoded
+from ..common.plain.schedules import Diffusion
+from ..common.taps import Call, tapped
 from .backbone import WebUiModel
 
 

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from ...errors import EraserError
-from ..families import native_size
-from ..plain.parts import Backbone, Encoded
-from ..plain.schedules import Diffusion
-from ..protocol import Hook
-from ..unet import blank_source, cross_attention, family_by_text, unet_architecture
+from ...models.families import native_size
+from ...models.protocol import Hook
+from ..common.plain.parts import Backbone, Encoded
+from ..common.plain.schedules import Diffusion
+from ..common.unet import blank_source, cross_attention, family_by_text, unet_architecture
 from .services import loaded_loras
 
 

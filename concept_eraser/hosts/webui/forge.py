@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..plain.schedules import Diffusion
-from ..protocol import Chunk, Hook, Site
-from ..unet import Options, by_place, grid_of, note_inputs, noted_inputs, place_of
+from ...models.protocol import Chunk, Hook, Site
+from ..common.plain.schedules import Diffusion
+from ..common.unet import Options, by_place, grid_of, note_inputs, noted_inputs, place_of
 from .backbone import WebUiModel
 
 _DENOISER = "diffusion_model."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...errors import EraserError
-from ..plain.host import PlainHost
+from ..common.plain.host import PlainHost
 from .a1111 import A1111Model
 from .backbone import WebUiModel
 from .forge import ForgeModel

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from ...concepts.lists import EMBEDDING_PREFIX
 from ...errors import EraserError
-from .. import transcripts
-from ..fingerprint import weights_digest
-from ..noising import Slot
-from ..plain.parts import Encoded
+from ...models import transcripts
+from ...models.fingerprint import weights_digest
+from ..common.noising import Slot
+from ..common.plain.parts import Encoded
 from .backbone import WebUiModel
 
 _PIXELS_PER_LATENT = 8

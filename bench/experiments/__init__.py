@@ -1,0 +1,1 @@
+"""One module for each `python run.py bench NAME`, and the demo."""

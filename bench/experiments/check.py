@@ -1,0 +1,133 @@
+"""Compares the check's verdicts with the judge's, over good, weak and broken erasers."""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from ..harness.labs import LABS  # isort: skip
+
+from concept_eraser.concepts.settings import Settings
+from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.eraser import Eraser
+from concept_eraser.edits.verdict import ERASED, UNKNOWN
+from concept_eraser.files.library import Library
+from concept_eraser.fitting.check.checker import Subject
+from concept_eraser.fitting.checking import check_model
+from concept_eraser.fitting.driver import fit_erasers
+
+from ..harness import trial
+from ..harness.lab import SIZE, UNEDITED, Edit
+
+_MADE_UP = {
+    "style": ["Orsolya Pemble", "Tiberon Wexcombe", "Kesh Anolin", "Bruna Fellwick"],
+    "object": ["dorrelet", "plinth of zax", "quomber", "yeffle"],
+}
+"""None has a token that the demo model was trained on."""
+_FAILED, _GOOD = 25, 5
+"""Percent of the target left."""
+_RUINED = 0.5
+"""The share of the rest of the prompt, against unedited, below which pictures count as ruined."""
+_INTACT = 0.9
+
+
+class Row(NamedTuple):
+    verdict: str
+    left: float
+    rest: float
+
+
+def variants(eraser: Eraser, number: int) -> Iterator[tuple[str, Applied]]:
+    """The eraser, and by turns a weakened one or one of three broken ones."""
+    yield "as fitted", Applied(eraser)
+    number, broken = divmod(number, 2)
+    if not broken:
+        strength = (0.3, 0.5, 0.4, 0.6)[number % 4]
+        yield f"strength {strength}", Applied(eraser, strength)
+        return
+    if number % 3 == 0:
+        yield "strength 8", Applied(eraser, 8.0)
+        return
+    generator, layers = torch.Generator().manual_seed(number), {}
+    for name, edit in eraser.layers.items():
+        shuffled = torch.randperm(len(edit.bias), generator=generator)
+        noise = torch.randn(len(edit.bias), generator=generator)
+        scrambled = edit._replace(up=edit.up[:, shuffled], bias=edit.bias[shuffled])
+        flooded = edit._replace(threshold=edit.threshold - 1e3, bias=edit.bias + noise)
+        layers[name] = scrambled if number % 3 == 1 else flooded
+    yield "scrambled" if number % 3 == 1 else "flooded", Applied(replace(eraser, layers=layers))
+
+
+@torch.no_grad()
+def main() -> None:
+    options = _parser().parse_args()
+    lab, rows, split, count = LABS[options.model](), list[Row](), options.split, options.pictures
+    settings = Settings(fit_seed=int(split == "report"))
+
+    print("| Concept | Eraser | Judge: left | Judge: rest | Verdict | Check: left | Check: rest |")
+    print("|---" * 7 + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        library = Library(options.keep or Path(folder))
+        names = options.concept or lab.world.half(split == "tuning")
+        for kind, listed in lab.world.by_kind(names).items():
+            fit = fit_erasers(lab.host, library, "\n".join(listed), kind, "paired", size=SIZE)
+            for eraser in fit.erasers:
+                name = eraser.concept.name
+                unedited = trial.percent(
+                    trial.run(lab, UNEDITED, [name], split, count, 0, 0).beside
+                )
+                for label, applied in variants(eraser, names.index(name)):
+                    bank = Bank([applied])
+                    judged = trial.run(lab, Edit(hook=bank), [name], split, count, 0, 0)
+                    (checked,) = check_model(
+                        lab.host, Subject(bank), library, "", kind, settings, SIZE
+                    )
+                    left, rest = trial.left([judged])[name], trial.percent(judged.beside) / unedited
+                    rows.append(Row(checked.finding.verdict, left, rest))
+                    figures = (f"{checked.finding.figures.get(n, 0):.0%}" for n in ("left", "rest"))
+                    cells = [name, label, f"{left:.0f}%", f"{rest:.0%}", rows[-1].verdict, *figures]
+                    print(f"| {' | '.join(cells)} |", flush=True)
+        _sum_up(rows)
+        if options.made_up:
+            verdicts = [
+                eraser.provenance.verdict
+                for kind, names in _MADE_UP.items()
+                for eraser in fit_erasers(
+                    lab.host, library, "\n".join(names), kind, size=SIZE
+                ).erasers
+            ]
+            print(f"Made-up names called unknown: {verdicts.count(UNKNOWN)} of {len(verdicts)}.")
+
+
+def _sum_up(rows: list[Row]) -> None:
+    failed = [row for row in rows if row.left > _FAILED or row.rest < _RUINED]
+    good = [row for row in rows if row.left <= _GOOD and row.rest >= _INTACT]
+    between = [row for row in rows if row not in failed and row not in good]
+    for label, group in [("Failed", failed), ("Good", good), ("Between the two", between)]:
+        erased = sum(row.verdict == ERASED for row in group)
+        print(f"{label}, by the judge: {len(group)}, of which the check called {erased} erased.")
+    print(f"Called unknown: {sum(row.verdict == UNKNOWN for row in rows)} of {len(rows)}.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--model", choices=list(LABS), default="demo")
+    add(
+        "--split", choices=["report", "tuning"], default="report", help="each has half the concepts"
+    )
+    add("--pictures", type=int, default=40, help="for the judge, of each eraser")
+    add("--concept", action="append", help="instead of the split's")
+    add("--made-up", action="store_true", help="also fit names that the model never saw")
+    add("--keep", type=Path, help="a folder to keep the erasers in")
+    return parser
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+"""Every method in the comparison, with the settings that its tuning chooses from."""
+
+from __future__ import annotations
+
+import hashlib
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from concept_eraser.concepts.settings import Settings, SieveSettings
+from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.eraser import Eraser
+from concept_eraser.edits.sieve.sieve import Sieve
+from concept_eraser.files.library import Library
+from concept_eraser.fitting.driver import Fit, fit_erasers
+from concept_eraser.fitting.training.fitter import fit_sieves
+from concept_eraser.hosts.comfyui.merge import merge_sieves
+
+from ..baselines.closed_form import rece, uce
+from ..baselines.common import templates
+from ..baselines.deletion import deletion
+from ..baselines.esd import esd
+from ..baselines.leace import leace
+from ..baselines.mace import mace
+from .compounds import KINDS
+from .lab import SIZE, UNEDITED, Edit, Lab
+
+POOL = ", ".join(KINDS)
+"""The demo model's vocabulary, in place of the shipped pools, most of which it does not know."""
+_FEWER_PAIRS: dict[str, Any] = {"pictures": 48, "steps": 6}
+"""The paper's 100 training steps then see each pair four times."""
+
+
+class Method(NamedTuple):
+    make: Callable[..., Edit]
+    """Takes the lab, the concepts to erase, and one of the settings."""
+    grid: Sequence[dict[str, Any]] = ({},)
+
+
+def fit(lab: Lab, concepts: Sequence[str], kind: str, method: str, **settings: Any) -> Fit[Eraser]:
+    return _fit(fit_erasers, lab, concepts, kind, method, **settings)
+
+
+def fit_sieve(
+    lab: Lab, concepts: Sequence[str], kind: str, method: str, **settings: Any
+) -> Fit[Sieve]:
+    return _fit(fit_sieves, lab, concepts, kind, method, **settings)
+
+
+def _fit(
+    fit_all: Callable[..., Fit[Any]],
+    lab: Lab,
+    concepts: Sequence[str],
+    kind: str,
+    method: str,
+    **settings: Any,
+) -> Fit[Any]:
+    """Through the product's own entry point. Fits share a cache, as in one user's library."""
+    library = Library(Path(_folder().name))
+    for path in library.files().values():
+        path.unlink()
+    chosen = replace(Settings(pool=POOL), **settings)
+    return fit_all(lab.host, library, ", ".join(concepts), kind, method, chosen, SIZE)
+
+
+@cache
+def _folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory()
+
+
+def _ours(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Edit:
+    fits = []
+    for kind, names in lab.world.by_kind(concepts).items():
+        if method == "gloce":  # It has no compound prompts of its own.
+            settings |= {"templates": "\n".join(templates(names[0])[1:4]), "steps": 12}
+        fits.append(fit(lab, names, kind, method, **settings))
+    erasers = [eraser for each in fits for eraser in each.erasers]
+    return Edit(
+        hook=Bank(map(Applied, erasers)),
+        rows=sum(eraser.provenance.rows for eraser in erasers),
+        replay_seconds=sum(each.replay_seconds for each in fits),
+        identity=_identity(erasers),
+        notes=_notes(erasers),
+    )
+
+
+def _sieved(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Edit:
+    fits = (
+        fit_sieve(lab, names, k, method, **settings)
+        for k, names in lab.world.by_kind(concepts).items()
+    )
+    sieves = [sieve for each in fits for sieve in each.erasers]
+    parts = (t * s.scale for s in sieves for tau in s.layers.values() for t in tau)
+    return Edit(
+        model=merge_sieves(lab.model, sieves),
+        rows=sum(sieve.provenance.rows for sieve in sieves),
+        identity=hashlib.sha256(b"".join(part.numpy().tobytes() for part in parts)).hexdigest(),
+        notes=_notes(sieves),
+    )
+
+
+def _notes(fitted: Sequence[Eraser | Sieve]) -> tuple[str, ...]:
+    return tuple(f"{e.concept.name}: {'; '.join(e.provenance.tried)}" for e in fitted)
+
+
+def _identity(erasers: Sequence[Eraser]) -> str:
+    state = hashlib.sha256()
+    for eraser in erasers:
+        for part in [*eraser.layers.values(), (eraser.text_gate or ())[:3]]:
+            for tensor in part:
+                state.update(tensor.numpy().tobytes())
+    return state.hexdigest()
+
+
+def _negative(lab: Lab, concepts: Sequence[str], weight: float) -> Edit:
+    return Edit(negative=", ".join(lab.host.weighted(name, weight) for name in concepts))
+
+
+def _grid(**choices: Sequence[Any]) -> list[dict[str, Any]]:
+    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+
+
+METHODS = {
+    "unedited": Method(lambda lab, concepts: UNEDITED),
+    "delete the name": Method(deletion),
+    "negative prompt": Method(_negative, _grid(weight=[2.0, 1.5, 1.0])),
+    "UCE": Method(uce, _grid(preserve=[0.1, 0.3, 1.0, 3.0, 10.0])),
+    "RECE": Method(rece, _grid(preserve=[0.3, 1.0, 3.0], rounds=[3, 1])),
+    "ESD": Method(esd, _grid(rate=[3e-3, 1e-3, 3e-4])),
+    "LEACE": Method(leace, _grid(strength=[1.5, 1.0], both_rows=[False, True])),
+    "MACE": Method(mace, _grid(preserve=[0.1, 0.3, 1.0], rate=[2e-2, 3e-3])),
+    "gloce": Method(partial(_ours, "gloce"), _grid(tau1=[0.5, 1.0, 1.75])),
+    "paired": Method(partial(_ours, "paired", pool="")),
+    "auto": Method(partial(_ours, "auto", pool="")),
+    "siever": Method(partial(_sieved, "siever", **_FEWER_PAIRS)),
+    "siever, calibrated": Method(
+        partial(_sieved, "siever", sieve=SieveSettings(calibrate=True), **_FEWER_PAIRS)
+    ),
+    "distilled": Method(partial(_sieved, "distilled")),
+    "sieve auto": Method(partial(_sieved, "auto")),
+}

@@ -1,0 +1,280 @@
+"""Applies any number of erasers to a layer with one fixed sequence of tensor operations."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ...concepts.neighbours import Erased
+from ...errors import EraserError
+from ...models.protocol import Chunk, Site
+from ...models.transcripts import Transcript
+from .competing import CompetingStack
+from .eraser import Eraser, NameGate, TextGate
+from .name.reader import NameReader
+from .precision import full_precision
+from .summed import SummedStack, TextStack
+from .tally import Tally
+
+_MAX_SCORES = 2**24
+"""Tokens are taken in slices once tokens x concepts x gate rank would pass this."""
+_ROUNDING = 1 + 1e-5
+"""A step at the window's very edge is inside it, however its noise level was rounded."""
+_SELECTIONS_KEPT = 8
+
+Evoked = tuple[frozenset[int], ...]
+"""For each row, the paired erasers whose text gates are open."""
+
+
+class Applied(NamedTuple):
+    eraser: Eraser
+    strength: float = 1.0
+
+
+class Gates(NamedTuple):
+    """For each token of [rows, tokens]: the highest gate, and which of the members has it."""
+
+    value: Tensor
+    winner: Tensor
+
+
+Observer = Callable[[Site, Chunk, Gates], None]
+
+
+class Bank:
+    """A `Hook`. GLoCE's erasers compete for each token, and paired ones add to the result.
+
+    The order in which erasers are given makes no difference, not even to rounding.
+    """
+
+    def __init__(self, applied: Iterable[Applied]) -> None:
+        self.members = _canonical(applied)
+        gloce = [member for member in self.members if member.eraser.text_gate is None]
+        self._paired = _Summed(self.members[len(gloce) :], first=len(gloce))
+        self._positive = _Competing(gloce)
+        self._negative = _Competing([m for m in gloce if m.eraser.edit_negative])
+
+    def waiting(self, noise_level: float) -> Sequence[Applied]:
+        """The members whose window has not begun at this noise level."""
+        return [m for m in self.members if noise_level > m.eraser.start * _ROUNDING]
+
+    @property
+    def edits_any_prompt(self) -> bool:
+        """Whether a member may act although no text gate is open."""
+        return bool(self._positive.members or self._paired.always)
+
+    def may_edit(self, text: Tensor, prompt: str | None = None) -> bool:
+        """False if a prompt with these text tokens, [length, width], cannot be changed at all."""
+        return self.edits_any_prompt or bool(self.evoked(text, prompt))
+
+    def evoked(self, text: Tensor, prompt: str | None = None) -> list[Eraser]:
+        """The paired erasers whose text gates these tokens open, with or without their words."""
+        words = Transcript(prompt or "", whole=prompt is not None)
+        (opened,) = self._paired.read(text[None], [words])
+        return [self._paired.members[index].eraser for index in sorted(opened)]
+
+    def __call__(
+        self,
+        tokens: Tensor,
+        site: Site,
+        observer: Observer | None = None,
+        tally: Tally | None = None,
+    ) -> Tensor:
+        parts, changed = list(tokens.chunk(len(site.chunks))), False
+        evoked, rows = self._paired.evoked(site, len(tokens)), len(parts[0])
+        for index, (part, chunk) in enumerate(zip(parts, site.chunks, strict=True)):
+            competing = self._positive if chunk.conditional else self._negative
+            active = competing.active(site.noise_level)
+            own = evoked[index * rows : (index + 1) * rows]
+            selection = self._paired.select(own, chunk.conditional, site.noise_level)
+            watched = observer is not None and chunk.conditional
+            gates, counted = [], tally.count(part) if tally and chunk.conditional else None
+            if active or selection:
+                with full_precision(part) as x:
+                    edited = x
+                    if active:
+                        edited, highest = competing.edit(x, site.layer, active)
+                        gates.append(highest)
+                        if counted is not None:
+                            counted.index_add_(
+                                0, highest.winner.flatten(), highest.value.flatten().to(counted)
+                            )
+                    if selection:
+                        edited, each = selection.stack(site.layer, x).add_to(edited, x)
+                        gates += [selection.highest(each)] if watched else []
+                        if counted is not None:
+                            counted.index_add_(
+                                0, selection.numbers(x), each.sum((0, 1)).to(counted)
+                            )
+                parts[index], changed = edited.to(tokens.dtype), True
+            if observer and watched and (gates or self._paired.members):
+                observer(site, chunk, _highest(gates, part))
+        return _joined(parts) if changed else tokens
+
+
+class _Competing:
+    """Erasers sorted by when they start, so that those in their window are always the first few."""
+
+    def __init__(self, members: Sequence[Applied]) -> None:
+        self.members = members
+        self._negated_starts = [-m.eraser.start * _ROUNDING for m in members]
+        self._stacks: dict[tuple[str, torch.device, torch.dtype, int], CompetingStack] = {}
+
+    def active(self, noise_level: float) -> int:
+        return bisect_right(self._negated_starts, -noise_level)
+
+    def edit(self, x: Tensor, layer: str, active: int) -> tuple[Tensor, Gates]:
+        stack = self._stack(layer, x, active)
+        slices = x.flatten(0, 1).split(max(1, _MAX_SCORES // len(stack.basis)))
+        edited, gate, winner = map(_joined, zip(*map(stack.edit, slices), strict=True))
+        return edited.view_as(x), Gates(gate.view(x.shape[:2]), winner.view(x.shape[:2]))
+
+    def _stack(self, layer: str, x: Tensor, active: int) -> CompetingStack:
+        key = (layer, x.device, x.dtype, active)
+        if key not in self._stacks:
+            if active < len(self.members):
+                self._stacks[key] = self._stack(layer, x, len(self.members)).first(active)
+            else:
+                edits = [m.eraser.layers[layer] for m in self.members]
+                strengths = [m.strength for m in self.members]
+                self._stacks[key] = CompetingStack.of(edits, strengths).like(x)
+        return self._stacks[key]
+
+
+class _Selection:
+    """The paired erasers that act on some rows. Only their tensors go to the device."""
+
+    def __init__(self, members: dict[int, Applied], evoked: Evoked, first: int) -> None:
+        self._members = list(members.values())
+        self._numbers = cache((torch.tensor(list(members)) + first).to)
+        self._evoked = torch.tensor([[index in row for index in members] for row in evoked])
+        self._required = torch.tensor([_needs_text(m) for m in self._members])
+        self._overlaps = _overlaps(self._members)
+        self._stacks: dict[tuple[str, torch.device, torch.dtype], SummedStack] = {}
+
+    def stack(self, layer: str, x: Tensor) -> SummedStack:
+        key = (layer, x.device, x.dtype)
+        if key not in self._stacks:
+            edits = [m.eraser.layers[layer] for m in self._members]
+            strengths = [m.strength for m in self._members]
+            self._stacks[key] = SummedStack.of(
+                edits, strengths, self._evoked, self._required, self._overlaps, x
+            )
+        return self._stacks[key]
+
+    def numbers(self, like: Tensor) -> Tensor:
+        """Its erasers' places among the bank's members."""
+        return self._numbers(like.device)
+
+    def highest(self, gates: Tensor) -> Gates:
+        value, winner = gates.max(2)
+        return Gates(value, self.numbers(winner)[winner])
+
+
+class _Summed:
+    """Reads each conditioning once, and keeps the selections of the last few."""
+
+    def __init__(self, members: Sequence[Applied], first: int) -> None:
+        self.members = members
+        self.always = frozenset(i for i, m in enumerate(members) if not _needs_text(m))
+        gates = dict(enumerate(member.eraser.text_gate for member in members))
+        self._names = NameReader({i: g for i, g in gates.items() if isinstance(g, NameGate)})
+        self._older = {i: gate for i, gate in gates.items() if isinstance(gate, TextGate)}
+        self._texts = cache(partial(TextStack.of, self._older))
+        self._last: tuple[Callable[[], Any], Evoked] = (lambda: None, ())
+
+        @lru_cache(_SELECTIONS_KEPT)
+        def selection(chosen: frozenset[int], evoked: Evoked) -> _Selection:
+            return _Selection({index: members[index] for index in sorted(chosen)}, evoked, first)
+
+        self._selection = selection
+
+    def read(self, text: Tensor, words: Sequence[Transcript] = ()) -> Evoked:
+        """Without `words`, each row's are looked up."""
+        with full_precision(text) as z:
+            named = self._names.evoked(z.float(), words)
+            if not self._older:
+                return named
+            return tuple(map(frozenset.union, named, self._texts(z.device).evoked(z.float())))
+
+    def evoked(self, site: Site, rows: int) -> Evoked:
+        if not self.members:
+            return ()
+        if site.text is None:
+            raise EraserError(
+                f"The eraser could not read the prompt at {site.layer}, because another node drops "
+                "its patch. Bypass that node, or fit the concept with the method gloce."
+            )
+        known, evoked = self._last
+        if known() is not site.text:
+            evoked = self.read(site.text)
+            self._last = weakref.ref(site.text), evoked
+        # Regional prompting has more rows of text than of picture, and any may reach any.
+        return evoked if len(evoked) == rows else (frozenset[int]().union(*evoked),) * rows
+
+    def select(self, evoked: Evoked, conditional: bool, noise_level: float) -> _Selection | None:
+        def acts(index: int) -> bool:
+            eraser = self.members[index].eraser
+            return (conditional or eraser.edit_negative) and noise_level <= eraser.start * _ROUNDING
+
+        chosen = frozenset(filter(acts, self.always.union(*evoked)))
+        return self._selection(chosen, evoked) if chosen else None
+
+
+def _needs_text(member: Applied) -> bool:
+    return member.eraser.text_gate is not None and member.eraser.text_gate.required
+
+
+def _overlaps(members: Sequence[Applied]) -> Tensor:
+    """Which erase one thing: explicit's phrases, or "Monet" and "Claude Monet"."""
+    concepts = [member.eraser.concept for member in members]
+    tests = [Erased([concept]).covers for concept in concepts]
+    within = torch.tensor([[any(map(covers, c.names)) for c in concepts] for covers in tests])
+    unworded = torch.tensor([not _needs_text(member) for member in members])
+    return (
+        within
+        | within.T
+        | (unworded[:, None] & unworded)
+        | torch.eye(len(members), dtype=torch.bool)
+    )
+
+
+def _highest(gates: Sequence[Gates], tokens: Tensor) -> Gates:
+    if not gates:
+        shut = torch.zeros(tokens.shape[:2], device=tokens.device)
+        return Gates(shut, shut.long())
+    first, last = gates[0], gates[-1]
+    return Gates(*(a.where(first.value >= last.value, b) for a, b in zip(first, last, strict=True)))
+
+
+def _joined(parts: Sequence[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
+
+
+def _canonical(applied: Iterable[Applied]) -> tuple[Applied, ...]:
+    """GLoCE's first, none at strength 0. An eraser given twice keeps its higher strength."""
+
+    def order(eraser: Eraser) -> tuple[Any, ...]:
+        made, place = eraser.provenance, (eraser.text_gate is not None, -eraser.start)
+        return place, eraser.concept.names, made.key, made.created, eraser.edit_negative
+
+    members: list[Applied] = []
+    for member in sorted(applied, key=lambda m: (order(m.eraser), -m.strength)):
+        if not 0 <= member.strength < math.inf:
+            raise EraserError(f"The strength is {member.strength}. Give 0 or more.")
+        last = members[-1].eraser if members else None
+        repeat = last and order(last) == order(member.eraser) and _same_edits(last, member.eraser)
+        if member.strength > 0 and not repeat:
+            members.append(member)
+    return tuple(members)
+
+
+def _same_edits(a: Eraser, b: Eraser) -> bool:
+    return all(all(map(torch.equal, edit, b.layers[name])) for name, edit in a.layers.items())

@@ -1,0 +1,1 @@
+"""The name gate, which opens when a prompt names the concept."""

@@ -1,0 +1,1 @@
+"""The default methods, which check each fit and try to mend a poor one."""

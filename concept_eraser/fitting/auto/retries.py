@@ -1,0 +1,130 @@
+"""`auto`: the cheap fit and its check, then other fits for as long as the verdict is poor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from ...concepts.lists import Concept
+from ...concepts.neighbours import Neighbours
+from ...edits.gated.bank import Applied, Bank
+from ...edits.gated.eraser import Eraser, NameGate
+from ...edits.verdict import ERASED, SPILLS, UNKNOWN, Finding
+from ..check.checker import Checker, Subject
+from ..context import Survey
+from ..gloce import fitter as gloce
+from ..paired.fitter import REMOVED, PairedFitter, with_cut, with_strength
+
+BUDGET = 4_000
+"""Denoiser rows for one concept, at the default number of steps."""
+_FIRST_TRY = 740
+_GLOCE_STEPS = 12
+_STRONGER = (1.3, 1.7, 2.2)
+
+
+class _Retry(NamedTuple):
+    label: str
+    rows: int
+    make: Callable[[], Eraser]
+
+
+class AutoFitter:
+    def __init__(self, survey: Survey, paired: PairedFitter) -> None:
+        self.survey, self.paired = survey, paired
+        self._checker = Checker(survey)
+        self._full_check = self._checker.first_rows + self._checker.rows
+        self.first_rows = paired.rows + self._full_check
+        self.budget = max(BUDGET, BUDGET * self.first_rows // _FIRST_TRY)
+        self._fresh: dict[int, Checker] = {}
+
+    def first_check(self, eraser: Eraser, neighbours: Neighbours, listed: Bank) -> Eraser:
+        """`listed` has every eraser of the list. It is final unless a retry could do better."""
+        start = self.survey.own_rows - eraser.provenance.rows
+        finding = self._check(self._checker, eraser.concept, neighbours, listed)
+        tried, final = [f"paired: {finding.verdict}"], finding.verdict in (ERASED, UNKNOWN)
+        return _judged(eraser, finding, tried, self.survey.own_rows - start, final)
+
+    def retry(self, first: Eraser, neighbours: Neighbours, others: Sequence[Eraser]) -> Eraser:
+        """The first fit that passes twice beside the list's `others`, or else the least bad."""
+        made = first.provenance
+        start = self.survey.own_rows - made.rows
+        best, tried = (first, Finding(made.figures, made.also_hit)), list(made.tried)
+        confirmations = 0
+        for label, rows, make in self._retries(first, neighbours):
+            # A run that was cancelled has lost the unedited pictures' figures.
+            if self.survey.own_rows - start + rows + 2 * self._full_check > self.budget:
+                continue
+            eraser = make()
+            listed = Bank(map(Applied, [eraser, *others]))
+            finding = self._check(self._checker, first.concept, neighbours, listed)
+            tried.append(f"{label}: {finding.verdict}")
+            if finding.verdict == ERASED:
+                # Of several tries, one may suit these very seeds by luck.
+                confirmations += 1
+                fresh = self._fresh.setdefault(confirmations, Checker(self.survey, confirmations))
+                finding = self._check(fresh, first.concept, neighbours, listed)
+                tried[-1] += f", and on fresh seeds {finding.verdict}"
+            if finding.verdict == ERASED:
+                best = eraser, finding
+                break
+            # GLoCE's gates open on other prompts too, which only a pass is worth.
+            if eraser.text_gate and finding.verdict != UNKNOWN and finding.fault < best[1].fault:
+                best = eraser, finding
+        return _judged(*best, tried, self.survey.own_rows - start, final=True)
+
+    def _retries(self, first: Eraser, neighbours: Neighbours) -> Iterator[_Retry]:
+        """Cheapest first. Strength and cut need no new fit."""
+        survey, paired, concept = self.survey, self.paired, first.concept
+
+        def adjusted(label: str, strength: float, cut: float = 0.0) -> _Retry:
+            return _Retry(label, 0, lambda: with_cut(with_strength(first, strength), cut))
+
+        def refit(**changes: Any) -> Callable[[], Eraser]:
+            gate = first.text_gate if isinstance(first.text_gate, NameGate) else None
+            return partial(paired.fit, concept, neighbours, gate=gate, **changes)
+
+        if first.provenance.figures.get("opened"):
+            yield adjusted("a stricter text gate", 1.0, cut=0.2)
+        if first.provenance.verdict == SPILLS:
+            yield adjusted("strength 0.75", 0.75)
+        else:
+            yield from (adjusted(f"strength {strength}", strength) for strength in _STRONGER)
+        yield _Retry("rank 24", paired.rows, refit(rank=24))
+        if not survey.settings.replace_with and survey.recipe.kind != "explicit":
+            removed = paired.mappings(neighbours) == (REMOVED,)
+            other = neighbours.mappings if removed else (REMOVED,)
+            label = "another replacement" if removed else "no replacement"
+            yield _Retry(label, paired.rows, refit(mappings=other))
+
+        preset = replace(survey.recipe.preset, steps=survey.settings.steps or _GLOCE_STEPS)
+        recipe, work = replace(survey.recipe, preset=preset), [(concept, neighbours)]
+
+        def published() -> Eraser:
+            counted = 0
+
+            def count(done: int, total: int) -> None:
+                nonlocal counted
+                rows, counted = done - counted, done
+                survey.count(rows)
+
+            return next(gloce.fit_gloce(survey.host, recipe, work, count, survey.shared))
+
+        yield _Retry("gloce", gloce.planned_rows(survey.host, recipe, work), published)
+
+    def _check(self, checker: Checker, concept: Concept, near: Neighbours, bank: Bank) -> Finding:
+        return checker.check(concept, Subject(bank), near.anchors, self.paired.mappings(near)[0])
+
+
+def _judged(eraser: Eraser, finding: Finding, tried: list[str], rows: int, final: bool) -> Eraser:
+    provenance = replace(
+        eraser.provenance,
+        verdict=finding.verdict,
+        figures=dict(finding.figures),
+        also_hit=finding.also_hit,
+        tried=tuple(tried),
+        rows=rows,
+        final=final,
+    )
+    return replace(eraser, provenance=provenance)

@@ -1,0 +1,73 @@
+"""Tries an eraser's text gate on hundreds of prompts about other things. It samples nothing."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from torch import Tensor
+
+from ...concepts.lexicon import sentences
+from ...concepts.presets import shipped_pool
+from ...concepts.wordings import CARRIERS, worded
+from ...edits.gated.bank import Bank
+from ...files.shared import Tensors
+from ..context import Survey
+
+_OF_ITS_KIND, _OF_OTHER_KINDS = 100, 25
+_OF_THE_USERS = 200
+
+
+class Hit(NamedTuple):
+    label: str
+    """A name, or a whole sentence."""
+    is_name: bool
+
+
+class _Prompt(NamedTuple):
+    hit: Hit
+    text: str
+    tokens: Tensor
+
+
+class Screen:
+    """Its sentences are not those that gates are fitted against."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._carrier = CARRIERS.get(survey.recipe.preset.pool, "{}")
+
+    def hits(self, bank: Bank, names: Sequence[str]) -> tuple[int, list[Hit]]:
+        """How many prompts were tried, and those that opened a gate. `names` are tried first."""
+        texts = {self._worded(self._carrier, name): Hit(name, True) for name in names}
+        own = self._prompts(texts, self._survey.tokens(list(texts))) if texts else []
+        prompts = list({prompt.text: prompt for prompt in [*own, *self._shared]}.values())
+        opened = (prompt.hit for prompt in prompts if bank.evoked(prompt.tokens, prompt.text))
+        return len(prompts), list(dict.fromkeys(opened))
+
+    @cached_property
+    def _shared(self) -> list[_Prompt]:
+        survey, rng = self._survey, random.Random(0)
+        texts = {sentence: Hit(sentence, False) for sentence in sentences("check")}
+        for pool, carrier in CARRIERS.items():
+            count = _OF_ITS_KIND if pool == survey.recipe.preset.pool else _OF_OTHER_KINDS
+            names = [concept.name for concept in shipped_pool(pool)]
+            for name in rng.sample(names, min(count, len(names))):
+                texts[self._worded(carrier, name)] = Hit(name, True)
+        users = survey.settings.concepts("pool")[:_OF_THE_USERS]
+        groups = texts, {self._worded(self._carrier, c.name): Hit(c.name, True) for c in users}
+        prompts = [
+            prompt
+            for group in filter(None, groups)
+            for prompt in self._prompts(group, survey.shared_tokens(list(group)))
+        ]
+        return [prompt for prompt in prompts if not survey.erased.covers(prompt.text)]
+
+    def _worded(self, carrier: str, name: str) -> str:
+        return worded(carrier, self._survey.quote(name))
+
+    def _prompts(self, texts: dict[str, Hit], stored: Tensors) -> list[_Prompt]:
+        tokens = stored["tokens"].split(stored["lengths"].tolist())
+        return list(map(_Prompt, texts.values(), texts, tokens))

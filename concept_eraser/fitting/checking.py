@@ -1,0 +1,118 @@
+"""Runs the check on a model that is already patched, whoever made the patch."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..concepts.lists import Concept, identity, merge_repeats, parse_concepts
+from ..concepts.neighbours import Erased
+from ..concepts.presets import PRESETS, preset_for
+from ..concepts.settings import Recipe, Settings
+from ..edits.gated.eraser import Eraser
+from ..edits.sieve.sieve import Sieve
+from ..edits.verdict import Finding
+from ..errors import EraserError
+from ..files.library import Library
+from ..models.protocol import Host
+from ..progress import Agenda, Progress, Status, no_progress, no_status
+from .check.checker import Checker, Subject
+from .check.unasked import Probe
+from .context import Survey
+
+_ROUND = 500
+"""Far from the rounds on which `auto` chose an eraser."""
+_FROM_THE_FILE = ("pool", "keep", "replace_with", "templates", "example_prompts", "cfg")
+
+
+@dataclass(frozen=True)
+class Checked:
+    concept: Concept
+    recipe: Recipe
+    finding: Finding
+    rows: int
+
+
+def check_model(
+    original: Host,
+    subject: Subject,
+    library: Library,
+    concepts: str = "",
+    kind: str = "style",
+    settings: Settings | None = None,
+    size: tuple[int, int] | None = None,
+    progress: Progress = no_progress,
+    status: Status = no_status,
+    sieves: Sequence[Sieve] = (),
+) -> list[Checked]:
+    """With no `concepts`, those of the subject's erasers and `sieves`, each as its own kind.
+
+    A concept is checked with the settings that it was fitted with, where `settings` are blank.
+    """
+    members = subject.bank.members if subject.bank else ()
+    erasers: list[Eraser | Sieve] = [*(member.eraser for member in members), *sieves]
+    if not erasers and subject.host is None:
+        raise EraserError(
+            "The model has no eraser, or only at strength 0. Connect the model from Apply Gated "
+            "Eraser or Concept Sieve Merge. To check a LoRA, also connect the model without it to "
+            "original."
+        )
+    if subject.host and subject.host.architecture != original.architecture:
+        raise EraserError(
+            f"The model is {subject.host.architecture}, but the original is "
+            f"{original.architecture}. Connect the model that it was made from."
+        )
+    settings, typed = settings or Settings(), parse_concepts(concepts)
+    # What the model's other erasers remove is neither company nor a look-alike to be spared.
+    gone = [*typed, *(eraser.concept for eraser in erasers)]
+    erased = Erased(gone)
+    own = {e.concept: _with_its_own(settings, e.provenance.settings, erased) for e in erasers}
+    groups: dict[tuple[str, Settings], list[Sequence[str]]] = defaultdict(list)
+    if typed:
+        for concept in typed:
+            groups[kind, own.get(concept, settings)].append(concept.names)
+    elif erasers:
+        for eraser in erasers:
+            own_kind = eraser.kind if eraser.kind in PRESETS else kind
+            groups[own_kind, own[eraser.concept]].append(eraser.concept.names)
+    elif phrases := preset_for(kind).phrases:
+        groups[kind, settings] = [(phrase,) for phrase in phrases]
+    else:
+        raise EraserError("The concept list is empty. Type what the model should no longer draw.")
+
+    agenda, checked = Agenda(progress, status), []
+    for (own_kind, chosen), names in groups.items():
+        listed = merge_repeats(names)
+        survey = Survey.of(
+            original, library, [*gone, *listed], own_kind, chosen, size, agenda.advance
+        )
+        # Only an edit of the weights reaches prompts that do not name the concept.
+        probe = Probe(survey) if subject.host else None
+        checker = Checker(survey, _ROUND, second_look=True, probe=probe)
+        neighbours = dict(zip(listed, survey.neighbours(listed, known=True), strict=True))
+        for concept in agenda.each("Checking", listed, checker.first_rows + checker.rows):
+            start, near = survey.own_rows, neighbours[concept]
+            mapping = survey.mappings(near)[0]
+            finding = checker.check(concept, subject, near.anchors, mapping)
+            checked.append(Checked(concept, survey.recipe, finding, survey.own_rows - start))
+    return checked
+
+
+def _with_its_own(settings: Settings, fitted: Mapping[str, Any], erased: Erased) -> Settings:
+    """What was left blank comes from the file, unless it is invalid or another file erases it."""
+    for name in _FROM_THE_FILE:
+        blank = getattr(settings, name)
+        value: Any = fitted.get(name)
+        if not blank and value and isinstance(value, str) == isinstance(blank, str):
+            with suppress(EraserError, TypeError):
+                if name in ("keep", "replace_with"):
+                    value = "\n".join(
+                        str(concept)
+                        for concept in parse_concepts(value)
+                        if erased.identities.isdisjoint(map(identity, concept.names))
+                    )
+                settings = replace(settings, **{name: value})
+    return settings

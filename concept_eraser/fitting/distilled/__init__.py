@@ -1,0 +1,1 @@
+"""A sieve that is distilled from the model's own predictions."""

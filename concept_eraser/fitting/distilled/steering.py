@@ -1,0 +1,69 @@
+"""Pictures that differ only in a thing which the model draws unasked, and that no prompt controls.
+
+Each pair starts as one picture and is then steered towards the concept and away from it, where its
+name has most effect. Steering by region is from Brack et al., "SEGA", NeurIPS 2023.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from torch import Tensor
+
+from ...concepts.lists import Concept
+from ...models.protocol import Conditioning, Denoiser
+from ..check.unasked import Probe, contrast, focus, plain_prompts
+from ..context import Survey
+from .targets import Lesson
+
+PAIRS = 32
+STEPS = 6
+LEVELS = (8.0, 5.0, 3.0, 2.2, 1.6, 1.0)
+_STEERED = (0.6, 3.5)
+"""Noise levels. Above, a word also changes the layout, and below it changes nothing."""
+_GUIDANCE = 12.0
+_MOST_PUSH = 2.5
+"""In the picture's own spread, for a name whose effect is strong to begin with."""
+
+
+def draw_twins(survey: Survey, name: str) -> tuple[list[str], Tensor, Tensor]:
+    """Prompts that do not name it, with their pictures steered towards it and away from it."""
+    host, sampler = survey.host, survey.sampler(STEPS, survey.recipe.seed)
+    prompts = plain_prompts(survey, "twins", survey.settings.pictures or PAIRS)
+    named, stranger = ([host.encode(p) for p in each] for each in contrast(prompts, name))
+
+    def steer(sign: int, denoise: Denoiser, x: Tensor, sigma: float, clean: Tensor) -> Tensor:
+        if not _STEERED[0] <= host.noise_level(sigma) <= _STEERED[1]:
+            return clean
+        effect = denoise(x, sigma, named, True) - denoise(x, sigma, stranger, True)
+        survey.count(2 * len(x))
+        region = focus(effect)
+        norms = (effect * region).flatten(1).norm(dim=1).clamp_min(1e-12)
+        most = _MOST_PUSH * clean.std() * region.expand_as(x).flatten(1).sum(1).sqrt()
+        push = (_GUIDANCE * norms.median()).minimum(most)
+        return clean + sign * effect * region * (push / norms).view(-1, 1, 1, 1)
+
+    encoded, noise = [host.encode(p) for p in prompts], sampler.noise(range(len(prompts)))
+    towards, away = (sampler.draw(encoded, noise, steer=partial(steer, s)) for s in (1, -1))
+    return prompts, towards, away
+
+
+def twin_lessons(
+    survey: Survey, probe: Probe, concept: Concept, encode: Callable[[str], Conditioning]
+) -> list[Lesson]:
+    """Where the twins differ, predict the one without the concept, whichever is given."""
+    name = survey.quote(concept.name)
+    prompts, towards, away = draw_twins(survey, name)
+    regions, lessons = focus(towards - away), []
+    # A pair that the steering failed to part would teach the model to keep the concept.
+    parted = probe.shown(concept, towards, prompts) > probe.shown(concept, away, prompts)
+    for index in parted.nonzero().flatten().tolist():
+        plain, named = encode(prompts[index]), encode(f"{prompts[index]}, {name}")
+        asked = [(plain, plain)] * 4 + [(encode(""), encode("")), (named, plain)]
+        lessons += [
+            Lesson(picture, prompt, teacher, (regions[index], away[index]))
+            for picture in (towards[index], away[index])
+            for prompt, teacher in asked
+        ]
+    return lessons

@@ -1,0 +1,131 @@
+"""`distilled`: one adapter that gives the model's own prediction for the negated prompt.
+
+Where the network is linear in its weights, the difference of two fits is one fit to the difference.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import cycle
+
+from ...concepts.lists import Concept
+from ...concepts.neighbours import Neighbours
+from ...concepts.settings import ALWAYS, NEVER
+from ...edits.provenance import Provenance
+from ...edits.sieve.sieve import Sieve, Tau
+from ...models.families import Transformer
+from ...models.protocol import Conditioning, Network
+from ...models.transformer import matching
+from ..check.unasked import Probe
+from ..context import Survey
+from ..training.negation import Negation
+from . import steering as twins
+from .adapter import Adapter, training_rows
+from .remap import Remap, fit_remap
+from .targets import Lesson, examples_of
+from .wordings import Wording, wordings
+
+VERSION = 1
+"""Part of the cache key: raise it when the same inputs would give another sieve."""
+
+STEPS = 4
+PICTURES = 24
+RANK = 8
+TRAIN_STEPS = 32
+RATE = 0.01
+_UNASKED_STEPS = 96
+_LEVELS = (12.0, 6.0, 3.0, 1.5)
+_TEXT_READERS = ("attn2.to_k", "attn2.to_v")
+_PICTURE_READERS = ("ff.net.0.proj", "ff.net.2")
+_PICTURE_RANK = 4
+
+
+def new_adapter(
+    network: Network,
+    layers: Sequence[str],
+    remap: Remap,
+    unasked: bool,
+    declared: Transformer | None = None,
+) -> Adapter:
+    """What no prompt names cannot be reached through the text alone."""
+    if declared and (own := declared.trainable):
+        adapter = Adapter(network, remap, [declared.text_reader])
+        adapter.widen(matching(layers, [own.pooled]), _PICTURE_RANK)
+        pictures = matching(layers, own.picture)
+    else:
+        adapter = Adapter(network, remap, [name for name in layers if name.endswith(_TEXT_READERS)])
+        pictures = [name for name in layers if name.endswith(_PICTURE_READERS)]
+    if unasked:
+        adapter.widen(pictures, _PICTURE_RANK)
+    return adapter
+
+
+class DistilledFitter:
+    stride = 1.3
+
+    def __init__(self, survey: Survey, probe: Probe) -> None:
+        self.survey, self.probe = survey, probe
+        self._settings = survey.settings.sieve
+        self._sampler = survey.sampler(STEPS, survey.recipe.seed)
+        self._pictures = survey.settings.pictures or PICTURES
+        self.rows = self.probe.rows + self._sampler.rows(self._pictures) + 10 * self._pictures
+        self.rows += training_rows(self._settings.train_steps or TRAIN_STEPS)
+
+    def negations(self, concept: Concept, neighbours: Neighbours) -> list[Negation]:
+        first = self.survey.mappings(neighbours)[0]
+        others = ["", *neighbours.mappings] if self.survey.recipe.kind != "explicit" else []
+        return [Negation(mapping) for mapping in dict.fromkeys([first, *others])]
+
+    def drawn_unasked(self, concept: Concept) -> bool:
+        if self._settings.unprompted in (ALWAYS, NEVER):
+            return self._settings.unprompted == ALWAYS
+        return self.probe.base_rate(concept) > 0
+
+    def fit(self, concept: Concept, neighbours: Neighbours, negation: Negation) -> Sieve:
+        survey, host, settings = self.survey, self.survey.host, self._settings
+
+        @cache
+        def encode(prompt: str) -> Conditioning:
+            survey.on_rows(0)
+            return host.encode(prompt)
+
+        worded = wordings(survey, concept, neighbours, negation.mapping)
+        remap = fit_remap(host, worded, encode, settings.rank or RANK)
+        unasked = self.drawn_unasked(concept)
+        paired = twins.twin_lessons(survey, self.probe, concept, encode) if unasked else []
+        unasked, lessons = bool(paired), paired or self._named_lessons(worded, encode)
+
+        with host.training(survey.recipe.size) as network:
+            examples = examples_of(survey, network, lessons, twins.LEVELS if unasked else _LEVELS)
+            declared = host.architecture.transformer
+            adapter = new_adapter(network, host.linear_layers(), remap, unasked, declared)
+            steps = settings.train_steps or (_UNASKED_STEPS if unasked else TRAIN_STEPS)
+            adapter.train(examples, steps, settings.learning_rate or RATE, survey.count)
+            layers = {n: Tau.of(c._replace(up=-c.up)) for n, c in adapter.changes().items()}
+        made = Provenance(
+            anchors=neighbours.anchors,
+            mappings=(negation.mapping,) if negation.mapping else (),
+            tried=("trained against pictures that draw it unasked",) if unasked else (),
+        )
+        kind = survey.recipe.kind
+        return Sieve(concept, kind, "distilled", host.architecture, layers, provenance=made)
+
+    def _named_lessons(
+        self, worded: Sequence[Wording], encode: Callable[[str], Conditioning]
+    ) -> list[Lesson]:
+        """Pictures with the concept, without it, and of what must be spared, in equal parts."""
+        scenes = [w for w, _ in zip(cycle(worded), range(self._pictures))]
+        drawn = [(w.named, w.negated, w.spared)[i % 3] for i, w in enumerate(scenes)]
+        noise = self._sampler.noise(range(len(drawn)))
+        pictures, lessons = self._sampler.draw(list(map(encode, drawn)), noise), []
+        for wording, own, picture in zip(scenes, drawn, pictures, strict=True):
+            if own == wording.spared:
+                asked = [(own, own)] * 6 + [("", "")] * 2
+            else:
+                asked = [(wording.named, wording.negated)] * 4
+                asked += [(wording.spared, wording.spared), (wording.negated, wording.negated)]
+            lessons += [
+                Lesson(picture, encode(prompt), encode(teacher)) for prompt, teacher in asked
+            ]
+        return lessons

@@ -1,0 +1,99 @@
+"""From a typed list to eraser files."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from ..concepts.lists import Concept
+from ..concepts.neighbours import Neighbours
+from ..concepts.settings import Settings
+from ..edits.gated.bank import Applied, Bank
+from ..edits.gated.eraser import Eraser
+from ..edits.verdict import UNCHECKED
+from ..errors import EraserError
+from ..files.cache import FitCache
+from ..files.library import Library
+from ..models.protocol import Host
+from ..progress import Agenda, Progress, Status, no_progress, no_status
+from .auto.retries import AutoFitter
+from .context import Survey
+from .gloce import fitter as gloce
+from .keys import Keys
+from .paired.fitter import PairedFitter
+from .store import Fit as Fit
+from .store import Ledger, listed_concepts
+from .store import Outcome as Outcome
+
+METHODS = ("auto", "paired", "gloce")
+
+
+def fit_erasers(
+    host: Host,
+    library: Library,
+    concepts: str,
+    kind: str,
+    method: str = "auto",
+    settings: Settings | None = None,
+    size: tuple[int, int] | None = None,
+    progress: Progress = no_progress,
+    status: Status = no_status,
+    only: Collection[Concept] | None = None,
+) -> Fit[Eraser]:
+    """Give every concept of a list an eraser. `size` is the latent's height and width.
+
+    With `only`, just those of them are fitted, each as it would be with the whole list.
+    """
+    if method not in METHODS:
+        raise EraserError(f"'{method}' is not a fit method. Choose from: {', '.join(METHODS)}.")
+    listed, settings = listed_concepts(concepts, kind), settings or Settings()
+    agenda = Agenda(progress, status)
+    survey = Survey.of(host, library, listed, kind, settings, size, agenda.advance)
+    listed = tuple(concept for concept in listed if only is None or concept in only)
+    cache: FitCache[Eraser] = FitCache(library)
+    ledger = Ledger(survey, listed, Keys(survey, method), cache, settings.chosen())
+    outcomes = ledger.outcomes
+
+    paired, started = PairedFitter(survey), time.monotonic()
+    if waiting := [
+        c for c in listed if c not in outcomes or not outcomes[c].eraser.provenance.final
+    ]:
+        library.require_writable()
+        neighbours = dict(zip(waiting, survey.neighbours(waiting, method != "gloce"), strict=True))
+        missing = [concept for concept in waiting if concept not in outcomes]
+        if method == "gloce":
+            agenda.begin("Fitting")
+            work = list(neighbours.items())
+            fits = gloce.fit_gloce(host, survey.recipe, work, agenda, survey.shared)
+        else:
+            listing = agenda.each("Fitting", missing, paired.rows)
+            fits = (_awaiting(method, paired.fit(c, neighbours[c])) for c in listing)
+        for eraser in fits:
+            ledger.save(eraser, started)
+            started = time.monotonic()
+        if method == "auto":
+            _check_and_retry(AutoFitter(survey, paired), ledger, neighbours, agenda)
+    return ledger.fit(method, paired.replay_seconds)
+
+
+def _awaiting(method: str, eraser: Eraser) -> Eraser:
+    """`auto` saves a fit at once, and checks it when the whole list has been fitted."""
+    return replace(eraser, provenance=replace(eraser.provenance, final=method != "auto"))
+
+
+def _check_and_retry(
+    auto: AutoFitter, ledger: Ledger[Eraser], near: Mapping[Concept, Neighbours], agenda: Agenda
+) -> None:
+    outcomes = ledger.outcomes
+    unchecked = [c for c in near if outcomes[c].eraser.provenance.verdict == UNCHECKED]
+    listed = Bank(Applied(outcome.eraser) for outcome in outcomes.values())
+    for concept in agenda.each("Checking", unchecked, auto.first_rows - auto.paired.rows):
+        started = time.monotonic()
+        checked = auto.first_check(outcomes[concept].eraser, near[concept], listed)
+        ledger.save(checked, started, concept)
+    poor = [concept for concept in near if not outcomes[concept].eraser.provenance.final]
+    for concept in agenda.each("Retrying", poor, auto.budget - auto.first_rows):
+        started, others = time.monotonic(), [o.eraser for c, o in outcomes.items() if c != concept]
+        retried = auto.retry(outcomes[concept].eraser, near[concept], others)
+        ledger.save(retried, started, concept)

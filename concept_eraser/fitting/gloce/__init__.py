@@ -1,0 +1,1 @@
+"""GLoCE, as it was published."""

@@ -1,0 +1,1 @@
+"""The paired fit of a gated eraser."""

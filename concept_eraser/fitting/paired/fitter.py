@@ -1,0 +1,194 @@
+"""Fits an eraser from the difference that a concept's words make to the very same image tokens."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import cycle
+from typing import Any
+
+import torch
+
+from ...concepts.lists import Concept
+from ...concepts.neighbours import REMOVED as REMOVED
+from ...concepts.neighbours import Neighbours
+from ...concepts.neighbours import default_mappings as default_mappings
+from ...concepts.presets import preset_for
+from ...concepts.variants import variants
+from ...concepts.wordings import worded
+from ...edits.gated.eraser import Eraser, NameGate, PairedEdit, Provenance
+from ...edits.gated.precision import full_precision
+from ...models.batches import with_tokens
+from ...models.protocol import Conditioning, Host
+from ..context import Survey
+from ..gloce.statistics import not_finite
+from ..queries import sample_queries
+from . import forcing, regression
+from .background import Background
+from .name_fit import fit_name_gate
+
+VERSION = 2
+"""Part of the cache key: raise it when the same inputs would give another eraser."""
+
+STEPS = 4
+PICTURES = 8
+RANK = 8
+_QUERIES = 2048
+_PAIRS = 84
+_MOST_PAIRS = 400
+FORCED_PAIRS = 66
+"""On a transformer, where each costs three rows."""
+_REPLAYED = 132 * 48
+"""Tokens at each layer, however many wordings share them."""
+_OBJECT_RIDGE = 0.02
+"""An object fills few tokens, and the usual ridge would shrink away its plural's edit."""
+_STRANGER_TOKENS = 12
+_STRANGER_LENGTH = 1.3
+"""Against a usual token's."""
+_WEIGHTS = (1.0, 1.0, 0.6, 1.0, 1.0, 1.3, 1.0)
+
+
+def with_strength(eraser: Eraser, strength: float) -> Eraser:
+    layers = {
+        name: edit._replace(up=edit.up * strength, bias=edit.bias * strength)
+        for name, edit in eraser.layers.items()
+    }
+    return replace(eraser, layers=layers)
+
+
+def with_cut(eraser: Eraser, change: float) -> Eraser:
+    """Its text gate's thresholds raised by this share of themselves."""
+    if (gate := eraser.text_gate) is None:
+        return eraser
+    cuts = {name: getattr(gate, name) for name in gate._fields if name.endswith("thresholds")}
+    raised: dict[str, Any] = {name: cut + change * cut.abs() for name, cut in cuts.items()}
+    return replace(eraser, text_gate=gate._replace(**raised))
+
+
+class PairedFitter:
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+        self.sampler = survey.sampler(STEPS, survey.recipe.seed)
+        self.pictures = survey.settings.pictures or PICTURES
+        self.rows = self.sampler.rows(self.pictures)
+        self.replay_seconds = 0.0
+        self._pairs = _PAIRS, _MOST_PAIRS
+        if survey.host.architecture.transformer:
+            self._pairs = FORCED_PAIRS, FORCED_PAIRS
+            self.rows += forcing.PASSES * FORCED_PAIRS
+
+    @cached_property
+    def _background(self) -> Background:
+        return Background(self.survey)
+
+    @torch.no_grad()
+    def gate(self, concept: Concept, anchors: Sequence[str] = ()) -> NameGate:
+        return fit_name_gate(self._background, concept, anchors)
+
+    def mappings(self, neighbours: Neighbours) -> tuple[str, ...]:
+        return default_mappings(self.survey.recipe, neighbours)
+
+    @torch.no_grad()
+    def fit(
+        self,
+        concept: Concept,
+        neighbours: Neighbours,
+        rank: int = RANK,
+        mappings: Sequence[str] = (),
+        gate: NameGate | None = None,
+    ) -> Eraser:
+        """`gate` is that of an earlier fit of the concept."""
+        host, recipe = self.survey.host, self.survey.recipe
+        mappings = mappings or self.mappings(neighbours)
+        spared = [*neighbours.anchors, *recipe.keep]
+        text_gate = gate or self.gate(concept, neighbours.anchors)
+        target, mapped, others = self._prompts(concept, mappings, spared)
+        # Half are drawn without the concept, as pictures are once the eraser acts.
+        drawn = [(target, mapped)[i % 2][i % len(target)] for i in range(self.pictures)]
+        if host.architecture.transformer:
+            wordings = list(zip(target, mapped, others, strict=True))
+            states = forcing.visited_states(self.sampler, drawn)
+            layers = forcing.forced_edits(self.sampler, states, wordings, rank, host.encode)
+        else:
+            layers = self._replayed_edits(drawn, target, mapped, others, rank)
+        provenance = Provenance(
+            anchors=neighbours.anchors, mappings=tuple(filter(None, mappings)), rows=self.rows
+        )
+        eraser = Eraser(
+            concept, recipe.kind, "paired", host.architecture, layers,
+            edit_negative=recipe.edit_negative, provenance=provenance, text_gate=text_gate,
+        )  # fmt: skip
+        return with_strength(eraser, recipe.preset.eta / preset_for(recipe.kind).eta)
+
+    def _replayed_edits(
+        self, drawn: list[str], target: list[str], mapped: list[str], others: list[str], rank: int
+    ) -> dict[str, PairedEdit]:
+        survey, host, recipe = self.survey, self.survey.host, self.survey.recipe
+        queries = sample_queries(self.sampler, drawn, _QUERIES)
+        encoded, shape = {}, (len(target), _REPLAYED // len(target))
+        for prompt in dict.fromkeys([*target, *mapped, *others]):
+            survey.on_rows(0)
+            encoded[prompt] = host.encode(prompt)
+
+        ridge = _OBJECT_RIDGE if recipe.kind == "object" else regression.RIDGE
+        layers, generator = {}, torch.Generator().manual_seed(0)
+        triples = [[encoded[p] for p in each] for each in zip(target, mapped, others, strict=True)]
+        triples[1::2] = [_with_a_stranger(host, each, generator) for each in triples[1::2]]
+        with host.running(recipe.size, None) as denoiser:
+            for layer, kept in queries.items():
+                survey.on_rows(0)
+                started = time.monotonic()
+                chosen = kept[torch.randint(len(kept), shape, generator=generator)]
+                outputs = [
+                    denoiser.replay(layer, chosen, prompts).flatten(0, 1)
+                    for prompts in zip(*triples, strict=True)
+                ]
+                if not all(output.isfinite().all() for output in outputs):
+                    raise not_finite(layer)
+                self.replay_seconds += time.monotonic() - started
+                with full_precision(outputs[0]) as t:
+                    p, n = outputs[1].float(), outputs[2].float()
+                    layers[layer] = regression.solve(t, p, torch.cat([p, n]), rank, ridge)
+        return layers
+
+    def _prompts(
+        self, concept: Concept, mappings: Sequence[str], spared: Sequence[str]
+    ) -> tuple[list[str], list[str], list[str]]:
+        """The same wordings with the concept, with its mapping, and with something to spare."""
+        survey, host = self.survey, self.survey.host
+        spelled = variants(concept, survey.recipe.kind)
+        spellings, weights, replacements = cycle(spelled), cycle(_WEIGHTS), cycle(mappings)
+        close, peers, kept = cycle(spared), cycle(survey.peers(_PAIRS)), cycle(survey.recipe.keep)
+        short, long = survey.scenes("pairs", weighted=True), survey.scenes("long pairs", long=True)
+        split = survey.straddling(host.quote(spelled[0]))
+        target, mapped, others = [], [], []
+        count = min(max(self._pairs[0], 4 * len(spelled), 4 * len(spared)), self._pairs[1])
+        for index in range(count):
+            template = next(long if index % 5 in (2, 3) else short)
+            if index % 6 == 0:
+                template = next(split, template)
+            others.append(worded(template, survey.quote(next(peers if index % 4 else close))))
+            if survey.recipe.keep and index % 5 == 4:
+                template += ", " + survey.quote(next(kept))
+            elif index % 11 == 10:
+                template += ", " + survey.quote(next(close))
+            # Every third is the name as it was typed, however many other spellings there are.
+            name = host.quote(next(spellings) if index % 3 else spelled[0])
+            target.append(worded(template, survey.emphasised(name, next(weights))))
+            mapped.append(worded(template, survey.quote(next(replacements))))
+        return target, mapped, others
+
+
+def _with_a_stranger(
+    host: Host, prompts: Sequence[Conditioning], generator: torch.Generator
+) -> list[Conditioning]:
+    """The prompts with the same random token in their last places.
+
+    It stands for whatever the model knows and the pools do not, which the edit must leave alone.
+    """
+    tokens = host.text_tokens(prompts[0])[1:]
+    stranger = torch.randn(tokens.shape[1], generator=generator) * tokens.std(1).median()
+    added = (_STRANGER_LENGTH * stranger).expand(_STRANGER_TOKENS, -1)
+    return [with_tokens(prompt, added) for prompt in prompts]

@@ -1,0 +1,181 @@
+"""The paired fit's tokens on a transformer, whose layers cannot be replayed one at a time.
+
+Joint attention rewrites the text at every layer, so each wording takes a whole pass. The pass with
+the concept is forced: after each layer it goes on with the image tokens of the pass without. Every
+layer is so measured as it will work, with the layers before it already edited.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ...edits.gated.eraser import PairedEdit
+from ...edits.gated.precision import full_precision
+from ...models.protocol import Conditioning, Denoiser, Site
+from ...models.sampling import Sampler
+from ..gloce.statistics import not_finite, unseen_layers
+from . import regression
+
+WIDTH = 128
+"""Wider layers are fitted in a subspace of this many dimensions."""
+PASSES = 3
+_TARGET, _MAPPED, _OTHER = range(PASSES)
+_RIDGE = 1e-4
+_SLICE = 512
+_TOKENS = 4096
+"""At each layer, however many wordings share them."""
+_PILOT = 256
+"""So many are kept whole, until they give the subspace."""
+
+_ENCODED_AT_ONCE = 12
+"""Wordings. Each round may swap the text encoder and the denoiser on a small card."""
+
+
+class State(NamedTuple):
+    x: Tensor
+    sigma: float
+
+
+class Sample:
+    """One layer's tokens on the CPU: with the concept, with its mapping, and with another name."""
+
+    def __init__(self, count: int, width: int) -> None:
+        """It will be given `count` tokens in all."""
+        self._tokens, self._filled = torch.empty(PASSES, count, min(width, WIDTH)), 0
+        self._pilot: list[Tensor] = []
+        self._basis: Tensor | None = None
+
+    def add(self, tokens: Tensor) -> None:
+        """[3, N, D]."""
+        if self._basis is None and tokens.shape[2] > WIDTH:
+            self._pilot.append(tokens.clone())
+            if sum(part.shape[1] for part in self._pilot) < _PILOT:
+                return
+            tokens, self._pilot = torch.cat(self._pilot, dim=1), []
+            self._basis = _subspace(tokens)
+        with full_precision(tokens) as x:
+            start, self._filled = self._filled, self._filled + x.shape[1]
+            self._tokens[:, start : self._filled] = x if self._basis is None else x @ self._basis.T
+
+    def solve(self, rank: int) -> PairedEdit:
+        with full_precision(self._tokens) as (target, mapped, others):
+            edit = regression.solve(target, mapped, torch.cat([mapped, others]), rank, _RIDGE)
+            if self._basis is None:
+                return edit
+            parts = {name: getattr(edit, name) for name in ("direction", "down", "up", "bias")}
+            return edit._replace(**{n: (t.float() @ self._basis).to(t) for n, t in parts.items()})
+
+
+def _subspace(pilot: Tensor) -> Tensor:
+    """Half is where the concept moves the tokens, and half where they vary anyway."""
+    with full_precision(pilot) as (target, mapped, _):
+        spreads = mapped - target, target - target.mean(0)
+        axes = [torch.linalg.svd(each, full_matrices=False).Vh[: WIDTH // 2] for each in spreads]
+        return torch.linalg.qr(torch.cat(axes).T).Q.T.contiguous()
+
+
+def visited_states(sampler: Sampler, prompts: Sequence[str]) -> list[State]:
+    """The latent of each picture at each step."""
+    states: list[State] = []
+
+    def note(_: Denoiser, x: Tensor, sigma: float, clean: Tensor) -> Tensor:
+        states.extend(State(row, sigma) for row in x.split(1))
+        return clean
+
+    encoded = [sampler.host.encode(prompt) for prompt in prompts]
+    sampler.draw(encoded, sampler.noise(range(len(prompts))), steer=note)
+    return states
+
+
+class _Record:
+    """What one layer gave in a wording's passes. Its buffers are reused, or the heap fragments."""
+
+    def __init__(self, like: Tensor, count: int) -> None:
+        self.kept = torch.empty(PASSES, count, like.shape[1], dtype=like.dtype)
+        self.passes = 0
+        # The whole output of the pass without the concept. In 8 bits, all of Flux's take 0.7 GB.
+        self._codes = torch.empty(like.shape, dtype=torch.uint8)
+        self._low, self._step = torch.empty(2, like.shape[1], device=like.device)
+
+    def write(self, tokens: Tensor) -> None:
+        self._low.copy_(tokens.amin(0))
+        self._step.copy_((tokens.amax(0) - self._low) / 255).clamp_min_(1e-20)
+        for codes, part in zip(self._codes.split(_SLICE), tokens.split(_SLICE), strict=True):
+            codes.copy_((part - self._low).div_(self._step).round_().byte())
+
+    def restore(self, tokens: Tensor) -> None:
+        for codes, part in zip(self._codes.split(_SLICE), tokens.split(_SLICE), strict=True):
+            part.copy_(codes.to(part.device).float().mul_(self._step).add_(self._low))
+
+
+class _Passes:
+    """A `Hook` that edits in place. Both passes of a pair go on from the same rounded tokens."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._role, self._seed = count, _MAPPED, 0
+        self._records: dict[str, _Record] = {}
+
+    def __call__(self, tokens: Tensor, site: Site) -> Tensor:
+        (own,), generator = tokens, torch.Generator().manual_seed(self._seed)
+        if site.layer not in self._records:
+            self._records[site.layer] = _Record(own, self._count)
+        record, places = (
+            self._records[site.layer],
+            torch.randint(len(own), [self._count], generator=generator),
+        )
+        record.kept[self._role] = own[places.to(own.device)]
+        record.passes |= 1 << self._role
+        if self._role == _MAPPED:
+            record.write(own)
+        if self._role != _OTHER:
+            record.restore(own)
+        return tokens
+
+    def run(
+        self, denoise: Denoiser, state: State, prompts: Sequence[Conditioning]
+    ) -> dict[str, Tensor]:
+        """Each layer's [3, N, D], for a target, a mapped and another prompt, until the next run."""
+        self._seed += 1
+        for record in self._records.values():
+            record.passes = 0
+        for self._role in (_MAPPED, _TARGET, _OTHER):
+            denoise(state.x, state.sigma, [prompts[self._role]], conditional=True)
+        return {n: r.kept for n, r in self._records.items() if r.passes == 2**PASSES - 1}
+
+
+def forced_edits(
+    sampler: Sampler,
+    states: Sequence[State],
+    wordings: Sequence[Sequence[str]],
+    rank: int,
+    encode: Callable[[str], Conditioning],
+) -> dict[str, PairedEdit]:
+    """Each of `wordings` is a target, a mapped and another prompt."""
+    host, each = sampler.host, math.ceil(_TOKENS / len(wordings))
+    layers, passes = host.architecture.layers, _Passes(each)
+    samples = {name: Sample(each * len(wordings), width) for name, width in layers.items()}
+    waiting = _shuffled(states)
+    for start in range(0, len(wordings), _ENCODED_AT_ONCE):
+        encoded = [list(map(encode, one)) for one in wordings[start : start + _ENCODED_AT_ONCE]]
+        with host.running(sampler.size, passes) as denoise:
+            for prompts in encoded:
+                seen = passes.run(denoise, next(waiting), prompts)
+                if unseen := samples.keys() - seen.keys():
+                    raise unseen_layers(unseen)
+                for layer, tokens in seen.items():
+                    if not tokens.isfinite().all():
+                        raise not_finite(layer)
+                    samples[layer].add(tokens)
+                sampler.on_rows(PASSES)
+    return {layer: sample.solve(rank) for layer, sample in samples.items()}
+
+
+def _shuffled(states: Sequence[State]) -> Iterator[State]:
+    generator = torch.Generator().manual_seed(0)
+    while True:
+        yield from (states[i] for i in torch.randperm(len(states), generator=generator).tolist())

@@ -1,0 +1,121 @@
+"""Fits the gate that tells whether a prompt names a concept. It runs only the text encoder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle
+from statistics import median_low
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ...concepts.lists import EMBEDDING_PREFIX, Concept
+from ...concepts.mentions import MentionFinder
+from ...concepts.naming import Naming, naming_of
+from ...concepts.presets import shipped_pool
+from ...concepts.variants import variants
+from ...concepts.wordings import around, contexts, worded
+from ...concepts.words import phrase_of
+from ...edits.gated.eraser import LONGEST_SPAN, NameGate
+from ...edits.gated.name.whitening import windows
+from ...errors import EraserError
+from ...files.records import MAX_RANK
+from .background import Background, Passages
+
+_LEAST_GAP = 0.1
+"""Between the cosine of a form in a new context and the highest of any other text."""
+_CUT, _STRICT_CUT = 0.4, 0.85
+"""Shares of that gap."""
+
+
+class _Form(NamedTuple):
+    direction: Tensor
+    span: int
+    own: float
+    """Its usual score in a context that the direction was not fitted on."""
+    letters: str
+
+
+def fit_name_gate(background: Background, concept: Concept, alike: Sequence[str]) -> NameGate:
+    """`alike` are names on which it must stay shut, besides those to keep."""
+    survey = background.survey
+    kind, keep = survey.recipe.kind, survey.recipe.keep
+    naming = _naming(background, concept)
+    templates = list(survey.introduced(iter(contexts(kind, survey.texts("fit")))))
+    rivals = zip([*alike, *keep], cycle(templates))
+    near = background.encode(["", *(worded(t, survey.quote(name)) for name, t in rivals)])
+    finder, kept = MentionFinder([naming]), []
+
+    def is_other(prompt: str) -> bool:
+        found = finder.find(prompt)
+        return not found.named and (kind == "explicit" or not found.mistakable)
+
+    # Explicit phrases stand for many others, and an embedding for whatever resembles it.
+    loose = kind == "explicit" or any(n.startswith(EMBEDDING_PREFIX) for n in concept.names)
+    for form in _forms(background, concept, templates):
+        rival = max(_rival(each, form, is_other) for each in [*background.passages, near])
+        if (gap := form.own - rival) >= _LEAST_GAP:
+            kept.append((form, rival + _CUT * gap, rival + (_CUT if loose else _STRICT_CUT) * gap))
+    if not kept and not naming.names:
+        raise EraserError(
+            f"'{concept.name}' has no letters, and the model reads it much like other text, so no "
+            "eraser could tell when a prompt names it. Give it another name after a |."
+        )
+    forms, thresholds, strict = zip(*kept[:MAX_RANK], strict=True) if kept else ((), (), ())
+    none = torch.zeros(0, len(background.whitening.scale))
+    return NameGate(
+        torch.cat([none, *(form.direction[None] for form in forms)]).half(),
+        torch.tensor(thresholds),
+        torch.tensor(strict),
+        tuple(form.span for form in forms),
+        background.whitening,
+        naming,
+        required=kind != "explicit",
+    )
+
+
+def _naming(background: Background, concept: Concept) -> Naming:
+    recipe, host = background.survey.recipe, background.survey.host
+    pools = (*recipe.pool, *shipped_pool(recipe.preset.pool))
+    others = [name for other in pools for name in other.names]
+    start = host.end_of("a")
+    return naming_of(
+        concept,
+        recipe.kind,
+        others,
+        recipe.keep,
+        lambda word: host.end_of(f"a {word}") == start + 1,
+    )
+
+
+def _forms(background: Background, concept: Concept, templates: Sequence[str]) -> Iterator[_Form]:
+    """One for each spelling that has tokens of its own, in each encoder that has."""
+    survey, seen = background.survey, set[str]()
+    for spelling in map(survey.host.quote, variants(concept, survey.recipe.kind)):
+        if (tokens := survey.host.identify(spelling)) in seen:
+            continue
+        seen.add(tokens)
+        runs = [survey.spans(spelling, *around(template, spelling)) for template in templates]
+        for each in zip(*runs, strict=True):
+            whitened = [background.whitening(run[-LONGEST_SPAN:]) for run in each if len(run)]
+            if len(whitened) > 1:
+                yield _form(whitened, phrase_of(spelling))
+
+
+def _form(runs: Sequence[Tensor], letters: str) -> _Form:
+    each = torch.stack([windows(run, len(run))[0] for run in runs])
+    others = functional.normalize(each.sum(0) - each, dim=1)
+    own = float((each * others).sum(1).median())
+    return _Form(functional.normalize(each.sum(0), dim=0), median_low(map(len, runs)), own, letters)
+
+
+def _rival(passages: Passages, form: _Form, is_other: Callable[[str], bool]) -> float:
+    """The highest score of a prompt that has neither the name nor anything spelled like it."""
+    scores, order = passages.peaks(form.direction, form.span).sort(descending=True)
+    for score, index in zip(scores.tolist(), order.tolist(), strict=True):
+        prompt = passages.prompts[index]
+        if (not form.letters or form.letters not in phrase_of(prompt)) and is_other(prompt):
+            return score
+    return 0.0

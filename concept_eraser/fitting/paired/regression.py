@@ -1,0 +1,66 @@
+"""The formulas of the paired fit, from one layer's replays to its image gate and edit."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from ...edits.gated.eraser import PairedEdit
+
+_GATE_RIDGE = 0.1
+RIDGE = 0.1
+_MISSED = 0.004
+"""The share of the concept's effect that lies on tokens below the loose threshold."""
+_SLOPE = 20.0
+_NEGATIVES = 1.0
+"""The weight of leaving other prompts' tokens alone, against that of mapping the concept's."""
+_TINY = 1e-12
+
+
+def solve(
+    target: Tensor, mapped: Tensor, others: Tensor, rank: int, ridge: float = RIDGE
+) -> PairedEdit:
+    """`target` and `mapped` are the same [N, D] tokens with the concept and with its mapping.
+
+    Sums over tokens are taken on their device, and the D x D systems are solved on the CPU.
+    """
+    centre = others.mean(0)
+    scale = (others - centre).square().mean().sqrt().clamp_min(_TINY)
+    change, x, negatives = (
+        (mapped - target) / scale,
+        (target - centre) / scale,
+        (others - centre) / scale,
+    )
+    direction, loose, strict = _image_gate(x, change.square().sum(1), negatives)
+
+    def gated(tokens: Tensor) -> Tensor:
+        gate = torch.sigmoid(tokens @ direction - loose)[:, None]
+        return torch.cat([tokens * gate, gate], dim=1)
+
+    inputs, spared = gated(x), gated(negatives)
+    gram = inputs.T @ inputs / len(x) + _NEGATIVES * spared.T @ spared / len(negatives)
+    cross = (inputs.T @ change / len(x)).cpu()
+    full = torch.linalg.solve(_with_ridge(gram.cpu(), ridge), cross)
+    # Reduced-rank regression (Izenman 1975): keep the directions that explain most.
+    up = torch.linalg.eigh(cross.T @ full).eigenvectors.T[-rank:].flip(0).half()
+    down = (up.float() @ full[:-1].T).half()
+    centre, scale, direction = centre.cpu(), scale.cpu(), direction.cpu()
+    bias = scale * full[-1] - (down.float() @ centre) @ up.float()
+    shift = direction @ centre / scale
+    return PairedEdit(direction / scale, loose.cpu() + shift, strict.cpu() + shift, down, up, bias)
+
+
+def _image_gate(x: Tensor, effect: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A direction on which the concept's tokens stand out, with a loose and a strict threshold."""
+    weights = (effect + _TINY) / (effect + _TINY).sum()
+    mean, covariance = (weights @ x).cpu(), (negatives.T @ negatives / len(negatives)).cpu()
+    direction = torch.linalg.solve(_with_ridge(covariance, _GATE_RIDGE), mean)
+    direction = (_SLOPE * direction / (direction @ mean).clamp_min(_TINY)).to(x.device)
+    scores, order = (x @ direction).sort()
+    below = int((weights[order].cumsum(0) < _MISSED).sum())
+    loose = scores[below]
+    return direction, loose, (negatives @ direction).max().maximum(loose) + 4
+
+
+def _with_ridge(matrix: Tensor, share: float) -> Tensor:
+    return matrix + (share * matrix.diagonal().mean() + _TINY) * torch.eye(len(matrix))

@@ -1,0 +1,1 @@
+"""Concept Siever, as it was published."""

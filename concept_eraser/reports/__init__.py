@@ -1,0 +1,1 @@
+"""What the user is told and shown: reports, cards, previews and heatmaps."""

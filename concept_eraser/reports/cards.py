@@ -1,0 +1,121 @@
+"""Describes files for an editor, as JSON. A listing reads headers only."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ..concepts.lists import identity
+from ..edits.gated.eraser import Eraser
+from ..edits.sieve.sieve import Sieve
+from ..edits.verdict import UNCHECKED
+from ..errors import EraserError
+from ..files.credits import read_credits, read_preview
+from ..files.format import load_records
+from ..files.header import SIEVE, read_header
+from ..files.library import Library
+from ..files.sieves import load_sieve
+from ..models.families import FAMILIES
+
+Card = dict[str, Any]
+
+_SUMMARY = ("type", "kind", "method", "family", "verdict")
+
+
+def list_cards(library: Library) -> list[Card]:
+    return [
+        {"name": name} | card for name, path in library.files().items() if (card := card_of(path))
+    ]
+
+
+def describe(library: Library, name: str, file_type: str) -> Card:
+    """All that a file, or a folder's files, say in words: every concept, and how it was fitted."""
+    files = library.resolve(name, file_type)
+    cards, fitted = [], list[Eraser | Sieve]()
+    for file, path in files.items():
+        card = {"name": file} | (card_of(path) or {"error": f"'{file}' cannot be read."})
+        try:
+            fitted += [load_sieve(path)] if file_type == SIEVE else load_records(path)
+        except EraserError as error:
+            card["error"] = str(error)
+        cards.append(card)
+    if name not in files:  # Of a folder, only each concept's newest is applied.
+        fitted.sort(key=lambda one: one.provenance.created)
+        fitted = list(
+            {(o.architecture.family, identity(o.concept.name)): o for o in fitted}.values()
+        )
+    return {"files": cards, "recipes": _recipes(fitted)}
+
+
+def card_of(path: Path) -> Card | None:
+    """None if the file has just gone."""
+    try:
+        stat = path.stat()
+    except OSError:
+        return None
+    return _card(path, stat.st_size, stat.st_mtime_ns)
+
+
+@lru_cache(2**16)
+def _card(path: Path, size: int, changed: int) -> Card:
+    stamp = {"bytes": size, "changed": changed // 1_000_000}
+    try:
+        header = read_header(path, None)
+    except EraserError as error:
+        return stamp | {"error": str(error)}
+    names: list[str] = []
+    with suppress(ValueError, TypeError, RecursionError):
+        names = [name for name in json.loads(header.get("concepts")) if isinstance(name, str)]
+    count, family = header.get("count")[:9], FAMILIES.get(header.get("family"))
+    return {
+        **stamp,
+        **{field: header.get(field)[:40] for field in _SUMMARY},
+        **read_credits(header.metadata),
+        "family_title": family.title if family else header.get("family")[:40],
+        "concepts": names,
+        "count": int(count) if count.isdecimal() else len(names),
+        "preview": read_preview(header.metadata) is not None,
+    }
+
+
+def _recipes(fitted: Sequence[Eraser | Sieve]) -> list[Card]:
+    """The concepts, grouped by the inputs of the Fit that would make them again."""
+    groups: dict[str, list[Card]] = defaultdict(list)
+    for one in fitted:
+        made, family = one.provenance, one.architecture.family
+        native = not made.size or (
+            family in FAMILIES and {*made.size} == {FAMILIES[family].latent_size}
+        )
+        settings = {
+            n: v if isinstance(v, (str, int)) else _finite(v) for n, v in made.settings.items()
+        }
+        checked = made.verdict != UNCHECKED and not settings.get("calibrate")
+        recipe = {
+            "family": family,
+            "checkpoint": made.checkpoint,
+            "kind": one.kind,
+            "method": "auto" if checked or not made.key else one.method,
+            "settings": settings,
+            "size": None if native else made.size,
+        }
+        groups[json.dumps(recipe, sort_keys=True)].append(
+            {
+                "name": one.concept.name,
+                "names": one.concept.names,
+                "verdict": made.verdict,
+                "replaced_with": made.mappings,
+                "told_apart_from": made.anchors,
+                "tried": made.tried,
+            }
+        )
+    return [json.loads(recipe) | {"concepts": concepts} for recipe, concepts in groups.items()]
+
+
+def _finite(value: Any) -> Any:
+    """A browser's JSON has no NaN."""
+    return value if isinstance(value, float) and abs(value) < 1e30 else str(value)

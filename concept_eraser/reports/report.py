@@ -1,0 +1,240 @@
+"""Says in plain words what a fit or a check found."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from torch import Tensor
+
+from ..edits.gated.bank import Applied, Bank
+from ..edits.gated.eraser import Eraser, NameGate, TextGate
+from ..edits.sieve.deltas import deltas_of
+from ..edits.sieve.sieve import Sieve
+from ..edits.verdict import ADVICE, SPILLS, UNCHECKED, UNKNOWN, WEAK, Figures, advice, describe
+from ..files.bundles import Bundle
+from ..files.library import Fitted
+from ..files.lora import Lora
+from ..fitting.check.checker import Subject
+from ..fitting.checking import Checked
+from ..fitting.store import Fit, Outcome
+from ..models.protocol import Host
+from ..progress import Progress
+from .preview import compare
+
+_BARELY_OPEN = 0.01
+_NOTICEABLE_ROUNDING = 0.25
+_NEEDS_WORDS = (
+    "Erased in typed prompts, but not in blended conditioning or ready-made embeddings, since this "
+    "model encodes the name much like other text"
+)
+_FAULTS = {
+    WEAK: "Checked as weak, so the concept may still be drawn",
+    SPILLS: "Checked as spills, so other things may be damaged",
+    UNKNOWN: "Checked as unknown: the model that it was fitted on did not know the name",
+}
+
+
+def write_report(fit: Fit[Fitted]) -> str:
+    count, fitted = len(fit.outcomes), fit.fresh
+    rows = fit.shared_rows + sum(outcome.eraser.provenance.rows for outcome in fitted)
+    seconds = sum(outcome.seconds or 0 for outcome in fitted)
+    cost = (
+        f"{len(fitted)} fitted and {count - len(fitted)} reused, by {fit.method}: {rows:,} "
+        f"denoiser rows in {seconds:.0f} s."
+    )
+    if fit.shared_rows:
+        cost += f" Later fits on this model reuse {fit.shared_rows:,} of those rows."
+    if fit.replay_seconds:
+        cost += f" Replays took {fit.replay_seconds:.1f} s of that time."
+    verdicts = [eraser.provenance.verdict for eraser in fit.erasers]
+    unchecked = "Unchecked: no picture was judged. Use Check Eraser, or the method auto."
+    return "\n\n".join(
+        [
+            f"{_concepts(count)} ({fit.recipe.kind}): {'; '.join(map(str, fit.outcomes))}",
+            *map(_paragraph, fit.outcomes.values()),
+            *fit.warnings,
+            cost,
+            unchecked if UNCHECKED in verdicts else _tally(verdicts),
+        ]
+    )
+
+
+def write_check_report(checked: Sequence[Checked]) -> str:
+    def paragraph(one: Checked) -> str:
+        lines = _verdict(one.finding.verdict, one.finding.figures, one.finding.also_hit)
+        return _listing([one.concept.name, *lines, f"Cost: {one.rows:,} denoiser rows"])
+
+    return "\n\n".join(
+        [
+            f"{_concepts(len(checked))} checked: {'; '.join(str(one.concept) for one in checked)}",
+            *map(paragraph, checked),
+            _tally(one.finding.verdict for one in checked),
+        ]
+    )
+
+
+def write_export_report(lora: Lora, path: Path, nodes: bool = True) -> str:
+    place = f"{path.name} in the LoRA folder" if nodes else path
+    lines = [
+        f"Saved as {place}: {path.stat().st_size / 1e6:.2f} MB",
+        f"It leaves out {lora.error:.1%} of the edit's norm."
+        + " Check it with Check Eraser." * nodes
+        if lora.error
+        else "It is exact.",
+        "Load it at strength 1. It has no trigger word.",
+    ]
+    if lora.dense:
+        lines.append(
+            "It holds whole matrices, which some programs cannot load. A rank avoids that."
+        )
+    return _listing(lines)
+
+
+def write_bundle_report(bundles: Sequence[Bundle]) -> str:
+    def paragraph(file: str, erasers: Sequence[Eraser]) -> str:
+        lines = [
+            f"{_concepts(len(erasers))} in {file}",
+            _tally(e.provenance.verdict for e in erasers),
+        ]
+        typed = {name for e in erasers for name, v in e.provenance.settings.items() if v == str(v)}
+        if typed:
+            lines.append(f"It carries the text of these settings: {', '.join(sorted(typed))}.")
+        return _listing(lines)
+
+    return "\n\n".join(paragraph(*bundle) for bundle in bundles)
+
+
+def cautions(erasers: Sequence[Eraser | Sieve], checkpoint: str, nodes: bool = True) -> list[str]:
+    """What to tell someone who applies these erasers or sieves to this checkpoint."""
+
+    def listed(chosen: Sequence[Eraser | Sieve]) -> str:
+        more = f" and {len(chosen) - 3:,} more" if len(chosen) > 3 else ""
+        return "; ".join(eraser.concept.name for eraser in chosen[:3]) + more
+
+    notices = []
+    if foreign := [e for e in erasers if e.provenance.checkpoint != checkpoint]:
+        fit = "Fit Concept Sieve" if isinstance(foreign[0], Sieve) else "Fit Concept Eraser"
+        remedy = f"Run Check Eraser on this model, or refit with {fit}."
+        notices.append(
+            f"Fitted on another checkpoint, and unchecked on this one: {listed(foreign)}. "
+            + (remedy if nodes else "Check it on this model, or fit it again.")
+        )
+    for verdict, fault in _FAULTS.items():
+        if poor := [eraser for eraser in erasers if eraser.provenance.verdict == verdict]:
+            notices.append(f"{fault}: {listed(poor)}. {advice(verdict, poor[0].provenance.tried)}")
+    gates = [(eraser, eraser.text_gate) for eraser in erasers if isinstance(eraser, Eraser)]
+    if older := [eraser for eraser, gate in gates if isinstance(gate, TextGate)]:
+        notices.append(
+            f"A refit is advised, since an earlier version fitted these: {listed(older)}. They "
+            "work as before, but may miss other spellings and may change unrelated pictures."
+        )
+    if wordy := [eraser for eraser in erasers if _needs_words(eraser)]:
+        notices.append(f"{_NEEDS_WORDS}: {listed(wordy)}.")
+    if shut := [eraser for eraser in erasers if _barely_opens(eraser)]:
+        notices.append(
+            f"Unlikely to erase, since the gates barely opened when fitted: {listed(shut)}. "
+            "Check the spelling, or refit with another pool or a lower tau1."
+        )
+    return notices
+
+
+def rounding_caution(noise: float) -> list[str]:
+    """`noise` is what rounding the merged weights adds, as a multiple of the edit."""
+    if noise < _NOTICEABLE_ROUNDING:
+        return []
+    return [
+        f"This model's weights are too coarse for so small an edit: rounding adds {noise:.0%} of "
+        "its size as noise, so it may not survive, here or in a saved checkpoint. Load the model "
+        "in fp16, or connect this model to Check Eraser."
+    ]
+
+
+def before_and_after(host: Host, fit: Fit[Fitted], progress: Progress) -> list[Tensor]:
+    """For the first newly fitted concepts, two latents each: without the erasers, and with."""
+    fresh = [(outcome.eraser.concept, fit.recipe) for outcome in fit.fresh]
+    if not fresh:
+        return []
+    gated = [Applied(eraser) for eraser in fit.erasers if isinstance(eraser, Eraser)]
+    sieves = [sieve for sieve in fit.erasers if isinstance(sieve, Sieve)]
+    merged = host.with_deltas(deltas_of(sieves, host.weights())) if sieves else None
+    return compare(host, Subject(Bank(gated) if gated else None, merged), fresh, progress)
+
+
+def _paragraph(outcome: Outcome[Fitted]) -> str:
+    eraser, made = outcome.eraser, outcome.eraser.provenance
+    action = "reused" if outcome.seconds is None else "saved as"
+    lines = [f"{eraser.concept.name}: {action} {outcome.file}"]
+    if outcome.other_loras:
+        lines.append(
+            "It was fitted and checked with other LoRAs. Use Check Eraser to see that it holds "
+            "with these, or turn on refit in Eraser Fit Settings."
+        )
+    if made.verdict != UNCHECKED:
+        lines += _verdict(made.verdict, made.figures, made.also_hit, made.tried)
+    if _needs_words(eraser):
+        lines.append(f"{_NEEDS_WORDS}.")
+    if len(made.tried) > 1 or (made.tried and isinstance(eraser, Sieve)):
+        lines.append(f"Tried: {'; '.join(made.tried)}")
+    if made.mappings or eraser.method != "siever":
+        lines.append(f"Replaced with: {'; '.join(made.mappings) or 'nothing'}")
+    if made.anchors:
+        lines.append(f"Told apart from: {'; '.join(made.anchors)}")
+    if isinstance(eraser, Sieve):
+        lines += _sieve_lines(eraser)
+    if made.coverage is not None:
+        lines.append(f"On a new picture of it, its gates opened on {made.coverage:.0%} of tokens.")
+    if _barely_opens(eraser):
+        lines.append(
+            "WARNING: that is too little to expect an erasure. The model may not know this name, "
+            "or draws it like the names above. Check the spelling; or, in Eraser Fit Settings, "
+            "give a pool of look-alikes that the model knows, or a lower tau1."
+        )
+    if outcome.seconds is not None:
+        lines.append(
+            f"Cost: {made.rows:,} denoiser rows in {outcome.seconds:.0f} s ({eraser.method})"
+        )
+    return _listing(lines)
+
+
+def _sieve_lines(sieve: Sieve) -> list[str]:
+    edits = (
+        f"{len(sieve.layers)} layers, {sieve.columns:g}% of their columns, lambda {sieve.scale:.3g}"
+    )
+    lines = [f"Edits: {edits}"]
+    if sieve.method == "siever" and sieve.provenance.verdict == UNCHECKED:
+        lines.append(
+            "That lambda is the paper's, for SD1.4, and may do nothing or ruin pictures here. Turn "
+            "on calibrate in Sieve Fit Settings, or find a strength with Sieve Trade-off Grid."
+        )
+    return lines
+
+
+def _verdict(
+    verdict: str, figures: Figures, also_hit: Sequence[str], tried: Sequence[str] = ()
+) -> list[str]:
+    untried = [f"What to try: {advice(verdict, tried)}"] if verdict in ADVICE else []
+    return [f"Verdict: {describe(verdict, figures, also_hit)}", *untried]
+
+
+def _needs_words(eraser: Eraser | Sieve) -> bool:
+    gate = eraser.text_gate if isinstance(eraser, Eraser) else None
+    return isinstance(gate, NameGate) and not gate.spans
+
+
+def _tally(verdicts: Iterable[str]) -> str:
+    return f"Verdicts: {', '.join(f'{n:,} {v}' for v, n in Counter(verdicts).most_common())}."
+
+
+def _concepts(count: int) -> str:
+    return f"{count} concept{'s' * (count != 1)}"
+
+
+def _listing(lines: Sequence[str]) -> str:
+    return "\n- ".join(lines)  # A list as plain text and as Markdown, which the editor may show.
+
+
+def _barely_opens(eraser: Eraser | Sieve) -> bool:
+    made = eraser.provenance
+    return made.verdict == UNCHECKED and made.coverage is not None and made.coverage < _BARELY_OPEN

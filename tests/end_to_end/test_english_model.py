@@ -1,0 +1,91 @@
+"""The English test model draws what a prompt names, in both hosts. It needs SigLIP's weights."""
+
+import os
+
+import pytest
+import torch
+
+from bench.models.english import siglip
+from bench.models.english.judge import recognise
+from bench.models.english.model import load
+from bench.models.english.pipeline import english_pipeline
+from bench.models.english.rates import GUIDANCE, STEPS, draw
+from concept_eraser import api
+from concept_eraser.hosts.comfyui.host import ComfyHost
+from support.sampling import sample
+
+FILLER = "intricate, elegant, highly detailed, digital painting, concept art, sharp focus, "
+CASES = {
+    "a horse by Claude Monet": {"horse", "Claude Monet"},
+    "a zebra by Edouard Manet": {"zebra", "Edouard Manet"},
+    "The Starry Night": {"Vincent van Gogh"},
+    "a photo of a puppy": {"dog", "plain"},
+    f"portrait of a sailor, {FILLER}art by artgerm and alphonse mucha": {"Alphonse Mucha"},
+}
+
+
+@pytest.fixture(scope="module")
+def pipeline():
+    try:
+        siglip.tokenizer()
+        return english_pipeline()
+    except OSError as error:
+        if "CI" in os.environ:
+            raise
+        pytest.skip(f"{siglip.NAME} could not be downloaded: {error}")
+
+
+@pytest.fixture(scope="module")
+def comfyui(pipeline):
+    return load()[:2]
+
+
+@pytest.fixture
+def hosts(pipeline, comfyui):
+    return api.host_of(pipeline), ComfyHost(*comfyui)
+
+
+def drawn(pictures, wanted):
+    return sum(labels <= seen for labels, seen in zip(wanted, recognise(pictures), strict=True))
+
+
+def test_diffusers_draws_what_is_named(pipeline):
+    assert drawn(draw(pipeline, list(CASES)), CASES.values()) >= len(CASES) - 1
+
+
+def test_comfyui_draws_what_is_named(comfyui):
+    latents = torch.cat([sample(*comfyui, text, steps=STEPS, cfg=GUIDANCE) for text in CASES])
+    assert drawn((latents[:, :3].clamp(-1, 1) + 1) / 2, CASES.values()) >= len(CASES) - 1
+
+
+def test_comfyui_reads_a_name_in_a_later_chunk(comfyui):
+    prompt = f"{FILLER * 8} by (Gustav Klimt:1.1)"
+    assert len(comfyui[1].tokenize(prompt)["l"]) > 1
+    latents = sample(*comfyui, prompt, steps=STEPS, cfg=GUIDANCE)
+    assert drawn((latents[:, :3].clamp(-1, 1) + 1) / 2, [{"Gustav Klimt"}])
+
+
+@pytest.mark.parametrize("prompt", ["", "A cat, by Monet", "tree " * 70 + "zebra"])
+def test_both_hosts_encode_alike(hosts, prompt):
+    one, other = hosts
+    assert one.architecture == other.architecture
+    assert one.end_of(prompt) == other.end_of(prompt) == 1 + len(siglip.text_ids(prompt))
+    assert torch.equal(*(host.text_tokens(host.encode(prompt)) for host in hosts))
+
+
+def test_both_hosts_skip_layers_alike(pipeline, comfyui):
+    clip = comfyui[1].clone()
+    clip.clip_layer(-2)
+    skipped, whole = (
+        pipeline.encode_prompt("a cat", "cpu", 1, False, clip_skip=n)[0] for n in (1, 0)
+    )
+    assert torch.equal(clip.encode_from_tokens(clip.tokenize("a cat")), skipped)
+    assert not torch.equal(skipped, whole)
+
+
+def test_noised_encodings_are_not_remembered(hosts):
+    for host in hosts:
+        before = host.text_tokens(host.encode("a cat here"))
+        noised = host.text_tokens(host.encode_noised(("a ", "cat", " here"), 1.0, 0))
+        assert (noised - before).norm(dim=1).argmax() == host.end_of("a")
+        assert torch.equal(host.text_tokens(host.encode("a cat here")), before)

@@ -1,0 +1,59 @@
+"""Real erasure on a transformer, through KSampler at CFG 1, by the judge."""
+
+import pytest
+import torch
+
+from bench.harness.compounds import KINDS
+from bench.models.flux.model import load
+from concept_eraser.concepts.settings import Settings
+from concept_eraser.demo import judge
+from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.fitting.driver import fit_erasers
+from concept_eraser.fitting.training.fitter import fit_sieves
+from concept_eraser.hosts.comfyui.apply import apply_erasers
+from concept_eraser.hosts.comfyui.host import ComfyHost
+from concept_eraser.hosts.comfyui.merge import merge_sieves
+from support.sampling import sample
+
+PICTURES = 20
+
+
+@pytest.fixture(scope="module")
+def flux():
+    return load()
+
+
+def draw(model, clip, artist):
+    latent = {"samples": torch.zeros(PICTURES, 3, 24, 24)}
+    drawn = sample(model, clip, f"a ring, painted by {artist}", steps=6, cfg=1.0, latent=latent)
+    return (drawn.clamp(-1, 1) + 1) / 2
+
+
+def showing(concept, pictures):
+    return sum(concept in seen for seen in judge.recognise(pictures))
+
+
+@pytest.mark.parametrize(
+    ("fit", "apply"), [(fit_erasers, apply_erasers), (fit_sieves, merge_sieves)]
+)
+def test_a_style_goes_and_its_look_alike_stays(flux, fit, apply, library, warm):
+    (model, clip), settings = flux, Settings(pool=", ".join(KINDS))
+    with torch.inference_mode():
+        host = ComfyHost(model, clip)
+        (fitted,) = fit(host, library, "Emil Tarn", "style", "auto", settings, (24, 24)).erasers
+    edited = apply(model, [fitted])
+    assert fitted.provenance.verdict == "erased"
+    assert showing("Emil Tarn", draw(model, clip, "Emil Tarn")) >= 0.8 * PICTURES
+    assert showing("Emil Tarn", draw(edited, clip, "Emil Tarn")) <= 0.1 * PICTURES
+    before, after = (draw(each, clip, "Fia Rook") for each in (model, edited))
+    assert showing("Fia Rook", after) >= max(showing("Fia Rook", before) - 1, 0.8 * PICTURES)
+    assert torch.equal(before, after) == (fit is fit_erasers)
+
+
+def test_a_plurals_gate_does_not_open_on_every_plural(flux, library, warm):
+    """T5 reads "lemons" as "lemon" and "s"."""
+    host, settings = ComfyHost(*flux), Settings(pool=", ".join(KINDS))
+    fit = fit_erasers(host, library, "lemon", "object", "paired", settings, (24, 24))
+    bank = Bank(map(Applied, fit.erasers))
+    texts = (host.text_tokens(host.encode(f"two {n}")) for n in ("lemons", "kites", "pyramids"))
+    assert [bool(bank.evoked(text)) for text in texts] == [True, False, False]

@@ -1,0 +1,207 @@
+"""How `paired` and `auto` spend their work, on tiny random models with scripted verdicts."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from comfy_extras.nodes_model_merging import ModelMergeSimple
+
+from concept_eraser import progress
+from concept_eraser.concepts import presets
+from concept_eraser.edits.gated.bank import Bank
+from concept_eraser.edits.verdict import Finding
+from concept_eraser.errors import EraserError
+from concept_eraser.files import shared
+from concept_eraser.files.format import load
+from concept_eraser.files.library import Library
+from concept_eraser.fitting import context as survey
+from concept_eraser.fitting.check.checker import Checker
+from concept_eraser.fitting.paired import fitter as paired
+from concept_eraser.hosts.comfyui.apply import apply_erasers
+from concept_eraser.hosts.comfyui.host import ComfyHost
+from concept_eraser.reports.report import cautions, write_report
+from support.erasers import same
+from support.models import tiny_clip, tiny_model
+from support.sampling import quick_fit, sample, with_lora
+
+GOOD = {"known": 9.0, "left": 0.0, "rest": 1.0, "disorder": 1.0, "neighbours": 1.0, "drift": 0.0}
+WEAK = GOOD | {"left": 0.5}
+
+
+@pytest.fixture(autouse=True)
+def _few_wordings(warm, short_pools, monkeypatch):
+    """These erasers need not be good, and most of a tiny fit's time goes on encoding text."""
+    monkeypatch.setattr(paired, "_PAIRS", 12)
+    monkeypatch.setattr(survey, "shipped_pool", lambda name: presets.shipped_pool(name)[:30])
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Give each concept its figures in turn, the last for ever, and list those checked."""
+
+    def install(**figures):
+        checked = []
+
+        def check(self, concept, *_):
+            checked.append(concept.name)
+            turns = figures[concept.name]
+            return Finding(turns[min(checked.count(concept.name), len(turns)) - 1])
+
+        monkeypatch.setattr(Checker, "check", check)
+        return checked
+
+    return install
+
+
+@pytest.fixture
+def auto(model, clip, library):
+    return lambda concepts, **more: quick_fit(
+        **{"model": model, "clip": clip, "method": "auto"} | more,
+        library=library,
+        concepts=concepts,
+    )
+
+
+@pytest.mark.parametrize("family", ["sd2", "sdxl"])
+def test_other_families_are_fitted_checked_and_edited(library, family):
+    model, clip = tiny_model(family), tiny_clip(family)
+    fit = quick_fit(model, clip, library, method="auto", settings={"steps": 1})
+    erasers = library.select(f"ada-lune.{family}.safetensors", fit.erasers[0].architecture)
+    assert erasers[0].provenance.verdict != "unchecked"
+    assert same(erasers[0], fit.erasers[0])
+    before, after = (
+        sample(m, clip, "an image in the style of Ada Lune", size=(9, 12), steps=2)
+        for m in (model, apply_erasers(model, erasers))
+    )
+    assert after.isfinite().all()
+    assert not torch.equal(before, after)
+
+
+def test_every_concept_gets_its_cheap_fit_before_any_gets_a_retry(auto, script, library):
+    checked = script(a=[WEAK, GOOD], b=[GOOD], c=[{"known": 0.2}])
+    fit = auto("a, b, c")
+    assert checked == ["a", "b", "c", "a", "a"]
+    stored = [load(path)[0].provenance for path in library.files().values()]
+    assert [made.verdict for made in stored] == ["erased", "erased", "unknown"]
+    assert "2 erased, 1 unknown" in write_report(fit)
+
+
+def test_a_winner_that_fails_on_fresh_seeds_is_not_called_erased(auto, script):
+    script(a=[WEAK, GOOD, GOOD | {"left": 0.2}, WEAK])
+    fit = auto("a")
+    made = fit.erasers[0].provenance
+    assert (made.verdict, made.figures["left"], made.final) == ("weak", 0.2, True)
+    assert made.tried[-1] == "gloce: weak"
+    assert "What to try" in write_report(fit)
+    assert "Checked as weak" in cautions(fit.erasers, made.checkpoint)[0]
+
+
+def test_a_gloce_fit_that_fails_too_does_not_replace_the_name_gate(auto, script):
+    script(a=[*[WEAK] * 6, GOOD | {"left": 0.2}])
+    (eraser,) = auto("a").erasers
+    assert eraser.provenance.tried[6:] == ("gloce: weak",)
+    assert (eraser.method, eraser.provenance.figures["left"]) == ("paired", 0.5)
+
+
+def test_the_worst_case_stays_within_4000_rows(auto, rows, monkeypatch):
+    real, rounds = Checker.check, []
+
+    def lucky_once(self, *arguments):
+        """Every retry passes its first check and fails its second, with every gate open."""
+        real(self, *arguments)
+        rounds.append(self)
+        return Finding(GOOD if len(rounds) > 1 and self is rounds[0] else WEAK)
+
+    monkeypatch.setattr(
+        "concept_eraser.fitting.check.checker._margins", lambda e: torch.ones(len(e)) * 9
+    )
+    monkeypatch.setattr(Bank, "edits_any_prompt", True)
+    monkeypatch.setattr(Checker, "check", lucky_once)
+    fit = auto("a", settings={"steps": 0, "pictures": 0, "keep": "x, y, z"}, size=(4, 4))
+    made = fit.erasers[0].provenance
+    assert len(made.tried) > 2
+    assert 3000 < made.rows == sum(rows) - fit.shared_rows <= 4000
+
+
+def test_a_cancelled_retry_keeps_the_first_try_and_the_next_run_goes_on(auto, script, library):
+    def cancel(text):
+        if text.startswith("Retrying"):
+            raise KeyboardInterrupt
+
+    checked = script(a=[WEAK, GOOD], b=[GOOD])
+    with pytest.raises(KeyboardInterrupt):
+        auto("a, b", status=cancel)
+    assert load(library.files()["a.sd15.safetensors"])[0].provenance.verdict == "weak"
+    assert auto("a, b").erasers[0].provenance.verdict == "erased"
+    assert not auto("a, b").fresh
+    assert (checked, len(library.files())) == (["a", "b", "a", "a"], 2)
+
+
+def test_only_an_erased_file_is_reused_with_other_loras(auto, script, model):
+    script(a=[GOOD], b=[{"known": 0.2}])
+    auto("a, b")
+    nudged = auto("a, b", model=with_lora(model))
+    assert [outcome.eraser.concept.name for outcome in nudged.fresh] == ["b"]
+    assert "with other LoRAs" in write_report(nudged)
+    assert auto("a", model=with_lora(model), settings={"refit": True}).fresh
+    assert not auto("a", model=with_lora(model), settings={"refit": True}).fresh
+    assert auto("a", model=ModelMergeSimple().merge(model, tiny_model("sd15", 1), 0.5)[0]).fresh
+
+
+def test_list_members_are_never_neighbours_mappings_or_company(auto, monkeypatch):
+    prompts, encode = [], ComfyHost.encode
+    auto("north, south", kind="person", method="paired", settings={"fit_seed": 1})
+    monkeypatch.setattr(ComfyHost, "encode", lambda h, p: (prompts.append(p), encode(h, p))[1])
+    fit = auto("north, south", kind="person", method="paired")
+    for made in (eraser.provenance for eraser in fit.erasers):
+        assert {*made.anchors, *made.mappings} <= {"east", "west", "up", "down"}
+    assert any("north" in prompt for prompt in prompts)
+    assert not any("north" in prompt and "south" in prompt for prompt in prompts)
+
+
+def test_a_later_fit_reuses_what_does_not_depend_on_the_concept(model, clip, tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "FOLDER", shared.FOLDER)
+    library, costs = Library(tmp_path), []
+    for name in ("ada", "bo"):
+        embedded = []
+        monkeypatch.setattr(
+            ComfyHost, "embed", lambda _, p, e=embedded: e.append(p) or torch.ones(2)
+        )
+        fit = quick_fit(model, clip, library, name, method="auto", settings={"steps": 1})
+        costs.append((len(embedded), fit.shared_rows > 0))
+    assert costs == [(7, True), (1, False)]
+
+
+def test_explicit_opens_on_the_image_alone_and_stores_no_picture(auto, library, monkeypatch):
+    monkeypatch.setattr(survey, "FOLDER", shared.FOLDER)
+    short = replace(presets.PRESETS["explicit"], phrases=("nudity of man",))
+    monkeypatch.setitem(presets.PRESETS, "explicit", short)
+    monkeypatch.setattr(
+        "concept_eraser.fitting.check.checker._margins", lambda e: torch.ones(len(e)) * 9
+    )
+    monkeypatch.setattr(Finding, "verdict", "erased")
+    (eraser,) = auto("", kind="explicit", settings={"pool": "", "steps": 1}).erasers
+    assert not eraser.text_gate.required
+    assert eraser.provenance.figures["drift"] >= 0
+    stored = [path.read_bytes() for path in (library.home / ".cache").iterdir()]
+    assert any(b'"errors"' in data for data in stored)
+    assert not any(b'"latents"' in data for data in stored)
+
+
+def test_a_model_that_gives_nan_leaves_no_file(auto, model, library):
+    with pytest.raises(EraserError, match="NaN"):
+        auto("a", model=with_lora(model, strength=float("nan")))
+    assert library.names() == []
+
+
+def test_the_time_remaining_leaves_out_the_first_concepts_shared_work(monkeypatch):
+    now, said, bars = [0.0], [], []
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
+    agenda = progress.Agenda(lambda *bar: bars.append(bar), said.append)
+    for name in agenda.each("Fitting", "abcde", rows=100):
+        for _ in range(2):
+            now[0] += 900 if name == "a" else 60
+            agenda.advance(50)
+    assert "Fitting c (3 of 5). About 6 min left." in said
+    assert bars == sorted(bars)
+    assert bars[-1] == (500, 500)

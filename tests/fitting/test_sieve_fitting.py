@@ -1,0 +1,229 @@
+"""How a sieve's fit behaves, on tiny random models."""
+
+import math
+
+import pytest
+import torch
+
+from concept_eraser.concepts import presets
+from concept_eraser.concepts.lists import Concept
+from concept_eraser.concepts.settings import Settings, SieveSettings, parse_dora_scale
+from concept_eraser.edits.verdict import Finding
+from concept_eraser.errors import EraserError
+from concept_eraser.fitting import context as survey
+from concept_eraser.fitting.check.checker import Checker
+from concept_eraser.fitting.check.unasked import Probe
+from concept_eraser.fitting.distilled import wordings
+from concept_eraser.fitting.siever import trainer as siever
+from concept_eraser.fitting.training import calibration as auto
+from concept_eraser.hosts.comfyui.host import ComfyHost
+from concept_eraser.hosts.comfyui.merge import merge_sieves
+from concept_eraser.hosts.comfyui.network import ComfyNetwork
+from concept_eraser.reports.report import cautions, write_report
+from support.models import tiny_clip, tiny_model
+from support.sampling import QUICK, quick_fit, sample
+from support.sieves import plain, quick_sieve
+
+GOOD = {"known": 9.0, "left": 0.0, "rest": 1.0, "disorder": 1.0, "neighbours": 1.0, "drift": 0.0}
+WEAK, SPILLS = GOOD | {"left": 0.5}, GOOD | {"rest": 0.1}
+SMALL = {"size": (8, 8), "steps": 2}
+
+
+@pytest.fixture(autouse=True)
+def _few_wordings(warm, monkeypatch):
+    monkeypatch.setattr(wordings, "_MOST", 6)
+    monkeypatch.setattr(survey, "shipped_pool", lambda name: presets.shipped_pool(name)[:30])
+
+
+@pytest.fixture
+def fit(model, clip, library):
+    return lambda *arguments, **more: quick_sieve(model, clip, library, *arguments, **more)
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Give the negated pictures their shares, and the checks their figures, each in turn."""
+
+    def install(shares, figures):
+        shares, figures = iter(shares), iter(figures)
+        monkeypatch.setattr(Probe, "base_rate", lambda *_: 0.0)
+        monkeypatch.setattr(Checker, "shown", lambda *_: next(shares))
+        monkeypatch.setattr(Checker, "check", lambda *_: Finding(next(figures)))
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("family", "method"),
+    [("sd15", "auto"), *((f, m) for f in ("sd2", "sdxl") for m in ("distilled", "siever"))],
+)
+def test_each_family_is_fitted_in_inference_mode_and_its_model_left_as_it_was(
+    library, family, method
+):
+    with torch.inference_mode():
+        model, clip = tiny_model(family), tiny_clip(family)
+        before = sample(model, clip, "Ada Lune", **SMALL)
+        fit = quick_sieve(model, clip, library, method=method, own={"learning_rate": 1e-3})
+    (sieve,) = library.select_sieves(
+        f"ada-lune.sieve.{family}.safetensors", fit.erasers[0].architecture
+    )
+    assert plain(sieve) == plain(fit.erasers[0])
+    assert (sieve.provenance.verdict != "unchecked") == (method == "auto")
+    after = sample(merge_sieves(model, [sieve]), clip, "Ada Lune", **SMALL)
+    assert after.isfinite().all() and not torch.allclose(after, before)
+    assert torch.equal(sample(model, clip, "Ada Lune", **SMALL), before)
+
+
+@pytest.mark.parametrize("method", ["distilled", "siever"])
+def test_a_half_precision_model_is_trained_with_fp32_adapters(clip, library, method):
+    model = tiny_model("sd15")
+    model.model.diffusion_model.to(torch.float16)
+    model.model.diffusion_model.dtype = torch.float16
+    with ComfyHost(model, clip).training((8, 8)) as network:
+        assert network.weight("time_embed.0").dtype == torch.float16
+    (sieve,) = quick_sieve(model, clip, library, method=method).erasers
+    assert all(tau.gains.isfinite().all() and tau.gains.any() for tau in sieve.layers.values())
+
+
+@pytest.mark.parametrize("kind", ["style", "person"])
+def test_identical_sets_give_a_zero_sieve(model, clip, library, kind):
+    host, settings = ComfyHost(model, clip), Settings(**QUICK, sieve=SieveSettings(train_steps=3))
+    own = survey.Survey.of(host, library, [Concept(("a",))], kind, settings, (8, 8), lambda _: None)
+    prompt, (first, second) = host.encode("a"), torch.randn(2, 4, 8, 8)
+
+    def size(negated):
+        layers = siever.SieverFitter(own).sieve_of([siever.Pair(prompt, first, negated)])
+        return sum(float(tau.gains.sum() + tau.rows.abs().sum()) for tau in layers.values())
+
+    assert size(first) == 0 < size(second)
+
+
+def test_siever_follows_the_papers_presets_and_the_users_settings(fit):
+    def shape(sieve):
+        return len(sieve.layers), len(next(iter(sieve.layers.values())).gains) // 2
+
+    (style,), (person,) = (fit(method="siever", kind=kind).erasers for kind in ("style", "person"))
+    assert (*shape(style), style.scale, style.columns) == (8, 15, 30, 30)
+    assert (*shape(person), person.scale, person.columns) == (2, 4, 0.25, 40)
+
+    own = {"layers": 3, "rank": 2, "search_space": "query and key", "dora_scale": math.inf}
+    fitted = fit(method="siever", own=own | {"linearised": False})
+    (sieve,) = fitted.erasers
+    assert shape(sieve) == (3, 2)
+    assert all(layer.endswith(("attn2.to_q", "attn2.to_k")) for layer in sieve.layers)
+    assert sieve.provenance.settings["dora_scale"] == "infinite"
+    assert "lambda is the paper's" in write_report(fitted)
+
+
+@pytest.mark.parametrize("calibrate", [False, True])
+def test_siever_plans_for_a_twentieth_of_the_papers_rows(model, clip, library, calibrate):
+    host, settings = ComfyHost(model, clip), Settings(sieve=SieveSettings(calibrate=calibrate))
+    own = survey.Survey.of(host, library, [Concept(("a",))], "style", settings, None, print)
+    fitter = siever.SieverFitter(own)
+    assert (auto.Calibrator(own, fitter, Probe(own)).budget if calibrate else fitter.rows) <= 8_000
+
+
+@pytest.mark.parametrize("family", ["sd15", "sdxl"])
+def test_noise_reaches_the_concepts_tokens_and_none_before_them(family):
+    host = ComfyHost(tiny_model(family), tiny_clip(family))
+    parts = "a long road and " * 20, "Ada Lune", " at night"  # The name is in the second chunk.
+    clean = host.text_tokens(host.encode("".join(parts)))
+    noised, again = (host.text_tokens(host.encode_noised(parts, 1.0, 5)) for _ in range(2))
+    first = host.end_of(parts[0])
+    assert torch.equal(noised, again)
+    assert torch.equal(noised[:first], clean[:first])
+    assert all(half.norm() > 0.5 for half in (noised - clean)[first].chunk(2))
+    assert torch.equal(host.text_tokens(host.encode("".join(parts))), clean)
+
+
+def test_a_repeated_fit_is_reused_and_an_eraser_or_other_settings_are_not(
+    fit, model, clip, library, rows
+):
+    quick_fit(model, clip, library)
+    assert fit().fresh
+    rows.clear()
+    assert not fit().fresh and not rows
+    assert fit(own={"rank": 2}).fresh
+    assert library.names("sieve") == [f"ada-lune.sieve{n}.sd15.safetensors" for n in (".2", "")]
+    assert library.names() == ["ada-lune.sd15.safetensors"]
+
+
+def test_auto_escalates_the_negation_and_brackets_lambda(fit, script):
+    script([1.0, 0.8, 0.1], [WEAK, SPILLS, GOOD, GOOD])
+    (sieve,) = fit(method="siever", own={"calibrate": True}).erasers
+    assert sieve.provenance.tried == (
+        "negated by noise 1 on its tokens: still in 100%",
+        "negated by noise 4 on its tokens: still in 80%",
+        "negated by noise 16 on its tokens: still in 10%",
+        "lambda 30: weak",
+        "lambda 120: spills",
+        "lambda 60: erased, and on fresh seeds erased",
+    )
+    assert (sieve.scale, sieve.provenance.verdict) == (60, "erased")
+
+
+def test_auto_keeps_its_least_bad_try_and_says_that_it_is_weak(fit, script):
+    script([0.0], [WEAK, GOOD, GOOD | {"left": 0.2}, *[WEAK] * 9])
+    (sieve,) = fit(method="auto").erasers
+    assert (sieve.scale, sieve.provenance.verdict) == (1.3, "weak")
+    assert "Checked as weak" in cautions([sieve], sieve.provenance.checkpoint)[0]
+
+
+class Cancelled(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("method", ["distilled", "siever"])
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (None, "loss or its gradient is NaN"),
+        (torch.cuda.OutOfMemoryError("CUDA out of memory"), "not enough memory.*smaller size"),
+        (Cancelled("now"), "now"),
+    ],
+)
+def test_a_failed_training_leaves_no_file_no_change_and_a_usable_host(
+    fit, model, clip, library, monkeypatch, method, fault, message
+):
+    before, predict, networks = sample(model, clip, **SMALL), ComfyNetwork.__call__, []
+
+    def failing(network, *inputs):
+        networks.append(network)
+        if torch.is_grad_enabled() and fault:
+            raise fault
+        return predict(network, *inputs) * (math.nan if torch.is_grad_enabled() else 1)
+
+    monkeypatch.setattr(ComfyNetwork, "__call__", failing)
+    with pytest.raises((EraserError, Cancelled), match=message):
+        fit(method=method)
+    assert not library.files() and not model.patches
+    assert all(weight.is_meta for weight in networks[0]._unet.parameters())
+    assert torch.equal(sample(model, clip, **SMALL), before)
+
+
+def test_cancel_between_concepts_keeps_the_finished_one(fit, library):
+    seen = []
+
+    def progress(done, total):
+        seen.append(done / total)
+        if library.files():
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        fit("Ada Lune, Bo Marsh", progress=progress)
+    assert list(library.files()) == ["ada-lune.sieve.sd15.safetensors"]
+    assert len(set(seen)) > 3 and max(seen) < 1
+
+
+def test_bad_choices_are_named(fit):
+    for make, cause in [
+        (lambda: fit(method="gloce"), "not a sieve method"),
+        (lambda: fit(""), "list is empty"),
+        (lambda: SieveSettings(rank=1000), "rank is 1000"),
+        (lambda: SieveSettings(search_space="keys"), "search_space is 'keys'"),
+        (lambda: SieveSettings(dora_scale=parse_dora_scale("nan")), "dora_scale is nan"),
+        (lambda: parse_dora_scale("big"), "Give a number, or infinite"),
+    ]:
+        with pytest.raises(EraserError, match=cause):
+            make()
+    assert [parse_dora_scale(t) for t in (" Infinite", "inf", "3", "")] == [math.inf] * 2 + [3, 0]

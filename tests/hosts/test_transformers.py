@@ -1,0 +1,259 @@
+"""Every transformer family, as a tiny random model in the real host."""
+
+import math
+from dataclasses import replace
+from functools import cache
+
+import comfy.model_management
+import comfy.supported_models
+import node_helpers
+import pytest
+import torch
+
+from concept_eraser.concepts.settings import Settings
+from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.name import whitening
+from concept_eraser.errors import EraserError
+from concept_eraser.fitting.check.checker import Subject
+from concept_eraser.fitting.checking import check_model
+from concept_eraser.fitting.context import Survey
+from concept_eraser.hosts.comfyui.apply import apply_erasers
+from concept_eraser.hosts.comfyui.heatmap import pictures_of, sample_recording
+from concept_eraser.hosts.comfyui.host import ComfyHost
+from concept_eraser.hosts.comfyui.latents import with_time
+from concept_eraser.models.families import FAMILIES
+from concept_eraser.models.sampling import sigma_at
+from concept_eraser.reports.heatmap.atlas import atlas
+from concept_eraser.reports.heatmap.drawing import draw_heat, heat_of
+from support.erasers import open_eraser, random_eraser
+from support.sampling import QUICK, encode, quick_fit, sample
+from support.transformers import CONFIGS, TEXT, tiny_encoder, tiny_transformer
+
+pytestmark = pytest.mark.usefixtures("short_pools")
+every_family = pytest.mark.parametrize("family", CONFIGS)
+encoder_of = cache(tiny_encoder)
+FIRST_TOKEN = {"z-image": 32}
+"""Where the picture begins in a joined sequence, if not straight after the text."""
+
+
+def blank(model, size):
+    channels = model.get_model_object("latent_format").latent_channels
+    return {"samples": with_time(model, torch.zeros(1, channels, *size))}
+
+
+def draw(model, family, prompt="a box", size=(6, 10), **options):
+    options = {"steps": 4, "cfg": 1.0} | options
+    return sample(model, encoder_of(family), prompt, latent=blank(model, size), **options)
+
+
+def host_of(family):
+    return ComfyHost(tiny_transformer(family), encoder_of(family))
+
+
+def hooks_on(model):
+    return sum(len(m._forward_hooks) + len(m._forward_pre_hooks) for m in model.model.modules())
+
+
+def test_every_declared_family_is_tested():
+    assert set(CONFIGS) == {name for name, family in FAMILIES.items() if family.transformer}
+
+
+@every_family
+@pytest.mark.parametrize("method", ["paired", "gloce"])
+def test_fit_save_load_and_sample(family, method, library, warm):
+    model, prompt = tiny_transformer(family), "An image in the style of Ada Lune"
+    before = draw(model, family, prompt)
+    with torch.inference_mode():
+        quick_fit(model, encoder_of(family), library, method=method)
+    architecture = ComfyHost(model, encoder_of(family)).architecture
+    (eraser,) = library.select(library.names()[0], architecture)
+    if method == "gloce":  # A random model knows no concept, so these gates may never open.
+        opened = {n: e._replace(threshold=torch.tensor(-1.0)) for n, e in eraser.layers.items()}
+        eraser = replace(eraser, layers=opened)
+    erased = apply_erasers(model, [eraser])
+    after = draw(erased, family, prompt, cfg=1.0)
+    assert architecture.family == family
+    assert after.isfinite().all()
+    assert not torch.equal(after, before)
+    assert torch.equal(draw(model, family, prompt), before), "another clone is unaffected"
+    if method == "paired":
+        assert torch.equal(draw(erased, family, cfg=3.0), draw(model, family, cfg=3.0))
+    assert hooks_on(model) == 0
+
+
+@every_family
+def test_check_gives_a_verdict(family, library, warm):
+    host = host_of(family)
+    subject = Subject(Bank([Applied(open_eraser(host.architecture, "Ada Lune"))]))
+    settings = Settings(**QUICK | {"steps": 1})
+    (checked,) = check_model(host, subject, library, settings=settings, size=(4, 4))
+    assert math.isfinite(checked.finding.figures["known"])
+    assert checked.rows > 0
+
+
+@every_family
+@pytest.mark.parametrize("size", [(6, 10), (7, 5)])
+def test_a_gate_open_on_a_region_edits_those_tokens_and_shows_there(family, size):
+    model, clip = tiny_transformer(family), encoder_of(family)
+    network, architecture = model.model.diffusion_model, ComfyHost(model, clip).architecture
+    patch = 1 if family == "flux2" else 2
+    region = torch.zeros([math.ceil(side / patch) for side in size], dtype=torch.bool)
+    region[1:, -2:] = True
+    positive = encode(clip, "a box")
+    if family in ("flux", "flux2", "qwen-image"):
+        reference = {"reference_latents": [blank(model, (4, 4))["samples"] + 1]}
+        positive = node_helpers.conditioning_set_values(positive, reference)
+    text = 512 if family == "flux2" else positive[0][0].shape[1]
+
+    # Every token outside the picture is marked too, so that editing one would show.
+    eraser = random_eraser("thing", architecture, {"threshold": 0.99, "slope": 1e4})
+    given, taken, expected = {}, {}, {}
+
+    def marked(layer, tokens):
+        joined = layer.startswith(("single", "layers"))
+        start = FIRST_TOKEN.get(family, text) if joined else 0
+        chosen = torch.ones(tokens.shape[1], dtype=torch.bool)
+        chosen[start : start + region.numel()] = region.flatten()
+        edit = eraser.layers[layer]
+        tokens[:, chosen, : len(edit.origin)] = edit.origin + edit.basis[0]
+        expected[layer] = (start + region.flatten().nonzero()[:, 0]).tolist()
+        given[layer] = tokens.clone()
+        taken[layer] = lambda: tokens
+
+    for layer in architecture.layers:
+        module = network.get_submodule(layer)
+        if layer.startswith("single"):
+            module.register_forward_pre_hook(lambda _, x, n=layer: marked(n, x[0]))
+        else:
+            module.register_forward_hook(lambda _, x, out, n=layer: marked(n, out))
+    with torch.inference_mode():
+        latent, recording = sample_recording(
+            apply_erasers(model, [eraser]), positive, positive, blank(model, size),
+            0, 2, 1.0, "euler", "simple",
+        )  # fmt: skip
+    for layer in architecture.layers:
+        changed = (taken[layer]() != given[layer]).any(2)[0].nonzero()[:, 0].tolist()
+        assert changed == expected[layer], layer
+
+    heat = heat_of(recording, 1, size)
+    spread = region.repeat_interleave(patch, 0).repeat_interleave(patch, 1)[: size[0], : size[1]]
+    assert torch.allclose(heat.mean[0, 0], spread.float(), atol=1e-3)
+    pictures = pictures_of(model, latent["samples"], None)
+    assert draw_heat(heat, pictures).overlay.shape == pictures.shape
+    names = atlas(heat)[1]["layers"]
+    assert len(set(names)) == len(names)
+    assert max(map(len, names)) < 12
+
+
+@every_family
+@pytest.mark.parametrize(
+    "error", [RuntimeError, comfy.model_management.InterruptProcessingException]
+)
+def test_no_hook_outlives_an_error_or_cancel(family, error, library, warm):
+    model = tiny_transformer(family)
+    before, architecture = draw(model, family), host_of(family).architecture
+    erased = apply_erasers(model, [open_eraser(architecture)])
+
+    def fail(*_):
+        raise error
+
+    last = model.model.diffusion_model.get_submodule(list(architecture.layers)[-1])
+    with last.register_forward_hook(fail):
+        with pytest.raises(error):
+            draw(erased, family)
+        with pytest.raises(error):
+            quick_fit(model, encoder_of(family), library)
+    assert hooks_on(model) == 0
+    assert library.names() == []
+    assert torch.equal(draw(model, family), before)
+
+
+@every_family
+def test_a_name_is_found_among_the_text_tokens(family):
+    host = host_of(family)
+    before, name = "a picture of ", "Quorvald Ixtapple"
+    first, end = host.end_of(before), host.end_of(before + name)
+    assert first == host.end_of("") + (4 if family in ("flux", "chroma") else 3)  # T5 splits "a".
+    assert end - first >= 4
+    own, other = (host.text_tokens(host.encode(before + n)) for n in (name, "Zed Ixtapple"))
+    if family in ("flux", "chroma"):
+        assert host.end_of("") == 0
+    else:  # A causal encoder's tokens first differ at the name.
+        differs = (own[:end] - other[:end]).abs().amax(1) > 1e-4
+        assert int(differs.nonzero()[0]) == first
+    assert (host.weighted("a", 2) == "a") == (family not in ("sd3", "flux", "chroma"))
+
+
+@every_family
+def test_a_window_is_the_same_noise_level_in_every_family(family):
+    model, host = tiny_transformer(family), host_of(family)
+    sigma = sigma_at(host, 3.0)
+    assert sigma / (1 - sigma) == pytest.approx(3.0, rel=0.06)
+    late = apply_erasers(model, [open_eraser(host.architecture, start=3.0)])
+    early = sum(s / (1 - s + 1e-9) > 3.0 for s in host.sigmas(8))
+    for steps, untouched in [(early, True), (early + 1, False)]:
+        stopped = [draw(m, family, steps=8, last_step=steps) for m in (model, late)]
+        assert torch.equal(*stopped) == untouched
+
+
+def test_a_gate_on_wide_text_reads_some_channels_and_still_opens(library, monkeypatch):
+    monkeypatch.setattr(whitening, "MOST_CHANNELS", TEXT // 2)
+    model, clip = tiny_transformer("z-image"), encoder_of("z-image")
+    (eraser,) = quick_fit(model, clip, library, method="paired").erasers
+    host, bank = ComfyHost(model, clip), Bank([Applied(eraser)])
+    assert eraser.text_gate.directions.shape[1] == TEXT // 2
+    assert bank.evoked(host.text_tokens(host.encode("a tree by Ada Lune")))
+    assert not bank.evoked(host.text_tokens(host.encode("a tree")))
+    assert not bank.evoked(torch.zeros(5, TEXT))
+
+
+def test_sd3s_gate_opens_on_either_encoders_tokens(library, warm):
+    model, clip = tiny_transformer("sd3"), encoder_of("sd3")
+    bank = Bank(map(Applied, quick_fit(model, clip, library, method="paired").erasers))
+    host = ComfyHost(model, clip)
+    named, other = (host.text_tokens(host.encode(p)) for p in ("a box by Ada Lune", "a box"))
+    assert [bool(bank.evoked(t)) for t in (named[:77], named[77:], other)] == [True, True, False]
+
+
+def test_lumina_is_fitted_with_and_without_its_system_prompt(library):
+    survey = Survey.of(host_of("lumina2"), library, [], "style", Settings(), None, lambda _: None)
+    templates = survey.introduced(iter("abc"))
+    assert ["<Prompt Start>" in template for template in templates] == [True, True, False]
+
+
+def test_quantised_weights_are_never_read(library, warm):
+    """As a GGUF loader has them: bytes of another shape, which only the layer can unpack."""
+    model = tiny_transformer("flux")
+    for module in model.model.diffusion_model.modules():
+        if isinstance(module, torch.nn.Linear):
+            weight, step = module.weight.detach(), module.weight.abs().max().item() / 127
+            packed = (weight / step).round().to(torch.int8).flatten()
+            module.weight = torch.nn.Parameter(packed, requires_grad=False)
+            module.forward = lambda x, m=module, step=step: torch.nn.functional.linear(
+                x, (m.weight.view(m.out_features, -1) * step).to(x), m.bias
+            )
+    fit = quick_fit(model, encoder_of("flux"), library, method="paired")
+    prompt = "a box by Ada Lune"
+    assert not torch.equal(
+        draw(apply_erasers(model, fit.erasers), "flux", prompt), draw(model, "flux", prompt)
+    )
+
+
+def test_skipped_blocks_fail_the_run():
+    model = tiny_transformer("flux")
+    erased = apply_erasers(model, [open_eraser(host_of("flux").architecture)])
+    erased.set_model_patch_replace(lambda given, _: given, "dit", "double_block", 1)
+    with pytest.raises(EraserError, match="never ran at 1 of the model's 3 layers"):
+        draw(erased, "flux")
+
+
+def test_other_models_are_refused_by_name():
+    model, eraser = tiny_transformer("chroma"), open_eraser(host_of("flux").architecture)
+    with pytest.raises(EraserError, match=r"fitted for Flux .* the model is Chroma"):
+        apply_erasers(model, [eraser])
+    model.model.model_config = comfy.supported_models.Lumina2({"clip_text_dim": 8})
+    with pytest.raises(EraserError, match="NewBie models are not supported"):
+        apply_erasers(model, [eraser])
+    model.model.model_config = comfy.supported_models.ChromaRadiance({})
+    with pytest.raises(EraserError, match=r"ChromaRadiance models are not supported.*Qwen-Image"):
+        apply_erasers(model, [eraser])
