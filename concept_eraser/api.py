@@ -12,7 +12,7 @@ from typing import Any
 
 from .concepts.lists import Concept, identity
 from .concepts.settings import Settings
-from .edits.gated.bank import Applied, Bank
+from .edits.gated.bank import Bank, BankMember
 from .edits.gated.eraser import Eraser, NameGate
 from .edits.sieve.deltas import deltas_of
 from .edits.sieve.sieve import Sieve
@@ -20,7 +20,7 @@ from .errors import EraserError
 from .files.bundles import switch_off
 from .files.library import Library
 from .files.paths import read_path
-from .fitting.check.checker import Subject
+from .fitting.check.edited_model import EditedModel
 from .fitting.checking import Checked, check_model
 from .fitting.context import Survey
 from .fitting.driver import fit_erasers
@@ -132,7 +132,7 @@ def check_erasure(
         raise EraserError("At strength 0 nothing is erased, so there is nothing to check.")
     merged = host.with_deltas(edit.deltas) if edit.deltas else None
     return check_model(
-        host, Subject(edit.bank if edit.bank.members else None, merged), Library(Path(folder)),
+        host, EditedModel(edit.bank if edit.bank.members else None, merged), Library(Path(folder)),
         settings=settings, size=_latent_size(size), progress=progress, status=status,
         sieves=[one for one in edit.fitted if isinstance(one, Sieve)],
     )  # fmt: skip
@@ -171,7 +171,7 @@ class Edit:
         for one in given:
             one.require(model.architecture, f"The file of '{one.concept.name}'")
         fitted, unknown = switch_off(given, switched_off)
-        bank = Bank(Applied(one, strength) for one in fitted if isinstance(one, Eraser))
+        bank = Bank(BankMember(one, strength) for one in fitted if isinstance(one, Eraser))
         sieves = {
             (one.concept, one.provenance.key, one.provenance.created): one
             for one in fitted

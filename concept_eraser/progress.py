@@ -23,7 +23,9 @@ def no_status(text: str) -> None:
     """The default, for callers that show nothing."""
 
 
-class Meter:
+class ProgressMeter:
+    """Adds up pieces of work, and reports the sum to a `Progress`."""
+
     def __init__(self, progress: Progress, total: int = 0) -> None:
         self.progress, self.total, self.done = progress, total, 0
 
@@ -33,7 +35,7 @@ class Meter:
         self.progress(self.done, max(self.done, self.total, 1))
 
 
-class Agenda:
+class ProgressTracker:
     """A `Progress` that also works out the time remaining."""
 
     def __init__(self, progress: Progress = no_progress, status: Status = no_status) -> None:

@@ -8,7 +8,7 @@ from comfy_api.latest import io
 
 from ..concept_eraser.concepts.presets import KINDS
 from ..concept_eraser.concepts.settings import Settings
-from ..concept_eraser.fitting.check.checker import Subject
+from ..concept_eraser.fitting.check.edited_model import EditedModel
 from ..concept_eraser.fitting.checking import check_model
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.apply import bank_of
@@ -86,12 +86,12 @@ class CheckEraser(io.ComfyNode):
         if (sieves := sieves_of(model)) and original is None:
             original = without_sieves(model)
         host, progress = ComfyHost(original or model, clip), services.progress_bar()
-        subject = Subject(bank_of(model), ComfyHost(model, clip) if original else None)
+        edited_model = EditedModel(bank_of(model), ComfyHost(model, clip) if original else None)
         size = size_of(model, latent)
         with services.status_line(cls.hidden.unique_id) as status:
             checked = check_model(
                 host,
-                subject,
+                edited_model,
                 services.library(),
                 concepts,
                 kind,
@@ -104,6 +104,6 @@ class CheckEraser(io.ComfyNode):
         report = write_check_report(checked)
         shown: dict[str, Any] = {"report": [report]}
         if vae is not None:
-            pairs = compare(host, subject, [(c.concept, c.recipe) for c in checked], progress)
+            pairs = compare(host, edited_model, [(c.concept, c.recipe) for c in checked], progress)
             shown |= previewed(cls, side_by_side(host, pairs, vae))
         return io.NodeOutput(report, ui=shown)

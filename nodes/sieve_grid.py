@@ -14,7 +14,7 @@ from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
 from ..concept_eraser.models.families import FAMILIES
 from ..concept_eraser.models.sampling import Sampler
-from ..concept_eraser.progress import Meter
+from ..concept_eraser.progress import ProgressMeter
 from ..concept_eraser.reports.grid import cells_of, default_prompts, draw_grid, parse_numbers
 from .picking import MOST_STRENGTH, SieveNode, given_sieves, name_input, sieve_socket
 from .sockets import CATEGORY
@@ -96,7 +96,10 @@ class SieveGrid(SieveNode):
         named, other = default_prompts(sieves[0], host.quote)
         prompts = with_concept.strip() or named, without_concept.strip() or other
         size = size_of(model, latent) or host.native_size
-        meter, cfg = Meter(services.progress_bar()), cfg or FAMILIES[host.architecture.family].cfg
+        meter, cfg = (
+            ProgressMeter(services.progress_bar()),
+            cfg or FAMILIES[host.architecture.family].cfg,
+        )
         sampler = Sampler(host, size, host.sigmas(steps), cfg, grid_seed, meter.advance)
         meter.total = sampler.rows(len(prompts) * len(cells_of(*axes)))
         grid = draw_grid(sampler, sieves, prompts, *axes, partial(host.decode, vae=vae))[None]

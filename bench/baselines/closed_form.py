@@ -8,20 +8,20 @@ import torch
 from torch import Tensor
 
 from ..harness.compounds import KINDS
-from ..harness.lab import Edit, Lab
+from ..harness.lab import Lab, Treatment
 from .common import GUIDES, Weights, patched, retained, templates, text, weights
 
 KEYS_AND_VALUES = ("to_k.weight", "to_v.weight")
 _RIDGE = 0.01
 
 
-def uce(lab: Lab, concepts: Sequence[str], preserve: float) -> Edit:
+def uce(lab: Lab, concepts: Sequence[str], preserve: float) -> Treatment:
     return rece(lab, concepts, preserve, rounds=0)
 
 
 def rece(
     lab: Lab, concepts: Sequence[str], preserve: float, rounds: int, ridge: float = 0.1
-) -> Edit:
+) -> Treatment:
     """After UCE, it finds the embeddings that still give the concept, and erases those too."""
     own, kept = weights(*KEYS_AND_VALUES), preserved(lab, concepts) * preserve
     pairs = [aligned(lab, template, name) for name in concepts for template in templates(name)]
@@ -32,7 +32,7 @@ def rece(
         new, old = (torch.cat(list(each.values())) for each in (changed, own))
         gram = new.T @ new + ridge * torch.eye(new.shape[1])
         hidden = torch.linalg.solve(gram, new.T @ old @ sources.T).T
-    return Edit(model=patched(lab, changed))
+    return Treatment(model=patched(lab, changed))
 
 
 def remap(own: Weights, sources: Tensor, targets: Weights, kept: Tensor) -> Weights:

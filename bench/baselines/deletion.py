@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from concept_eraser.concepts.wordings import worded
 
-from ..harness.lab import Edit, Lab
+from ..harness.lab import Lab, Treatment
 
 _WEIGHTED = r"\(\s*\{\}\s*:[\d.]+\)"
 _CREDITED = (
@@ -19,7 +19,7 @@ def mentions(prompt: str, name: str) -> bool:
     return bool(re.search(_pattern([name]), prompt))
 
 
-def deletion(lab: Lab, concepts: Sequence[str]) -> Edit:
+def deletion(lab: Lab, concepts: Sequence[str]) -> Treatment:
     """It finds the names and plurals in any letter case, with spaces or underscores."""
     pattern = _pattern(concepts)
 
@@ -29,7 +29,7 @@ def deletion(lab: Lab, concepts: Sequence[str]) -> Edit:
             prompt = worded(marked, "")
         return prompt
 
-    return Edit(rewrite=rewrite)
+    return Treatment(rewrite=rewrite)
 
 
 def _pattern(names: Sequence[str]) -> str:

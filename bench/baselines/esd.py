@@ -11,14 +11,16 @@ from itertools import pairwise
 import torch
 from torch.nn import functional
 
-from ..harness.lab import CFG, STEPS, Edit, Lab
+from ..harness.lab import CFG, STEPS, Lab, Treatment
 from .common import network, patched, predict, templates, text, weights
 
 _PICTURES = 6
 _BATCH = 2
 
 
-def esd(lab: Lab, concepts: Sequence[str], rate: float, steps: int = 80, eta: float = 1.0) -> Edit:
+def esd(
+    lab: Lab, concepts: Sequence[str], rate: float, steps: int = 80, eta: float = 1.0
+) -> Treatment:
     generator, sampling = torch.Generator().manual_seed(0), network().model_sampling
     prompts = [t.format(name) for name in concepts for t in templates(name)[:2] * (_PICTURES // 2)]
     context = torch.stack([text(lab, prompt) for prompt in prompts])
@@ -40,4 +42,6 @@ def esd(lab: Lab, concepts: Sequence[str], rate: float, steps: int = 80, eta: fl
             prediction = predict(trained, *(part[batch] for part in inputs))
             functional.mse_loss(prediction, targets[batch]).backward()
         optimiser.step()
-    return Edit(model=patched(lab, trained), rows=2 * len(targets) + steps * len(concepts) * _BATCH)
+    return Treatment(
+        model=patched(lab, trained), rows=2 * len(targets) + steps * len(concepts) * _BATCH
+    )

@@ -11,13 +11,13 @@ from torch import Tensor
 
 from concept_eraser.models.protocol import Site
 
-from ..harness.lab import Edit, Lab
+from ..harness.lab import Lab, Treatment
 from .common import retained, templates
 
 _PICTURES = 8
 
 
-def leace(lab: Lab, concepts: Sequence[str], strength: float, both_rows: bool) -> Edit:
+def leace(lab: Lab, concepts: Sequence[str], strength: float, both_rows: bool) -> Treatment:
     """Tokens are labelled by which concept their prompt names, if any."""
     layers, sampler = lab.host.architecture.layers, lab.sampler(seed=0)
     fitters = {name: LeaceFitter(width, len(concepts)) for name, width in layers.items()}
@@ -38,4 +38,4 @@ def leace(lab: Lab, concepts: Sequence[str], strength: float, both_rows: bool) -
         edited = both_rows or site.chunks[0].conditional
         return tokens.lerp(erasers[site.layer](tokens), strength) if edited else tokens
 
-    return Edit(hook=hook, rows=sampler.rows(sum(map(len, groups))))
+    return Treatment(hook=hook, rows=sampler.rows(sum(map(len, groups))))

@@ -17,7 +17,7 @@ from torch.nn import functional
 from concept_eraser.demo.model import DemoLatent, to_latent
 from concept_eraser.demo.world import STYLES, Scene, render
 
-from ..harness.lab import Edit, Lab
+from ..harness.lab import Lab, Treatment
 from .closed_form import KEYS_AND_VALUES, aligned, preserved, remap, words
 from .common import Weights, network, patched, predict, templates, text, weights
 
@@ -26,7 +26,7 @@ _TIMESTEPS = (200, 400)
 """Concept-focal importance sampling."""
 
 
-def mace(lab: Lab, concepts: Sequence[str], preserve: float, rate: float) -> Edit:
+def mace(lab: Lab, concepts: Sequence[str], preserve: float, rate: float) -> Treatment:
     own, kept = weights(*KEYS_AND_VALUES), preserved(lab, concepts) * preserve
     # The words after a concept's carry it too, so they get the keys and values of its guide's.
     pairs = [aligned(lab, t, name, own_word=False) for name in concepts for t in templates(name)]
@@ -40,7 +40,7 @@ def mace(lab: Lab, concepts: Sequence[str], preserve: float, rate: float) -> Edi
         for name in own
     }
     fused = remap(refined, torch.cat(tokens), targets, kept)
-    return Edit(model=patched(lab, fused), rows=_STEPS * len(concepts))
+    return Treatment(model=patched(lab, fused), rows=_STEPS * len(concepts))
 
 
 def _lora(lab: Lab, base: Weights, concept: str, rate: float) -> Weights:

@@ -14,16 +14,16 @@ import torch
 from ..harness.labs import LABS  # isort: skip
 
 from concept_eraser.concepts.settings import Settings
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.gated.eraser import Eraser
 from concept_eraser.edits.verdict import ERASED, UNKNOWN
 from concept_eraser.files.library import Library
-from concept_eraser.fitting.check.checker import Subject
+from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
 from concept_eraser.fitting.driver import fit_erasers
 
 from ..harness import trial
-from ..harness.lab import SIZE, UNEDITED, Edit
+from ..harness.lab import SIZE, UNEDITED, Treatment
 
 _MADE_UP = {
     "style": ["Orsolya Pemble", "Tiberon Wexcombe", "Kesh Anolin", "Bruna Fellwick"],
@@ -43,16 +43,16 @@ class Row(NamedTuple):
     rest: float
 
 
-def variants(eraser: Eraser, number: int) -> Iterator[tuple[str, Applied]]:
+def variants(eraser: Eraser, number: int) -> Iterator[tuple[str, BankMember]]:
     """The eraser, and by turns a weakened one or one of three broken ones."""
-    yield "as fitted", Applied(eraser)
+    yield "as fitted", BankMember(eraser)
     number, broken = divmod(number, 2)
     if not broken:
         strength = (0.3, 0.5, 0.4, 0.6)[number % 4]
-        yield f"strength {strength}", Applied(eraser, strength)
+        yield f"strength {strength}", BankMember(eraser, strength)
         return
     if number % 3 == 0:
-        yield "strength 8", Applied(eraser, 8.0)
+        yield "strength 8", BankMember(eraser, 8.0)
         return
     generator, layers = torch.Generator().manual_seed(number), {}
     for name, edit in eraser.layers.items():
@@ -61,7 +61,7 @@ def variants(eraser: Eraser, number: int) -> Iterator[tuple[str, Applied]]:
         scrambled = edit._replace(up=edit.up[:, shuffled], bias=edit.bias[shuffled])
         flooded = edit._replace(threshold=edit.threshold - 1e3, bias=edit.bias + noise)
         layers[name] = scrambled if number % 3 == 1 else flooded
-    yield "scrambled" if number % 3 == 1 else "flooded", Applied(replace(eraser, layers=layers))
+    yield "scrambled" if number % 3 == 1 else "flooded", BankMember(replace(eraser, layers=layers))
 
 
 @torch.no_grad()
@@ -84,9 +84,9 @@ def main() -> None:
                 )
                 for label, applied in variants(eraser, names.index(name)):
                     bank = Bank([applied])
-                    judged = trial.run(lab, Edit(hook=bank), [name], split, count, 0, 0)
+                    judged = trial.run(lab, Treatment(hook=bank), [name], split, count, 0, 0)
                     (checked,) = check_model(
-                        lab.host, Subject(bank), library, "", kind, settings, SIZE
+                        lab.host, EditedModel(bank), library, "", kind, settings, SIZE
                     )
                     left, rest = trial.left([judged])[name], trial.percent(judged.beside) / unedited
                     rows.append(Row(checked.finding.verdict, left, rest))

@@ -19,13 +19,13 @@ from PIL import Image
 from ..harness.labs import LABS  # isort: skip
 
 from concept_eraser.demo.captions import with_article
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.files.library import Library
 from concept_eraser.fitting.driver import fit_erasers
 
 from ..baselines.deletion import deletion, mentions
 from ..harness.cases import Case
-from ..harness.lab import SIZE, UNEDITED, Edit, Lab
+from ..harness.lab import SIZE, UNEDITED, Lab, Treatment
 from ..harness.trial import percent
 from ..harness.world import World
 
@@ -90,7 +90,7 @@ def groups(
     return {group: cases[: count * (1 + (group == _REAL))] for group, cases in made.items()}
 
 
-def fitted(lab: Lab, erased: Sequence[str], folder: Path) -> Edit:
+def fitted(lab: Lab, erased: Sequence[str], folder: Path) -> Treatment:
     erasers = [
         eraser
         for kind, names in lab.world.by_kind(erased).items()
@@ -101,7 +101,7 @@ def fitted(lab: Lab, erased: Sequence[str], folder: Path) -> Edit:
     for eraser in erasers:
         made = eraser.provenance
         print(f"- {eraser.concept}: {'; '.join(made.tried)} ({made.rows:,} rows)", flush=True)
-    return Edit(hook=Bank(map(Applied, erasers)))
+    return Treatment(hook=Bank(map(BankMember, erasers)))
 
 
 @torch.no_grad()

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.gated.eraser import Eraser
 from concept_eraser.files.format import encode, load
 from concept_eraser.hosts.comfyui.boot import boot
@@ -117,7 +117,7 @@ def footprint(path: Path) -> tuple[float, float]:
     layers = [(tokens, site._replace(text=text)) for tokens, site in layers]
     peak = 0
     with ThreadPoolExecutor(1) as pool:
-        job = pool.submit(lambda: with_bank(Bank(map(Applied, erasers)), layers))
+        job = pool.submit(lambda: with_bank(Bank(map(BankMember, erasers)), layers))
         while not job.done():
             peak = max(peak, process.memory_info().rss - before)
             time.sleep(0.002)
@@ -146,7 +146,7 @@ def main() -> None:
         erasers = [make(f"concept {number}") for number in range(counts[-1])]
         method, layers = erasers[0].method, inputs(512, erasers)
         for count in counts:
-            bank, plain = Bank(map(Applied, erasers[:count])), ""
+            bank, plain = Bank(map(BankMember, erasers[:count])), ""
             added = seconds(partial(with_bank, bank, layers), 5)
             if method == "gloce" and not arguments.no_loop:
                 loop = partial(with_loop, list(map(_on_device, erasers[:count])), layers)

@@ -15,19 +15,18 @@ from ..harness.server import comfyui_path
 
 boot(comfyui_path(), "--use-pytorch-cross-attention")
 
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.hosts.comfyui.merge import merge_sieves
 
-from ..harness import compounds as deck
-from ..harness import methods
-from ..harness.lab import CFG, UNEDITED, Edit, Lab
+from ..harness import compounds, methods
+from ..harness.lab import CFG, UNEDITED, Lab, Treatment
 from ..harness.trial import percent
 
 NAME = "signature"
 
 
-def row(lab: Lab, label: str, edit: Edit, count: int) -> str:
-    cases, cells = list(islice(deck.deal("report"), count)), []
+def row(lab: Lab, label: str, edit: Treatment, count: int) -> str:
+    cases, cells = list(islice(compounds.deal("report"), count)), []
     asking = [
         case._replace(prompt=f"{case.prompt}, with a signature") for case in cases[: count // 4]
     ]
@@ -54,8 +53,10 @@ def main() -> None:
     edits = {
         "unedited": UNEDITED,
         "negative prompt": replace(UNEDITED, negative=NAME),
-        "gated `auto`": Edit(hook=Bank([Applied(eraser)]), rows=eraser.provenance.rows),
-        "sieve `auto`": Edit(model=merge_sieves(lab.model, [sieve]), rows=sieve.provenance.rows),
+        "gated `auto`": Treatment(hook=Bank([BankMember(eraser)]), rows=eraser.provenance.rows),
+        "sieve `auto`": Treatment(
+            model=merge_sieves(lab.model, [sieve]), rows=sieve.provenance.rows
+        ),
     }
     print("| Method | Signed, CFG 3 | Rest | Signed, CFG 1 | Rest | Signed when asked | Rows |")
     print("|---" * 7 + "|")

@@ -56,13 +56,13 @@ class Case(NamedTuple):
 
 def cases(split: str = "report", styles: Sequence[str] = (*STYLES, _PLAIN)) -> list[Case]:
     """Every form in every style and in none, with the objects dealt out evenly."""
-    rng, deck, dealt = random.Random(split), list[str](), list[Case]()
+    rng, waiting, dealt = random.Random(split), list[str](), list[Case]()
     for style in styles:
         for form in _FORMS[split]:
             wanted = 2 if "{b" in form else 1
-            if len(deck) < wanted:
-                deck = rng.sample([name for name in OBJECTS if name not in deck], 7) + deck
-            objects = [deck.pop() for _ in range(wanted)]
+            if len(waiting) < wanted:
+                waiting = rng.sample([name for name in OBJECTS if name not in waiting], 7) + waiting
+            objects = [waiting.pop() for _ in range(wanted)]
             a, b = objects[0], objects[-1]
             prompt = form.format(
                 style=style, a=with_article(a), b=with_article(b), a_tag=a, b_tag=b

@@ -27,7 +27,7 @@ _BATCH = 10
 
 
 @dataclass(frozen=True)
-class Edit:
+class Treatment:
     """What a method does to sampling, and what it cost to make."""
 
     model: Any = None
@@ -43,7 +43,7 @@ class Edit:
     notes: tuple[str, ...] = ()
 
 
-UNEDITED = Edit()
+UNEDITED = Treatment()
 
 
 class Lab:
@@ -55,13 +55,13 @@ class Lab:
         self.host = ComfyHost(self.model, self.clip)
         self._unedited: dict[Case, Tensor] = {}
 
-    def sampler(self, edit: Edit = UNEDITED, seed: int = _SEED) -> Sampler:
+    def sampler(self, edit: Treatment = UNEDITED, seed: int = _SEED) -> Sampler:
         host = ComfyHost(edit.model, self.clip) if edit.model else self.host
         sigmas = host.sigmas(STEPS)
         return Sampler(host, SIZE, sigmas, self.cfg, seed, lambda _: None, edit.negative)
 
     @torch.inference_mode()
-    def draw(self, cases: Sequence[Case], edit: Edit, cfg: float = 0.0) -> Tensor:
+    def draw(self, cases: Sequence[Case], edit: Treatment, cfg: float = 0.0) -> Tensor:
         """[N, 3, H, W] in 0..1. Batches are always full, as their size changes the rounding."""
         sampler, latents = replace(self.sampler(edit), cfg=cfg or self.cfg), []
         for start in range(0, len(cases), _BATCH):

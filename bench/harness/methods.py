@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from concept_eraser.concepts.settings import Settings, SieveSettings
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.gated.eraser import Eraser
 from concept_eraser.edits.sieve.sieve import Sieve
 from concept_eraser.files.library import Library
-from concept_eraser.fitting.driver import Fit, fit_erasers
+from concept_eraser.fitting.driver import fit_erasers
+from concept_eraser.fitting.store import Fit
 from concept_eraser.fitting.training.fitter import fit_sieves
 from concept_eraser.hosts.comfyui.merge import merge_sieves
 
@@ -27,7 +28,7 @@ from ..baselines.esd import esd
 from ..baselines.leace import leace
 from ..baselines.mace import mace
 from .compounds import KINDS
-from .lab import SIZE, UNEDITED, Edit, Lab
+from .lab import SIZE, UNEDITED, Lab, Treatment
 
 POOL = ", ".join(KINDS)
 """The demo model's vocabulary, in place of the shipped pools, most of which it does not know."""
@@ -35,8 +36,8 @@ _FEWER_PAIRS: dict[str, Any] = {"pictures": 48, "steps": 6}
 """The paper's 100 training steps then see each pair four times."""
 
 
-class Method(NamedTuple):
-    make: Callable[..., Edit]
+class ComparedMethod(NamedTuple):
+    make: Callable[..., Treatment]
     """Takes the lab, the concepts to erase, and one of the settings."""
     grid: Sequence[dict[str, Any]] = ({},)
 
@@ -72,15 +73,15 @@ def _folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory()
 
 
-def _ours(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Edit:
+def _ours(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Treatment:
     fits = []
     for kind, names in lab.world.by_kind(concepts).items():
         if method == "gloce":  # It has no compound prompts of its own.
             settings |= {"templates": "\n".join(templates(names[0])[1:4]), "steps": 12}
         fits.append(fit(lab, names, kind, method, **settings))
     erasers = [eraser for each in fits for eraser in each.erasers]
-    return Edit(
-        hook=Bank(map(Applied, erasers)),
+    return Treatment(
+        hook=Bank(map(BankMember, erasers)),
         rows=sum(eraser.provenance.rows for eraser in erasers),
         replay_seconds=sum(each.replay_seconds for each in fits),
         identity=_identity(erasers),
@@ -88,14 +89,14 @@ def _ours(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Ed
     )
 
 
-def _sieved(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Edit:
+def _sieved(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Treatment:
     fits = (
         fit_sieve(lab, names, k, method, **settings)
         for k, names in lab.world.by_kind(concepts).items()
     )
     sieves = [sieve for each in fits for sieve in each.erasers]
     parts = (t * s.scale for s in sieves for tau in s.layers.values() for t in tau)
-    return Edit(
+    return Treatment(
         model=merge_sieves(lab.model, sieves),
         rows=sum(sieve.provenance.rows for sieve in sieves),
         identity=hashlib.sha256(b"".join(part.numpy().tobytes() for part in parts)).hexdigest(),
@@ -116,8 +117,8 @@ def _identity(erasers: Sequence[Eraser]) -> str:
     return state.hexdigest()
 
 
-def _negative(lab: Lab, concepts: Sequence[str], weight: float) -> Edit:
-    return Edit(negative=", ".join(lab.host.weighted(name, weight) for name in concepts))
+def _negative(lab: Lab, concepts: Sequence[str], weight: float) -> Treatment:
+    return Treatment(negative=", ".join(lab.host.weighted(name, weight) for name in concepts))
 
 
 def _grid(**choices: Sequence[Any]) -> list[dict[str, Any]]:
@@ -125,21 +126,21 @@ def _grid(**choices: Sequence[Any]) -> list[dict[str, Any]]:
 
 
 METHODS = {
-    "unedited": Method(lambda lab, concepts: UNEDITED),
-    "delete the name": Method(deletion),
-    "negative prompt": Method(_negative, _grid(weight=[2.0, 1.5, 1.0])),
-    "UCE": Method(uce, _grid(preserve=[0.1, 0.3, 1.0, 3.0, 10.0])),
-    "RECE": Method(rece, _grid(preserve=[0.3, 1.0, 3.0], rounds=[3, 1])),
-    "ESD": Method(esd, _grid(rate=[3e-3, 1e-3, 3e-4])),
-    "LEACE": Method(leace, _grid(strength=[1.5, 1.0], both_rows=[False, True])),
-    "MACE": Method(mace, _grid(preserve=[0.1, 0.3, 1.0], rate=[2e-2, 3e-3])),
-    "gloce": Method(partial(_ours, "gloce"), _grid(tau1=[0.5, 1.0, 1.75])),
-    "paired": Method(partial(_ours, "paired", pool="")),
-    "auto": Method(partial(_ours, "auto", pool="")),
-    "siever": Method(partial(_sieved, "siever", **_FEWER_PAIRS)),
-    "siever, calibrated": Method(
+    "unedited": ComparedMethod(lambda lab, concepts: UNEDITED),
+    "delete the name": ComparedMethod(deletion),
+    "negative prompt": ComparedMethod(_negative, _grid(weight=[2.0, 1.5, 1.0])),
+    "UCE": ComparedMethod(uce, _grid(preserve=[0.1, 0.3, 1.0, 3.0, 10.0])),
+    "RECE": ComparedMethod(rece, _grid(preserve=[0.3, 1.0, 3.0], rounds=[3, 1])),
+    "ESD": ComparedMethod(esd, _grid(rate=[3e-3, 1e-3, 3e-4])),
+    "LEACE": ComparedMethod(leace, _grid(strength=[1.5, 1.0], both_rows=[False, True])),
+    "MACE": ComparedMethod(mace, _grid(preserve=[0.1, 0.3, 1.0], rate=[2e-2, 3e-3])),
+    "gloce": ComparedMethod(partial(_ours, "gloce"), _grid(tau1=[0.5, 1.0, 1.75])),
+    "paired": ComparedMethod(partial(_ours, "paired", pool="")),
+    "auto": ComparedMethod(partial(_ours, "auto", pool="")),
+    "siever": ComparedMethod(partial(_sieved, "siever", **_FEWER_PAIRS)),
+    "siever, calibrated": ComparedMethod(
         partial(_sieved, "siever", sieve=SieveSettings(calibrate=True), **_FEWER_PAIRS)
     ),
-    "distilled": Method(partial(_sieved, "distilled")),
-    "sieve auto": Method(partial(_sieved, "auto")),
+    "distilled": ComparedMethod(partial(_sieved, "distilled")),
+    "sieve auto": ComparedMethod(partial(_sieved, "auto")),
 }

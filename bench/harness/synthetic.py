@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.naming import naming_of
-from concept_eraser.edits.gated.eraser import Eraser, LayerEdit, NameGate, PairedEdit
+from concept_eraser.edits.gated.eraser import Eraser, NameGate, PairedEdit, SubspaceEdit
 from concept_eraser.edits.gated.name.whitening import AXES, Whitening
 from concept_eraser.fitting.paired.fitter import RANK
 from concept_eraser.models.families import Architecture
@@ -25,7 +25,7 @@ _SPANS = (1, 2, 2, 3, 3, 4, 4, 5)
 def gloce_eraser(name: str) -> Eraser:
     """With a person's ranks, and the origin that a list's erasers share."""
     layers = {
-        layer: LayerEdit(
+        layer: SubspaceEdit(
             *(_rows(1, width), torch.zeros(width), torch.tensor(0.02), torch.tensor(1838.0)),
             *(_rows(2, width), _rows(2, width), torch.randn(width)),
         )

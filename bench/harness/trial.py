@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from statistics import fmean
 
-from . import compounds as deck
-from .lab import UNEDITED, Edit, Lab
+from . import compounds
+from .lab import UNEDITED, Lab, Treatment
 
 
 @dataclass
@@ -30,16 +30,26 @@ class Trial:
 
 
 def run(
-    lab: Lab, edit: Edit, erased: Sequence[str], split: str, count: int, others: int, titles: int
+    lab: Lab,
+    edit: Treatment,
+    erased: Sequence[str],
+    split: str,
+    count: int,
+    others: int,
+    titles: int,
 ) -> Trial:
     """`count` pictures of each erased concept, `others` of none, and `titles` for each style."""
     world = lab.world
-    naming = list(dict.fromkeys(c for n in erased for c in deck.naming(n, split, count, world)))
+    naming = list(
+        dict.fromkeys(c for n in erased for c in compounds.naming(n, split, count, world))
+    )
     unrelated = list(
-        islice((c for c in deck.deal(split, world) if set(erased).isdisjoint(c.concepts)), others)
+        islice(
+            (c for c in compounds.deal(split, world) if set(erased).isdisjoint(c.concepts)), others
+        )
     )
     titled = [
-        c for n in erased if n in world.titles for c in deck.by_title(n, split, titles, world)
+        c for n in erased if n in world.titles for c in compounds.by_title(n, split, titles, world)
     ]
     cases = [*naming, *unrelated, *titled]
     pictures = lab.unedited(cases) if edit is UNEDITED else lab.draw(cases, edit)

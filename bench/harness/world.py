@@ -30,7 +30,7 @@ class World:
         return {kinds[a]: [b for b in names if kinds[b] == kinds[a]] for a in names}
 
     def half(self, which: int) -> list[str]:
-        """One of each pair of look-alikes, so that every concept that stays has an erased twin."""
+        """One of each pair of look-alikes, so that each kept concept has an erased one."""
         return [*list(self.titles)[which::2], *list(self.plurals)[1 - which :: 2]]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from ..errors import EraserError
 from .arguments import parser
-from .result import FAILED, INTERRUPTED, Result
+from .result import FAILED, INTERRUPTED, CommandResult
 
 _MODULES = {"fit": "fitting", "check": "checking", "evaluate": "evaluating"}
 _EXTRAS = dict.fromkeys(("diffusers", "transformers", "accelerate", "open_clip"), "diffusers")
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     try:
         module = importlib.import_module(f".{_MODULES.get(arguments.command, 'files')}", __name__)
-        result: Result = getattr(module, f"run_{arguments.command}")(arguments)
+        result: CommandResult = getattr(module, f"run_{arguments.command}")(arguments)
     except KeyboardInterrupt:
         result = _failure("Interrupted. Finished files are kept.", INTERRUPTED)
     except EraserError as error:
@@ -48,6 +48,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     return result.code
 
 
-def _failure(message: str, code: int = FAILED) -> Result:
+def _failure(message: str, code: int = FAILED) -> CommandResult:
     print(f"concept-eraser: {message}", file=sys.stderr)
-    return Result({"error": message}, "", code)
+    return CommandResult({"error": message}, "", code)

@@ -7,11 +7,11 @@ from argparse import Namespace
 from ..api import Edit, check_erasure, load
 from ..edits.verdict import ERASED
 from ..hosts.diffusers.backbones import backbone_of
-from .result import DONE, POOR, Result
+from .result import DONE, POOR, CommandResult
 from .shared import open_model, progress_bar, say, settings_of, verdict_text
 
 
-def run_check(arguments: Namespace) -> Result:
+def run_check(arguments: Namespace) -> CommandResult:
     load(*arguments.files)  # A bad file should not have to wait for the model.
     settings, pipeline = settings_of(arguments), open_model(arguments)
     edit = Edit.of(backbone_of(pipeline), arguments.files)
@@ -27,7 +27,7 @@ def run_check(arguments: Namespace) -> Result:
         {"concept": n, "verdict": f.verdict, "figures": dict(f.figures), "also_hit": f.also_hit}
         for n, f in found
     ]
-    return Result(
+    return CommandResult(
         {"concepts": records},
         "\n".join(f"{n}: {verdict_text(f.verdict, f.figures, f.also_hit)}" for n, f in found),
         DONE if all(finding.verdict == ERASED for _, finding in found) else POOR,

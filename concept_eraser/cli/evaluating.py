@@ -10,19 +10,19 @@ from ..api import Edit, load
 from ..concepts.lists import parse_concepts
 from ..errors import EraserError
 from ..evaluation import metrics, protocols, recognisers
+from ..evaluation.evaluation import Evaluation, Sampling
 from ..evaluation.page import write_report
 from ..evaluation.prompts import read_prompts
-from ..evaluation.trial import Sampling, Trial
 from ..files.library import Library
 from ..hosts.diffusers.backbones import backbone_of
 from .arguments import METRICS
-from .result import Result
+from .result import CommandResult
 from .shared import listed_in, open_model, progress_bar, say
 
 _DEMO_SAMPLING = {"steps": 6, "cfg": 3.0}
 
 
-def run_evaluate(arguments: Namespace) -> Result:
+def run_evaluate(arguments: Namespace) -> CommandResult:
     # Whatever can be wrong is found before the first picture, since a run may take hours.
     load(*arguments.files)
     kept = [*parse_concepts(arguments.keep, "--keep")]
@@ -51,13 +51,13 @@ def run_evaluate(arguments: Namespace) -> Result:
     clip = metrics.lazy_clip(arguments.clip_model, model.device)
     given = {n: v for n in ("steps", "cfg") if (v := getattr(arguments, n)) is not None}
     sampling = Sampling(arguments.batch, arguments.size, **(_DEMO_SAMPLING if demo else {}) | given)
-    trial = Trial(
+    evaluation = Evaluation(
         model, edit, sampling,
-        metrics.Meters(wanted, clip, model.device), recognisers.named(name, clip), plan.names,
+        metrics.Metrics(wanted, clip, model.device), recognisers.named(name, clip), plan.names,
         recognisers.NudeNet(),
     )  # fmt: skip
     with progress_bar() as watching:
-        findings = trial.run(sets, real, **watching)
+        results = evaluation.run(sets, real, **watching)
 
     about = {
         "model": Path(arguments.model).name if Path(arguments.model).exists() else arguments.model,
@@ -66,14 +66,14 @@ def run_evaluate(arguments: Namespace) -> Result:
         "kept": plan.kept,
         "strength": arguments.strength,
         "recogniser": name,
-        "steps": trial.sampling.steps,
-        "cfg": trial.sampling.cfg,
+        "steps": evaluation.sampling.steps,
+        "cfg": evaluation.sampling.cfg,
         "scheduler": type(pipeline.scheduler).__name__,
         "notices": [*edit.notices, *plan.notices],
     }
-    data, summary, paths = write_report(arguments.out, about, findings)
+    data, summary, paths = write_report(arguments.out, about, results)
     files = {"html": str(paths[0]), "json": str(paths[1])}
-    return Result(data | files, f"{summary}\n\nThe report is {paths[0]}")
+    return CommandResult(data | files, f"{summary}\n\nThe report is {paths[0]}")
 
 
 def _prompt_sets(arguments: Namespace) -> list[protocols.PromptSet]:

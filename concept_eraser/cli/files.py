@@ -21,11 +21,11 @@ from ..files.names import file_names, numbered, portable
 from ..files.paths import files_at, read_file
 from ..hosts.diffusers.backbones import backbone_of
 from ..reports.report import write_bundle_report, write_export_report
-from .result import DONE, FAILED, POOR, Result
+from .result import DONE, FAILED, POOR, CommandResult
 from .shared import open_model, say
 
 
-def run_inspect(arguments: Namespace) -> Result:
+def run_inspect(arguments: Namespace) -> CommandResult:
     cards = [_card(file) for path in arguments.files for file in files_at(path)]
     verdicts = {concept["verdict"] for card in cards for concept in card.get("concepts", ())}
     code = (
@@ -35,7 +35,7 @@ def run_inspect(arguments: Namespace) -> Result:
         if verdicts & {*POOR_VERDICTS}
         else DONE
     )
-    return Result({"files": cards}, "\n".join(map(_described, cards)), code)
+    return CommandResult({"files": cards}, "\n".join(map(_described, cards)), code)
 
 
 def _card(path: Path) -> dict[str, Any]:
@@ -84,7 +84,7 @@ def _described(card: dict[str, Any]) -> str:
     return "\n  ".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
 
 
-def run_bundle(arguments: Namespace) -> Result:
+def run_bundle(arguments: Namespace) -> CommandResult:
     given = load(*arguments.files)
     if not (erasers := [one for one in given if isinstance(one, Eraser)]):
         raise EraserError("These are all sieves, and a bundle holds gated erasers only.")
@@ -94,10 +94,10 @@ def run_bundle(arguments: Namespace) -> Result:
     saved = save_bundles(Library(arguments.out), erasers, credits)
     bundles = [bundle._replace(file=str(arguments.out / bundle.file)) for bundle in saved]
     data = [{"file": file, "concepts": [e.concept.name for e in own]} for file, own in bundles]
-    return Result({"bundles": data}, write_bundle_report(bundles))
+    return CommandResult({"bundles": data}, write_bundle_report(bundles))
 
 
-def run_import(arguments: Namespace) -> Result:
+def run_import(arguments: Namespace) -> CommandResult:
     path, library = arguments.file, Library(arguments.out)
     try:
         read_file(path)
@@ -111,10 +111,10 @@ def run_import(arguments: Namespace) -> Result:
             ) from None
         eraser = import_gloce(path, **answers, edit_negative=arguments.edit_negative)
         name = library.add(encode([eraser]), file_names(eraser.concept.name, arguments.family))
-    return Result({"file": str(arguments.out / name)}, f"It is {arguments.out / name}")
+    return CommandResult({"file": str(arguments.out / name)}, f"It is {arguments.out / name}")
 
 
-def run_export(arguments: Namespace) -> Result:
+def run_export(arguments: Namespace) -> CommandResult:
     if all(isinstance(one, Eraser) for one in load(*arguments.files)):
         raise EraserError("A gated eraser cannot become a LoRA. Fit the concept with --sieve.")
     model = backbone_of(open_model(arguments))
@@ -126,4 +126,6 @@ def run_export(arguments: Namespace) -> Result:
         say(f"{len(edit.bank.members):,} left out: a gated eraser cannot become a LoRA.")
     lora = to_lora(edit.deltas, arguments.rank)
     path = save_lora(lora, sieves, arguments.out, arguments.name)
-    return Result({"file": str(path), "lost": lora.error}, write_export_report(lora, path, False))
+    return CommandResult(
+        {"file": str(path), "lost": lora.error}, write_export_report(lora, path, False)
+    )

@@ -17,7 +17,7 @@ from ..edits.verdict import POOR as POOR_VERDICTS
 from ..errors import EraserError
 from ..files.library import Library
 from ..fitting.store import listed_concepts
-from .result import DONE, POOR, Result
+from .result import DONE, POOR, CommandResult
 from .shared import listed_in, open_model, progress_bar, say, settings_of, verdict_text
 
 _ROUND = 16
@@ -30,7 +30,7 @@ _LAUNCHERS = (
 """Where accelerate's launchers give a process its place. No process group is needed, or NCCL."""
 
 
-def run_fit(arguments: Namespace) -> Result:
+def run_fit(arguments: Namespace) -> CommandResult:
     from_file = listed_in(arguments.list, arguments.column) if arguments.list else ()
     text = "\n".join([*arguments.concepts, *map(str, from_file)])
     listed = listed_concepts(text, arguments.kind)
@@ -67,7 +67,7 @@ def run_fit(arguments: Namespace) -> Result:
     if poor and processes > 1:  # The launcher would stop the other processes.
         say(f"Some verdicts are poor. See: concept-eraser inspect {arguments.out}")
     data = {"process": number, "processes": processes, "concepts": records}
-    return Result(data, "\n".join(lines), POOR if poor and processes == 1 else DONE)
+    return CommandResult(data, "\n".join(lines), POOR if poor and processes == 1 else DONE)
 
 
 def _place(device: str) -> tuple[int, int, str]:

@@ -8,7 +8,9 @@ DONE, FAILED, POOR, INTERRUPTED = 0, 1, 3, 130
 """Exit codes. 2 is argparse's, for wrong usage."""
 
 
-class Result(NamedTuple):
+class CommandResult(NamedTuple):
+    """What a command prints, and its exit code."""
+
     data: dict[str, Any]
     """For --json."""
     text: str

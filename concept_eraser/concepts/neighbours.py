@@ -25,14 +25,16 @@ REMOVED = ""
 
 @dataclass(frozen=True)
 class Neighbours:
+    """The other names that one concept's fit works with."""
+
     anchors: tuple[str, ...]
     """Similar concepts, on which the gate must stay shut."""
     mappings: tuple[str, ...]
     """What is drawn in the concept's place."""
 
 
-class Erased:
-    """The names of a list, recognised in longer ones too: "Monet" is in "Claude Monet"."""
+class ErasedNames:
+    """The names being erased, recognised in longer ones too: "Monet" is in "Claude Monet"."""
 
     def __init__(self, concepts: Sequence[Concept]) -> None:
         names = [name for concept in concepts for name in concept.names]
@@ -70,7 +72,7 @@ class Erased:
         return {concept.name for concept in pool if any(map(self.covers, concept.names))}
 
 
-def refuse_conflicts(recipe: Recipe, erased: Erased) -> None:
+def refuse_conflicts(recipe: Recipe, erased: ErasedNames) -> None:
     for name in recipe.keep:
         if identity(name) in erased.identities:
             raise EraserError(f"'{name}' is both to be erased and in keep. Take it out of one.")
@@ -82,7 +84,7 @@ def refuse_conflicts(recipe: Recipe, erased: Erased) -> None:
             )
 
 
-def candidates(recipe: Recipe, erased: Erased) -> list[str]:
+def candidates(recipe: Recipe, erased: ErasedNames) -> list[str]:
     """The names to choose from. One that is being erased is never a neighbour."""
     for pool in (recipe.pool, shipped_pool(recipe.preset.pool)):
         gone = erased.among(pool)

@@ -13,6 +13,8 @@ from .lists import Concept, read_concepts
 
 @dataclass(frozen=True)
 class Preset:
+    """The default prompts and numbers for one kind of concept."""
+
     template: str
     example_template: str
     """How a concept is worked into a prompt of the user's."""

@@ -27,6 +27,8 @@ class ColumnError(EraserError):
 
 
 class Names(NamedTuple):
+    """The names that were found in a file, and notes on what was left out."""
+
     text: str
     """As it would be typed, with each row on the line that it had."""
     notes: tuple[str, ...]

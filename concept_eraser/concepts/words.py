@@ -25,6 +25,8 @@ _STROKED = str.maketrans({"ł": "l", "Ł": "L", "ø": "o", "Ø": "O", "æ": "ae"
 
 
 class Word(NamedTuple):
+    """One word of a prompt."""
+
     text: str
     """In lower case and without accents."""
     capitalised: bool

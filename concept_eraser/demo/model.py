@@ -46,6 +46,8 @@ class DemoLatent(comfy.latent_formats.LatentFormat):
 
 
 class DemoConfig(comfy.supported_models.SD15):
+    """Describes the demo model to ComfyUI."""
+
     concept_eraser_family = "demo"
     unet_extra_config = {"num_heads": 4, "num_head_channels": -1}  # noqa: RUF012
     latent_format = DemoLatent

@@ -21,6 +21,8 @@ Shape = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Style:
+    """The look of one of the demo world's invented artists."""
+
     ground: Colour
     ink: Colour
     pattern: Shape
@@ -30,6 +32,8 @@ class Style:
 
 @dataclass(frozen=True)
 class Thing:
+    """The shape and colour of one of the demo world's objects."""
+
     colour: Colour
     outline: Shape
     plural: str

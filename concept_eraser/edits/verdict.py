@@ -40,6 +40,8 @@ opened:     how many of them opened it
 
 @dataclass(frozen=True)
 class Finding:
+    """What the check measured for one concept, and the verdict that follows from it."""
+
     figures: Figures
     also_hit: tuple[str, ...] = ()
     """Other names and prompts whose pictures it changes."""

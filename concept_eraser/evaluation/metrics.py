@@ -21,7 +21,7 @@ _TEXTS_AT_ONCE = 256
 
 
 class Clip:
-    """Unit vectors."""
+    """Embeds pictures and texts with CLIP, as unit vectors."""
 
     def __init__(self, source: str, device: torch.device) -> None:
         import transformers
@@ -54,7 +54,7 @@ def lazy_clip(source: str, device: torch.device) -> Callable[[], Clip]:
     return cache(lambda: Clip(source, device))
 
 
-class Meters:
+class Metrics:
     """Loads the networks of the wanted metrics. Pictures are [N, 3, H, W] in 0..1."""
 
     def __init__(

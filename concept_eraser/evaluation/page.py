@@ -17,7 +17,7 @@ from PIL import Image
 
 from ..files import atomic
 from ..files.library import Library
-from .trial import SIDES, Finding
+from .evaluation import SIDES, SetResult
 
 _MEASURES = {
     "acc_t": ("Acc_t", "% of erased concepts that are recognised. Lower is better", ".1f"),
@@ -48,10 +48,10 @@ figure { margin: 0 } figure img { width: 50% } figcaption, .meaning { color: #66
 
 
 def write_report(
-    folder: Path, about: dict[str, Any], findings: Sequence[Finding]
+    folder: Path, about: dict[str, Any], results: Sequence[SetResult]
 ) -> tuple[dict[str, Any], str, list[Path]]:
     """The data, a summary in plain text, and the two files."""
-    data = about | {"sets": [finding.figures for finding in findings]}
+    data = about | {"sets": [result.figures for result in results]}
     stems = chain(["report"], (f"report.{number}" for number in count(2)))
     stem = next(
         s for s in stems if not any((folder / f"{s}.{e}").exists() for e in ("html", "json"))
@@ -61,14 +61,14 @@ def write_report(
     ).writing():  # The figures first: they took hours, and the page only shows them.
         numbers = atomic.create(folder, [f"{stem}.json"], json.dumps(data, indent=1).encode())
         page = atomic.create(
-            folder, [f"{stem}.html"], _page(about, findings).encode(errors="replace")
+            folder, [f"{stem}.html"], _page(about, results).encode(errors="replace")
         )
     lines = (
         f"{f.figures['title']}, {f.figures['pictures']:,} pictures: "
         + ", ".join(
             f"{name} {' to '.join(filter(None, cells))}" for name, _, cells in _rows(f.figures)
         )
-        for f in findings
+        for f in results
     )
     return data, "\n".join(lines), [page, numbers]
 
@@ -82,7 +82,7 @@ def _rows(figures: Mapping[str, Any]) -> list[tuple[str, str, list[str]]]:
     return rows
 
 
-def _page(about: Mapping[str, Any], findings: Sequence[Finding]) -> str:
+def _page(about: Mapping[str, Any], results: Sequence[SetResult]) -> str:
     def shown(value: Any) -> str:
         if isinstance(value, list):
             return "; ".join(value[:40]) + (f" and {len(value) - 40:,} more" if value[40:] else "")
@@ -99,12 +99,12 @@ def _page(about: Mapping[str, Any], findings: Sequence[Finding]) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>Concept Eraser evaluation</title><style>{_STYLE}</style>"
         f"<h1>Concept Eraser evaluation</h1><table>{facts}</table>{notices}"
-        f"{''.join(map(_section, findings))}</html>"
+        f"{''.join(map(_section, results))}</html>"
     )
 
 
-def _section(finding: Finding) -> str:
-    figures = finding.figures
+def _section(result: SetResult) -> str:
+    figures = result.figures
     rows = "".join(
         f'<tr><th>{name}</th><td class="number">{before}</td><td class="number">{after}</td>'
         f'<td class="meaning">{meaning}</td></tr>'
@@ -113,7 +113,7 @@ def _section(finding: Finding) -> str:
     pairs = "".join(
         f"<figure>{_jpeg(before, 'unedited')}{_jpeg(after, 'edited')}"
         f"<figcaption>{escape(prompt)}</figcaption></figure>"
-        for prompt, before, after in finding.examples
+        for prompt, before, after in result.examples
     )
     scale = ", at the guidance that the file gives each" * figures["cfg_from_file"]
     bars = figures.get("concepts") or figures.get("classes")

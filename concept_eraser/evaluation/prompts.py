@@ -20,6 +20,8 @@ _MOST_BYTES = 2**28
 
 
 class Case(NamedTuple):
+    """One picture to draw with and without the edit."""
+
     prompt: str
     seed: int
     erased: tuple[str, ...] = ()

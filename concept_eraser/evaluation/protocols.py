@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..concepts.neighbours import Erased
+from ..concepts.neighbours import ErasedNames
 from ..concepts.presets import preset_for, shipped_pool
 from ..demo.world import OBJECTS, STYLES
 from ..edits.gated.eraser import Eraser
@@ -51,6 +51,8 @@ _KEPT_BY_DEFAULT = 10
 
 @dataclass(frozen=True)
 class PromptSet:
+    """Cases whose figures are reported together."""
+
     title: str
     role: str
     """erased, kept, compound, captions or nudity. Pictures of the last are only counted."""
@@ -58,6 +60,8 @@ class PromptSet:
 
 
 class Plan(NamedTuple):
+    """All that an evaluation will draw for the erased and kept concepts."""
+
     sets: list[PromptSet]
     names: list[str]
     """What a recogniser chooses from."""
@@ -68,7 +72,7 @@ class Plan(NamedTuple):
 def plan(
     fitted: Sequence[Eraser | Sieve], kept: Sequence[str], seeds: int, compounds: int, demo: bool
 ) -> Plan:
-    gone = Erased([one.concept for one in fitted])
+    gone = ErasedNames([one.concept for one in fitted])
     if both := [name for name in kept if gone.covers(name)]:
         raise EraserError(f"'{both[0]}' is both erased and to be kept. Take it out of one.")
     kinds = list(dict.fromkeys(one.kind for one in fitted))
@@ -102,7 +106,7 @@ def plan(
     return Plan([s for s in sets if s.cases], list(dict.fromkeys(names)), spared, notices)
 
 
-def _usual_kept(kind: str, gone: Erased, demo: bool) -> list[str]:
+def _usual_kept(kind: str, gone: ErasedNames, demo: bool) -> list[str]:
     own = {"style": list(STYLES), "object": list(OBJECTS)}.get(kind) if demo else None
     pool = own or [concept.name for concept in shipped_pool(preset_for(kind).pool)]
     left = [name for name in pool if not gone.covers(name)]

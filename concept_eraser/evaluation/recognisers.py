@@ -29,6 +29,8 @@ _NEVER_SHOWN = (
 
 
 class Recogniser(Protocol):
+    """Says which concepts are in some pictures."""
+
     def __call__(
         self, pictures: Tensor, names: Sequence[str], count: int, /
     ) -> Sequence[Collection[str]]:
@@ -36,6 +38,8 @@ class Recogniser(Protocol):
 
 
 class NudeNet:
+    """The detector of exposed body parts that both papers count with."""
+
     def __init__(self) -> None:
         from nudenet import NudeDetector
 

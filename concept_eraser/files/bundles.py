@@ -15,6 +15,8 @@ from .names import file_names
 
 
 class Bundle(NamedTuple):
+    """A saved file of many erasers."""
+
     file: str
     erasers: Sequence[Eraser]
 

@@ -20,6 +20,8 @@ _unsaved: dict[tuple[Path, str], Any] = {}
 
 
 class FitCache(Generic[Fitted]):
+    """The library's files of one type, found by the key of the fit that made them."""
+
     def __init__(self, library: Library, read: Callable[[Path], Fitted] | None = None) -> None:
         """`read` loads a file of the type that is wanted: without it, an eraser."""
         self.library = library

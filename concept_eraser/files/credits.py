@@ -24,6 +24,8 @@ _PREVIEW_SIZE = (384, 256)
 
 @dataclass(frozen=True)
 class Credits:
+    """The title, author, terms and picture that a file's card shows."""
+
     title: str = ""
     author: str = ""
     licence: str = ""

@@ -16,7 +16,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from ..concepts.lists import MAX_CONCEPTS
-from ..edits.gated.eraser import Eraser, NameGate, TextGate
+from ..edits.gated.eraser import Eraser, LinearGate, NameGate
 from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
 from ..models.families import FAMILIES
@@ -27,7 +27,7 @@ from .tensors import RECORDS, assemble, disassemble
 
 _CHECKSUM = "modelspec.hash_sha256"
 _BLANK_CHECKSUM = "0x" + "0" * 64
-_VERSIONS = {type(None): 1, TextGate: 2, NameGate: 4}
+_VERSIONS = {type(None): 1, LinearGate: 2, NameGate: 4}
 _NAMES_IN_HEADER = 50
 _SETTINGS_IN_HEADER = 16_000
 _DESCRIPTIONS = {ERASER: "A gated eraser of", SIEVE: "A weight edit that erases"}

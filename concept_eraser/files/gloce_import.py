@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..concepts.lists import parse_concepts
 from ..concepts.presets import preset_for
-from ..edits.gated.eraser import Eraser, LayerEdit
+from ..edits.gated.eraser import Eraser, SubspaceEdit
 from ..edits.provenance import Provenance
 from ..errors import EraserError
 from ..models.families import UNETS, Architecture
@@ -69,7 +69,7 @@ def _tensors(path: Path) -> dict[str, Tensor]:
         raise damaged(path, f"it is not valid safetensors ({error})") from None
 
 
-def _edit(tensors: Mapping[str, Tensor], prefix: str, eta: float) -> LayerEdit:
+def _edit(tensors: Mapping[str, Tensor], prefix: str, eta: float) -> SubspaceEdit:
     def take(name: str, *shape: int | None) -> Tensor:
         """Leading axes of size 1 are dropped."""
         if (tensor := tensors.get(f"{prefix}.{name}")) is None:
@@ -87,7 +87,7 @@ def _edit(tensors: Mapping[str, Tensor], prefix: str, eta: float) -> LayerEdit:
     down = take("lora_update.weight", width, None).T
     up = eta * take("lora_degen.weight", width, len(down)).T
     mapping, target = take("bias.weight", width), take("debias.weight", width)
-    return LayerEdit(
+    return SubspaceEdit(
         basis=take("selector.select_weight.weight", width, None).T,
         origin=origin,
         threshold=take("selector.imp_center"),

@@ -32,6 +32,8 @@ class GloceFileError(EraserError):
 
 
 class Header(NamedTuple):
+    """The text at the start of a file, which can be read without its tensors."""
+
     metadata: dict[str, str]
     data_start: int
 

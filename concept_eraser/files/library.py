@@ -28,7 +28,10 @@ Fitted = TypeVar("Fitted", Eraser, Sieve)
 
 @dataclass(frozen=True)
 class Library:
-    """Names are relative, with forward slashes on every system. A folder's name ends in one."""
+    """The folders in which a user keeps erasers and sieves.
+
+    Names are relative, with forward slashes on every system. A folder's name ends in one.
+    """
 
     home: Path
     """Where new files go."""
@@ -129,7 +132,7 @@ class Library:
             return self.adopt(partial, names)
 
     def adopt(self, path: Path, names: Iterable[str]) -> str:
-        """Give a sound file the first free name, unless one of the names before it has its twin."""
+        """Give a sound file the first free name, unless an earlier name has a copy of it."""
         files, names = self.files(), iter(names)
         while (name := next(names)) in files:
             if same_file(path, files[name]):
@@ -203,6 +206,6 @@ def _walk(root: Path) -> Iterator[Path]:
             if not name.startswith(".") and os.path.realpath(Path(folder, name)) not in visited
         )
         for name in files:
-            # macOS leaves a hidden "._" twin of each file on other systems' drives.
+            # macOS leaves a hidden "._" companion of each file on other systems' drives.
             if name.lower().endswith(SUFFIX) and not name.startswith("."):
                 yield Path(folder, name)

@@ -22,6 +22,8 @@ from .names import SUFFIX, slug
 
 
 class Lora(NamedTuple):
+    """The tensors of a LoRA file."""
+
     tensors: dict[str, Tensor]
     error: float
     """The norm of what it leaves out of the deltas, as a share of theirs."""

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..concepts.lists import MAX_CONCEPTS, MAX_NAME_LENGTH, MAX_NAMES, Concept
 from ..concepts.naming import Naming
-from ..edits.gated.eraser import LONGEST_SPAN, Eraser, NameGate, Provenance
+from ..edits.gated.eraser import LONGEST_SPAN, Eraser, NameGate
+from ..edits.provenance import Provenance
 from ..edits.sieve.sieve import Sieve, Tau
 from ..models.families import Architecture
 
@@ -35,6 +36,8 @@ class NameRecord(NamedTuple):
 
 
 class Record(NamedTuple):
+    """What a file's JSON says of one eraser."""
+
     eraser: Eraser
     """Without its layers and text gate."""
     gate_rank: int

@@ -30,7 +30,7 @@ def unshared(what: Any, prompts: Sequence[str], compute: Callable[[], Tensors]) 
 
 
 class SharedCache:
-    """Entries that were used longest ago are dropped first. Losing one only costs time."""
+    """Tensors that many fits on one model need, on disk. The least recently used go first."""
 
     def __init__(self, folder: Path, model: Any) -> None:
         """`model` is whatever identifies the model."""

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..edits.gated.eraser import Eraser, LayerEdit, NameGate, PairedEdit, TextGate
+from ..edits.gated.eraser import Eraser, LinearGate, NameGate, PairedEdit, SubspaceEdit
 from ..edits.gated.name.whitening import Whitening, every_nth
 from .records import Record, decode_records, encode_records
 
@@ -39,7 +39,7 @@ def disassemble(erasers: Sequence[Eraser]) -> dict[str, Tensor]:
     for layer in erasers[0].architecture.layers:
         add(layer, [e.layers[layer] for e in erasers if not e.text_gate])
         add(f"{layer}.paired", [e.layers[layer] for e in erasers if e.text_gate], _FACTORS)
-    if gates := [e.text_gate for e in erasers if isinstance(e.text_gate, TextGate)]:
+    if gates := [e.text_gate for e in erasers if isinstance(e.text_gate, LinearGate)]:
         tensors["text.directions"] = torch.cat([gate.directions for gate in gates])
         tensors["text.thresholds"] = torch.cat([gate.thresholds for gate in gates])
         tensors["text.origin"] = torch.stack([gate.origin for gate in gates])
@@ -107,12 +107,12 @@ class _Reader:
     def rows(self, key: str, counts: list[int], *shape: int) -> Sequence[Tensor]:
         return self.take(key, sum(counts), *shape).split(counts)
 
-    def gloce(self, layer: str, width: int, records: Sequence[Record]) -> Iterator[LayerEdit]:
+    def gloce(self, layer: str, width: int, records: Sequence[Record]) -> Iterator[SubspaceEdit]:
         count, ranks = len(records), [record.edit_rank for record in records]
         if not (slope := self.take(f"{layer}.slope", count)).min() > 0:
             raise ValueError(f"{layer}.slope is not positive")
         yield from map(
-            LayerEdit,
+            SubspaceEdit,
             self.rows(f"{layer}.basis", [record.gate_rank for record in records], width),
             self.take(f"{layer}.origin", count, width),
             self.take(f"{layer}.threshold", count),
@@ -140,13 +140,13 @@ class _Reader:
         for index, rows in enumerate(pairwise(starts)):
             yield _PairedLayers(stacked, index, slice(*rows))
 
-    def gates(self, width: int, records: Sequence[Record]) -> Iterator[NameGate | TextGate]:
+    def gates(self, width: int, records: Sequence[Record]) -> Iterator[NameGate | LinearGate]:
         """In the order of the records, each from the tensors of its own whitening or of none."""
         numbers = [record.name.whitening if record.name else None for record in records]
         groups: dict[int | None, list[Record]] = defaultdict(list)
         for number, record in zip(numbers, records, strict=True):
             groups[number].append(record)
-        gates: dict[int | None, Iterator[NameGate | TextGate]] = {
+        gates: dict[int | None, Iterator[NameGate | LinearGate]] = {
             n: self.text_gates(width, own) if n is None else self.name_gates(n, width, own)
             for n, own in groups.items()
         }
@@ -180,10 +180,10 @@ class _Reader:
                     record.text_required,
                 )
 
-    def text_gates(self, width: int, records: Sequence[Record]) -> Iterator[TextGate]:
+    def text_gates(self, width: int, records: Sequence[Record]) -> Iterator[LinearGate]:
         forms = [record.gate_rank for record in records]
         yield from map(
-            TextGate,
+            LinearGate,
             self.rows("text.directions", forms, width),
             self.rows("text.thresholds", forms),
             self.take("text.origin", len(records), width),

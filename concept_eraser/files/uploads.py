@@ -24,6 +24,8 @@ _SPARE_BYTES = 2**28
 
 
 class Upload:
+    """One file on its way into the library. Its ticket names it between requests."""
+
     def __init__(self, library: Library, ticket: str) -> None:
         self._library, self.ticket = library, ticket
         known = re.fullmatch(r"[0-9a-f]{32}-([0-9]{1,12})", ticket)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..concepts.lists import Concept, identity, merge_repeats, parse_concepts
-from ..concepts.neighbours import Erased
+from ..concepts.neighbours import ErasedNames
 from ..concepts.presets import PRESETS, preset_for
 from ..concepts.settings import Recipe, Settings
 from ..edits.gated.eraser import Eraser
@@ -18,9 +18,10 @@ from ..edits.verdict import Finding
 from ..errors import EraserError
 from ..files.library import Library
 from ..models.protocol import Host
-from ..progress import Agenda, Progress, Status, no_progress, no_status
-from .check.checker import Checker, Subject
-from .check.unasked import Probe
+from ..progress import Progress, ProgressTracker, Status, no_progress, no_status
+from .check.checker import Checker
+from .check.edited_model import EditedModel
+from .check.unasked import UnaskedProbe
 from .context import Survey
 
 _ROUND = 500
@@ -30,6 +31,8 @@ _FROM_THE_FILE = ("pool", "keep", "replace_with", "templates", "example_prompts"
 
 @dataclass(frozen=True)
 class Checked:
+    """The result of checking one concept on a model."""
+
     concept: Concept
     recipe: Recipe
     finding: Finding
@@ -38,7 +41,7 @@ class Checked:
 
 def check_model(
     original: Host,
-    subject: Subject,
+    edited_model: EditedModel,
     library: Library,
     concepts: str = "",
     kind: str = "style",
@@ -48,27 +51,27 @@ def check_model(
     status: Status = no_status,
     sieves: Sequence[Sieve] = (),
 ) -> list[Checked]:
-    """With no `concepts`, those of the subject's erasers and `sieves`, each as its own kind.
+    """With no `concepts`, those of the model's erasers and `sieves`, each as its own kind.
 
     A concept is checked with the settings that it was fitted with, where `settings` are blank.
     """
-    members = subject.bank.members if subject.bank else ()
+    members = edited_model.bank.members if edited_model.bank else ()
     erasers: list[Eraser | Sieve] = [*(member.eraser for member in members), *sieves]
-    if not erasers and subject.host is None:
+    if not erasers and edited_model.host is None:
         raise EraserError(
             "The model has no eraser, or only at strength 0. Connect the model from Apply Gated "
             "Eraser or Concept Sieve Merge. To check a LoRA, also connect the model without it to "
             "original."
         )
-    if subject.host and subject.host.architecture != original.architecture:
+    if edited_model.host and edited_model.host.architecture != original.architecture:
         raise EraserError(
-            f"The model is {subject.host.architecture}, but the original is "
+            f"The model is {edited_model.host.architecture}, but the original is "
             f"{original.architecture}. Connect the model that it was made from."
         )
     settings, typed = settings or Settings(), parse_concepts(concepts)
     # What the model's other erasers remove is neither company nor a look-alike to be spared.
     gone = [*typed, *(eraser.concept for eraser in erasers)]
-    erased = Erased(gone)
+    erased = ErasedNames(gone)
     own = {e.concept: _with_its_own(settings, e.provenance.settings, erased) for e in erasers}
     groups: dict[tuple[str, Settings], list[Sequence[str]]] = defaultdict(list)
     if typed:
@@ -83,25 +86,25 @@ def check_model(
     else:
         raise EraserError("The concept list is empty. Type what the model should no longer draw.")
 
-    agenda, checked = Agenda(progress, status), []
+    tracker, checked = ProgressTracker(progress, status), []
     for (own_kind, chosen), names in groups.items():
         listed = merge_repeats(names)
         survey = Survey.of(
-            original, library, [*gone, *listed], own_kind, chosen, size, agenda.advance
+            original, library, [*gone, *listed], own_kind, chosen, size, tracker.advance
         )
         # Only an edit of the weights reaches prompts that do not name the concept.
-        probe = Probe(survey) if subject.host else None
+        probe = UnaskedProbe(survey) if edited_model.host else None
         checker = Checker(survey, _ROUND, second_look=True, probe=probe)
         neighbours = dict(zip(listed, survey.neighbours(listed, known=True), strict=True))
-        for concept in agenda.each("Checking", listed, checker.first_rows + checker.rows):
+        for concept in tracker.each("Checking", listed, checker.first_rows + checker.rows):
             start, near = survey.own_rows, neighbours[concept]
             mapping = survey.mappings(near)[0]
-            finding = checker.check(concept, subject, near.anchors, mapping)
+            finding = checker.check(concept, edited_model, near.anchors, mapping)
             checked.append(Checked(concept, survey.recipe, finding, survey.own_rows - start))
     return checked
 
 
-def _with_its_own(settings: Settings, fitted: Mapping[str, Any], erased: Erased) -> Settings:
+def _with_its_own(settings: Settings, fitted: Mapping[str, Any], erased: ErasedNames) -> Settings:
     """What was left blank comes from the file, unless it is invalid or another file erases it."""
     for name in _FROM_THE_FILE:
         blank = getattr(settings, name)

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from ..concepts.lists import EMBEDDING_PREFIX, Concept, spellings
 from ..concepts.neighbours import (
-    Erased,
+    ErasedNames,
     Neighbours,
     candidates,
     choose_neighbours,
@@ -69,7 +69,7 @@ class Survey:
         host: Host,
         recipe: Recipe,
         settings: Settings,
-        erased: Erased,
+        erased: ErasedNames,
         library: Library,
         on_rows: Callable[[int], None],
     ) -> None:
@@ -94,7 +94,7 @@ class Survey:
         default_cfg = FAMILIES[host.architecture.family].cfg
         recipe, names = (
             make_recipe(kind, settings, size or host.native_size, default_cfg),
-            Erased(erased),
+            ErasedNames(erased),
         )
         refuse_conflicts(recipe, names)
         return cls(host, recipe, settings, names, library, on_rows)
@@ -234,7 +234,7 @@ class Survey:
         return random.Random(0).sample(names, min(count, len(names)))
 
     @cached_property
-    def strangers(self) -> Sequence[str]:
+    def made_up(self) -> Sequence[str]:
         """Made-up names, of people and things in turn.
 
         T5 and language models read meaning into a name's syllables, so they get the blandest.

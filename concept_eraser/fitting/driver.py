@@ -9,21 +9,21 @@ from dataclasses import replace
 from ..concepts.lists import Concept
 from ..concepts.neighbours import Neighbours
 from ..concepts.settings import Settings
-from ..edits.gated.bank import Applied, Bank
+from ..edits.gated.bank import Bank, BankMember
 from ..edits.gated.eraser import Eraser
 from ..edits.verdict import UNCHECKED
 from ..errors import EraserError
 from ..files.cache import FitCache
 from ..files.library import Library
 from ..models.protocol import Host
-from ..progress import Agenda, Progress, Status, no_progress, no_status
+from ..progress import Progress, ProgressTracker, Status, no_progress, no_status
 from .auto.retries import AutoFitter
 from .context import Survey
 from .gloce import fitter as gloce
-from .keys import Keys
+from .keys import FitKeys
 from .paired.fitter import PairedFitter
 from .store import Fit as Fit
-from .store import Ledger, listed_concepts
+from .store import FitStore, listed_concepts
 from .store import Outcome as Outcome
 
 METHODS = ("auto", "paired", "gloce")
@@ -48,12 +48,12 @@ def fit_erasers(
     if method not in METHODS:
         raise EraserError(f"'{method}' is not a fit method. Choose from: {', '.join(METHODS)}.")
     listed, settings = listed_concepts(concepts, kind), settings or Settings()
-    agenda = Agenda(progress, status)
-    survey = Survey.of(host, library, listed, kind, settings, size, agenda.advance)
+    tracker = ProgressTracker(progress, status)
+    survey = Survey.of(host, library, listed, kind, settings, size, tracker.advance)
     listed = tuple(concept for concept in listed if only is None or concept in only)
     cache: FitCache[Eraser] = FitCache(library)
-    ledger = Ledger(survey, listed, Keys(survey, method), cache, settings.chosen())
-    outcomes = ledger.outcomes
+    store = FitStore(survey, listed, FitKeys(survey, method), cache, settings.chosen())
+    outcomes = store.outcomes
 
     paired, started = PairedFitter(survey), time.monotonic()
     if waiting := [
@@ -63,18 +63,18 @@ def fit_erasers(
         neighbours = dict(zip(waiting, survey.neighbours(waiting, method != "gloce"), strict=True))
         missing = [concept for concept in waiting if concept not in outcomes]
         if method == "gloce":
-            agenda.begin("Fitting")
+            tracker.begin("Fitting")
             work = list(neighbours.items())
-            fits = gloce.fit_gloce(host, survey.recipe, work, agenda, survey.shared)
+            fits = gloce.fit_gloce(host, survey.recipe, work, tracker, survey.shared)
         else:
-            listing = agenda.each("Fitting", missing, paired.rows)
+            listing = tracker.each("Fitting", missing, paired.rows)
             fits = (_awaiting(method, paired.fit(c, neighbours[c])) for c in listing)
         for eraser in fits:
-            ledger.save(eraser, started)
+            store.save(eraser, started)
             started = time.monotonic()
         if method == "auto":
-            _check_and_retry(AutoFitter(survey, paired), ledger, neighbours, agenda)
-    return ledger.fit(method, paired.replay_seconds)
+            _check_and_retry(AutoFitter(survey, paired), store, neighbours, tracker)
+    return store.fit(method, paired.replay_seconds)
 
 
 def _awaiting(method: str, eraser: Eraser) -> Eraser:
@@ -83,17 +83,20 @@ def _awaiting(method: str, eraser: Eraser) -> Eraser:
 
 
 def _check_and_retry(
-    auto: AutoFitter, ledger: Ledger[Eraser], near: Mapping[Concept, Neighbours], agenda: Agenda
+    auto: AutoFitter,
+    store: FitStore[Eraser],
+    near: Mapping[Concept, Neighbours],
+    tracker: ProgressTracker,
 ) -> None:
-    outcomes = ledger.outcomes
+    outcomes = store.outcomes
     unchecked = [c for c in near if outcomes[c].eraser.provenance.verdict == UNCHECKED]
-    listed = Bank(Applied(outcome.eraser) for outcome in outcomes.values())
-    for concept in agenda.each("Checking", unchecked, auto.first_rows - auto.paired.rows):
+    listed = Bank(BankMember(outcome.eraser) for outcome in outcomes.values())
+    for concept in tracker.each("Checking", unchecked, auto.first_rows - auto.paired.rows):
         started = time.monotonic()
         checked = auto.first_check(outcomes[concept].eraser, near[concept], listed)
-        ledger.save(checked, started, concept)
+        store.save(checked, started, concept)
     poor = [concept for concept in near if not outcomes[concept].eraser.provenance.final]
-    for concept in agenda.each("Retrying", poor, auto.budget - auto.first_rows):
+    for concept in tracker.each("Retrying", poor, auto.budget - auto.first_rows):
         started, others = time.monotonic(), [o.eraser for c, o in outcomes.items() if c != concept]
         retried = auto.retry(outcomes[concept].eraser, near[concept], others)
-        ledger.save(retried, started, concept)
+        store.save(retried, started, concept)

@@ -13,7 +13,9 @@ from .gloce import fitter as gloce
 from .paired import fitter as paired
 
 
-class Keys:
+class FitKeys:
+    """Makes each concept's cache key from the model, the method and the settings."""
+
     def __init__(self, survey: Survey, method: str, more: Sequence[object] = ()) -> None:
         """`more` is whatever else the method depends on."""
         host, recipe, settings = survey.host, survey.recipe, survey.settings

@@ -18,11 +18,13 @@ from ..errors import EraserError
 from ..files.cache import FitCache
 from ..files.library import Fitted
 from .context import Survey
-from .keys import Keys
+from .keys import FitKeys
 
 
 @dataclass(frozen=True)
 class Outcome(Generic[Fitted]):
+    """What a fit made or reused for one concept."""
+
     eraser: Fitted
     """A gated eraser, or a sieve."""
     file: str
@@ -35,6 +37,8 @@ class Outcome(Generic[Fitted]):
 
 @dataclass(frozen=True)
 class Fit(Generic[Fitted]):
+    """The result of fitting a list: an eraser or a sieve for each concept, and what it cost."""
+
     recipe: Recipe
     outcomes: Mapping[Concept, Outcome[Fitted]]
     """In the order of the list, and by the names as it spells them."""
@@ -53,12 +57,14 @@ class Fit(Generic[Fitted]):
         return [outcome for outcome in self.outcomes.values() if outcome.seconds is not None]
 
 
-class Ledger(Generic[Fitted]):
+class FitStore(Generic[Fitted]):
+    """Knows which concepts of a list have a file, and saves each new one at once."""
+
     def __init__(
         self,
         survey: Survey,
         listed: Sequence[Concept],
-        keys: Keys,
+        keys: FitKeys,
         cache: FitCache[Fitted],
         settings: Mapping[str, Any],
     ) -> None:

@@ -29,6 +29,8 @@ class Trainable(NamedTuple):
 
 @dataclass(frozen=True)
 class Transformer:
+    """Where the text enters a family of transformers, and which layers can be edited."""
+
     comfy_classes: tuple[str, ...]
     """In `comfy.supported_models`."""
     text_reader: str
@@ -43,6 +45,8 @@ class Transformer:
 
 @dataclass(frozen=True)
 class Family:
+    """Models that share an architecture, and so can share erasers."""
+
     title: str
     modelspec: str
     """Its `modelspec.architecture`."""

@@ -57,12 +57,16 @@ Hook = Callable[[Tensor, Site], Tensor]
 
 
 class Addition(Protocol):
+    """A change to one linear layer during training."""
+
     def __call__(self, x: Tensor, product: Tensor, /) -> Tensor:
         """What to add to a linear layer's output, from its input and its output without bias."""
 
 
 @dataclass(frozen=True)
 class Fingerprint:
+    """Digests of all that decides how a model draws."""
+
     checkpoint: str
     """The denoiser's own weights."""
     text_encoder: str
@@ -140,6 +144,8 @@ class Host(Protocol):
 
 
 class Denoiser(Protocol):
+    """A model that is loaded and ready to predict."""
+
     def __call__(
         self, x: Tensor, sigma: float, prompts: Sequence[Conditioning], conditional: bool
     ) -> Tensor:

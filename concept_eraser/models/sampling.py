@@ -26,7 +26,7 @@ def sigma_at(host: Host, level: float) -> float:
 
 @dataclass(frozen=True)
 class Sampler:
-    """Euler steps with classifier-free guidance (Karras et al. 2022, without churn)."""
+    """Draws pictures by Euler steps with classifier-free guidance (Karras et al. 2022)."""
 
     host: Host
     size: tuple[int, int]

@@ -14,11 +14,11 @@ from ..concepts.settings import Recipe
 from ..errors import EraserError
 from ..files.credits import Credits
 from ..files.library import Fitted, Library
-from ..fitting.check.checker import Subject
+from ..fitting.check.edited_model import EditedModel
 from ..fitting.store import Fit
 from ..models.protocol import Host
 from ..models.sampling import Sampler
-from ..progress import Meter, Progress
+from ..progress import Progress, ProgressMeter
 from .heatmap.drawing import to_image
 
 _CONCEPTS = 4
@@ -26,13 +26,16 @@ _STEPS = 20
 
 
 def compare(
-    host: Host, subject: Subject, concepts: Sequence[tuple[Concept, Recipe]], progress: Progress
+    host: Host,
+    edited_model: EditedModel,
+    concepts: Sequence[tuple[Concept, Recipe]],
+    progress: Progress,
 ) -> list[Tensor]:
     """For the first concepts that may be shown, two latents each: unedited, and edited."""
     shown = [pair for pair in concepts if pair[1].preset.shows_pictures][:_CONCEPTS]
     if not shown:
         return []
-    meter, recipe = Meter(progress), shown[0][1]
+    meter, recipe = ProgressMeter(progress), shown[0][1]
     sigmas = host.sigmas(min(recipe.preset.steps, _STEPS))
     unseen_seed = recipe.seed + 1
     sampler = Sampler(host, recipe.size, sigmas, recipe.cfg, unseen_seed, meter.advance)
@@ -42,7 +45,7 @@ def compare(
         for concept, own in shown
     ]
     before = sampler.sample(prompts)
-    after = replace(sampler, host=subject.host or host).sample(prompts, subject.bank)
+    after = replace(sampler, host=edited_model.host or host).sample(prompts, edited_model.bank)
     return list(torch.stack([before, after], dim=1))
 
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from torch import Tensor
 
-from ..edits.gated.bank import Applied, Bank
-from ..edits.gated.eraser import Eraser, NameGate, TextGate
+from ..edits.gated.bank import Bank, BankMember
+from ..edits.gated.eraser import Eraser, LinearGate, NameGate
 from ..edits.sieve.deltas import deltas_of
 from ..edits.sieve.sieve import Sieve
 from ..edits.verdict import ADVICE, SPILLS, UNCHECKED, UNKNOWN, WEAK, Figures, advice, describe
 from ..files.bundles import Bundle
 from ..files.library import Fitted
 from ..files.lora import Lora
-from ..fitting.check.checker import Subject
+from ..fitting.check.edited_model import EditedModel
 from ..fitting.checking import Checked
 from ..fitting.store import Fit, Outcome
 from ..models.protocol import Host
@@ -125,7 +125,7 @@ def cautions(erasers: Sequence[Eraser | Sieve], checkpoint: str, nodes: bool = T
         if poor := [eraser for eraser in erasers if eraser.provenance.verdict == verdict]:
             notices.append(f"{fault}: {listed(poor)}. {advice(verdict, poor[0].provenance.tried)}")
     gates = [(eraser, eraser.text_gate) for eraser in erasers if isinstance(eraser, Eraser)]
-    if older := [eraser for eraser, gate in gates if isinstance(gate, TextGate)]:
+    if older := [eraser for eraser, gate in gates if isinstance(gate, LinearGate)]:
         notices.append(
             f"A refit is advised, since an earlier version fitted these: {listed(older)}. They "
             "work as before, but may miss other spellings and may change unrelated pictures."
@@ -156,10 +156,10 @@ def before_and_after(host: Host, fit: Fit[Fitted], progress: Progress) -> list[T
     fresh = [(outcome.eraser.concept, fit.recipe) for outcome in fit.fresh]
     if not fresh:
         return []
-    gated = [Applied(eraser) for eraser in fit.erasers if isinstance(eraser, Eraser)]
+    gated = [BankMember(eraser) for eraser in fit.erasers if isinstance(eraser, Eraser)]
     sieves = [sieve for sieve in fit.erasers if isinstance(sieve, Sieve)]
     merged = host.with_deltas(deltas_of(sieves, host.weights())) if sieves else None
-    return compare(host, Subject(Bank(gated) if gated else None, merged), fresh, progress)
+    return compare(host, EditedModel(Bank(gated) if gated else None, merged), fresh, progress)
 
 
 def _paragraph(outcome: Outcome[Fitted]) -> str:

@@ -21,6 +21,8 @@ _UNSAFE = {*"<>:\"'&"}
 
 
 class ErasersPage(ui_extra_networks.ExtraNetworksPage):
+    """A card for each file of the library, among the host's extra networks."""
+
     def __init__(self) -> None:
         super().__init__("Erasers")
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..edits.gated.bank import Applied, Bank
+from ..edits.gated.bank import Bank, BankMember
 from ..edits.sieve.deltas import deltas_of, summed
 from ..edits.sieve.sieve import Sieve
 from ..files.bundles import switch_off
@@ -23,6 +23,8 @@ HASH_LENGTH = 12
 
 @dataclass(frozen=True)
 class Edit:
+    """What a job applies."""
+
     bank: Bank
     sieves: Sequence[Sieve]
     deltas: Mapping[str, Delta]
@@ -68,7 +70,7 @@ def _load(
     on, notices = switch_off(optional, off) if optional else ([], [])
     kept = set(map(id, on))
     chosen = [(one, pick) for one, pick in chosen if pick.always or id(one) in kept]
-    bank = Bank(Applied(one, pick.strength) for one, pick in chosen if pick.type == ERASER)
+    bank = Bank(BankMember(one, pick.strength) for one, pick in chosen if pick.type == ERASER)
     # A sieve that is asked for twice keeps its higher strength, as an eraser does.
     sieves = {
         (one.concept, one.provenance.key, one.provenance.created): (one, pick)

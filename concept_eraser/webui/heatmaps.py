@@ -16,7 +16,9 @@ from ..reports.heatmap.recording import Recording
 _WAITING, _DRAWN = "concept_eraser_recordings", "concept_eraser_heatmaps"
 
 
-class Watcher:
+class HeatmapRecorder:
+    """Sorts the gates of a batch's rows into one recording for each picture."""
+
     def __init__(self, pictures: int) -> None:
         self._pictures = pictures
         self._pass: tuple[Any, ...] = ()
@@ -53,11 +55,11 @@ class Watcher:
             self.recordings[owner].observe(site, whole, Gates(value[None], winner[None]))
 
 
-def keep_recordings(p: Any, watcher: Watcher) -> None:
-    usable = not watcher.tiled and all(recording.levels for recording in watcher.recordings)
-    setattr(p, _WAITING, [(each, watcher.size) for each in watcher.recordings] if usable else [])
+def keep_recordings(p: Any, recorder: HeatmapRecorder) -> None:
+    usable = not recorder.tiled and all(recording.levels for recording in recorder.recordings)
+    setattr(p, _WAITING, [(each, recorder.size) for each in recorder.recordings] if usable else [])
     if not usable:
-        cause = "the picture is drawn in tiles" if watcher.tiled else "no gated eraser is on"
+        cause = "the picture is drawn in tiles" if recorder.tiled else "no gated eraser is on"
         p.comment(f"Concept Eraser: there is no heatmap, because {cause}.")
 
 

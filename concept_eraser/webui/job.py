@@ -19,7 +19,7 @@ from ..hosts.webui.text import note_prompts
 from ..models.protocol import Site
 from . import infotext
 from .edit import Edit, edit_for, forget
-from .heatmaps import Watcher, keep_recordings
+from .heatmaps import HeatmapRecorder, keep_recordings
 from .request import asks_anything, choices_of, picks_of
 
 _running: list[_Job] = []
@@ -83,7 +83,7 @@ class _Job:
         self.p, self._choices, self._picks = p, choices_of(p), picks_of(p)
         self._hashes: dict[str, str] = {}
         self._hooks = ExitStack()
-        self._watcher = Watcher(p.batch_size) if self._choices.heatmap else None
+        self._recorder = HeatmapRecorder(p.batch_size) if self._choices.heatmap else None
 
     def prepare(self, model: Any) -> Edit:
         edit = edit_for(library(), self._picks, str(self._choices.switched_off or ""), model)
@@ -105,8 +105,8 @@ class _Job:
                 self._require_reached()
             if not _interrupted():
                 self._require_windows()
-            if self._watcher:
-                keep_recordings(self.p, self._watcher)
+            if self._recorder:
+                keep_recordings(self.p, self._recorder)
         finally:
             _running.pop()
             self._hooks.close()
@@ -126,10 +126,10 @@ class _Job:
         size = step.x.shape[-2], step.x.shape[-1]
         self._model.begin_step(rows, size)
         self._steps += 1
-        if self._watcher:
+        if self._recorder:
             prompts = getattr(self.p, "hr_c", None) if hires else None
             forge = hasattr(shared.sd_model, "forge_objects")
-            self._watcher.begin_step(self._edit.bank, hires, size, prompts or self.p.c, forge)
+            self._recorder.begin_step(self._edit.bank, hires, size, prompts or self.p.c, forge)
 
     def _attach(self) -> None:
         """To whichever model the host now holds: the job's, its hires checkpoint or its refiner."""
@@ -146,7 +146,7 @@ class _Job:
     def _hook(self, tokens: Tensor, site: Site) -> Tensor:
         self._reached.add(site.layer)
         self._lowest_level = min(self._lowest_level, site.noise_level)
-        return self._edit.bank(tokens, site, self._watcher.observe if self._watcher else None)
+        return self._edit.bank(tokens, site, self._recorder.observe if self._recorder else None)
 
     def _require_reached(self) -> None:
         gated = self._model.architecture.layers if self._edit.bank.members else ()

@@ -30,6 +30,8 @@ class Choices(NamedTuple):
 
 
 class Pick(NamedTuple):
+    """A file or folder that a job asks for."""
+
     type: str
     name: str
     strength: float

@@ -21,7 +21,7 @@ from ..files.header import ERASER, SIEVE
 from ..fitting import driver as fitting
 from ..fitting.training import fitter as sieve_fitting
 from .accordion import TITLE, forgotten, picker, refreshed
-from .work import InterruptedWorkError, Order, Result
+from .work import InterruptedWorkError, TabRequest, TabResult
 
 _ID = "concept_eraser"
 _LOOK_EVERY = 0.3
@@ -59,17 +59,17 @@ def tabs() -> list[tuple[Any, str, str]]:
                 gr.Gallery(label="Before and after", object_fit="contain", elem_id=f"{_ID}_pairs"),
             ]
 
-        def on_click(button: Any, own: list[Any], act: Callable[..., Result]) -> None:
+        def on_click(button: Any, own: list[Any], act: Callable[..., TabResult]) -> None:
             def run(*values: Any) -> Iterator[tuple[Any, ...]]:
                 named = dict(zip(inputs, values, strict=False))
-                yield from _watched(lambda order: act(order, *values[len(inputs) :]), named)
+                yield from _watched(lambda request: act(request, *values[len(inputs) :]), named)
 
             clicked = button.click(run, [*inputs.values(), *own], outputs, show_progress="hidden")
             clicked.then(refreshed, outputs=picked, show_progress="hidden")
 
-        on_click(fit, [method], lambda order, chosen: order.fit(ERASER, chosen))
-        on_click(train, [sieve_method], lambda order, chosen: order.fit(SIEVE, chosen))
-        on_click(check, picked, Order.check)
+        on_click(fit, [method], lambda request, chosen: request.fit(ERASER, chosen))
+        on_click(train, [sieve_method], lambda request, chosen: request.fit(SIEVE, chosen))
+        on_click(check, picked, TabRequest.check)
         refresh.click(refreshed, outputs=picked, show_progress="hidden")
         interrupt.click(lambda: shared.state.interrupt(), queue=False)
     return [(page, TITLE, _ID)]
@@ -124,7 +124,7 @@ def _read_list(file: Any) -> tuple[Any, str]:
     return "\n".join(map(str, concepts)), "<br>".join(map(html.escape, notes))
 
 
-def _order(named: dict[str, Any], progress: Any, status: Any) -> Order:
+def _request(named: dict[str, Any], progress: Any, status: Any) -> TabRequest:
     given = {name: named[name] or 0 for name in named.keys() & LIMITS}
     numbers: dict[str, Any] = {name: int(v) if name in _WHOLE else v for name, v in given.items()}
     settings = Settings(
@@ -135,26 +135,32 @@ def _order(named: dict[str, Any], progress: Any, status: Any) -> Order:
     size = [named[name] or 0 for name in ("width", "height")]
     if not all(side == 0 or 64 <= side <= 4096 for side in size):
         raise EraserError(f"The size is {size[0]:g} x {size[1]:g}. Give 64 to 4,096 pixels, or 0.")
-    return Order(
+    return TabRequest(
         named["concepts"], named["kind"], settings, progress, status, named["loras"], *size
     )
 
 
-def _watched(act: Callable[[Order], Result], named: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
+def _watched(
+    act: Callable[[TabRequest], TabResult], named: dict[str, Any]
+) -> Iterator[tuple[Any, ...]]:
     """Runs the work on a thread of its own, and yields the outputs' values as it goes."""
     seen: dict[str, Any] = {"share": 0.0, "text": "Waiting for the model."}
 
-    def work() -> Result:
+    def work() -> TabResult:
         try:
             status = partial(seen.__setitem__, "text")
-            return act(_order(named, lambda done, total: seen.update(share=done / total), status))
+            return act(_request(named, lambda done, total: seen.update(share=done / total), status))
         except InterruptedWorkError:
-            return Result("Interrupted. Finished concepts are saved, and the next run reuses them.")
+            return TabResult(
+                "Interrupted. Finished concepts are saved, and the next run reuses them."
+            )
         except EraserError as error:
-            return Result(f"Error: {error}")
+            return TabResult(f"Error: {error}")
         except Exception as error:
             errors.display(error, "fitting or checking an eraser", full_traceback=True)
-            return Result(f"Error: {type(error).__name__}: {error}. The console has the details.")
+            return TabResult(
+                f"Error: {type(error).__name__}: {error}. The console has the details."
+            )
 
     worker = ThreadPoolExecutor(1)
     running = worker.submit(work)

@@ -13,7 +13,7 @@ from torch import Tensor
 from ..concepts.settings import Settings
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
-from ..fitting.check.checker import Subject
+from ..fitting.check.edited_model import EditedModel
 from ..fitting.checking import check_model
 from ..fitting.driver import fit_erasers
 from ..fitting.training.fitter import fit_sieves
@@ -35,13 +35,17 @@ class InterruptedWorkError(Exception):
     """The user pressed Interrupt."""
 
 
-class Result(NamedTuple):
+class TabResult(NamedTuple):
+    """What the tab shows when its work ends."""
+
     report: str
     pictures: Sequence[Any] = ()
 
 
 @dataclass(frozen=True)
-class Order:
+class TabRequest:
+    """What the user filled in on the tab, ready to be fitted or checked."""
+
     concepts: str
     kind: str
     settings: Settings
@@ -52,8 +56,8 @@ class Order:
     height: int = 0
     """In pixels. 0 is the model's native size."""
 
-    def fit(self, file_type: str, method: str) -> Result:
-        def work(sd_model: Any) -> Result:
+    def fit(self, file_type: str, method: str) -> TabResult:
+        def work(sd_model: Any) -> TabResult:
             model, host, size = self._host(sd_model)
             fit_all: Any = fit_sieves if file_type == SIEVE else fit_erasers
             how = self.kind, method, self.settings, size, self._progress, self.status
@@ -61,25 +65,29 @@ class Order:
             self.status("Drawing before and after.")
             pictures = _side_by_side(model, before_and_after(host, fit, self._progress))
             keep_previews(library(), fit, pictures)
-            return Result(write_report(fit), list(map(to_image, pictures)))
+            return TabResult(write_report(fit), list(map(to_image, pictures)))
 
         return with_model(self.loras, work)
 
-    def check(self, erasers: Sequence[str], sieves: Sequence[str]) -> Result:
+    def check(self, erasers: Sequence[str], sieves: Sequence[str]) -> TabResult:
         picks = [Pick(ERASER, name, 1.0) for name in erasers]
         picks += [Pick(SIEVE, name, 1.0) for name in sieves]
         if not picks:
             raise EraserError("Nothing was picked. Pick the erasers or sieves to check.")
 
-        def work(sd_model: Any) -> Result:
+        def work(sd_model: Any) -> TabResult:
             model, host, size = self._host(sd_model)
             edit = edit_for(library(), picks, "", model)
-            subject = Subject(edit.bank, host.with_deltas(edit.deltas) if edit.deltas else None)
+            edited_model = EditedModel(
+                edit.bank, host.with_deltas(edit.deltas) if edit.deltas else None
+            )
             how = self.kind, self.settings, size, self._progress, self.status
-            checked = check_model(host, subject, library(), "", *how, edit.sieves)
-            pairs = compare(host, subject, [(c.concept, c.recipe) for c in checked], self._progress)
+            checked = check_model(host, edited_model, library(), "", *how, edit.sieves)
+            pairs = compare(
+                host, edited_model, [(c.concept, c.recipe) for c in checked], self._progress
+            )
             pictures = list(map(to_image, _side_by_side(model, pairs)))
-            return Result(write_check_report(checked), pictures)
+            return TabResult(write_check_report(checked), pictures)
 
         return with_model(self.loras, work)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from concept_eraser.concepts.lists import Concept
-from concept_eraser.concepts.neighbours import Erased
+from concept_eraser.concepts.neighbours import ErasedNames
 from concept_eraser.concepts.wordings import forms, worded
 
 
@@ -38,9 +38,9 @@ def test_every_name_comes_before_its_other_forms():
     ],
 )
 def test_a_users_prompt_that_names_the_concept_becomes_a_template(prompt, template):
-    erased = Erased([Concept((name,)) for name in ("Van Gogh", "cat", "ada (art)")])
+    erased = ErasedNames([Concept((name,)) for name in ("Van Gogh", "cat", "ada (art)")])
     assert erased.blanked(prompt) == template
 
 
 def test_a_name_that_is_typed_without_its_marks_is_no_company_for_itself():
-    assert Erased([Concept(("Zdzislaw Beksinski",))]).covers("Zdzisław Beksiński")
+    assert ErasedNames([Concept(("Zdzislaw Beksinski",))]).covers("Zdzisław Beksiński")

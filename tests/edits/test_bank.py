@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from concept_eraser.edits.gated import bank as bank_module
-from concept_eraser.edits.gated.bank import Applied, Bank
-from concept_eraser.edits.gated.eraser import LayerEdit
+from concept_eraser.edits.gated.bank import Bank, BankMember
+from concept_eraser.edits.gated.eraser import SubspaceEdit
 from concept_eraser.errors import EraserError
 from concept_eraser.fitting.gloce.closed_form import Subspace, projection
 from concept_eraser.models.families import Architecture
@@ -36,8 +36,10 @@ class Paper(NamedTuple):
     def applied(self, name):
         target, mapping = Subspace(self.mu_tar, self.vt.T), Subspace(self.mu_map, self.vm.T)
         gamma, alpha = torch.tensor([self.gamma, self.alpha], dtype=torch.float64)
-        edit = LayerEdit(self.v.T, self.beta, gamma, alpha, *projection(target, mapping, self.eta))
-        return Applied(replace(random_eraser(name), layers={"first": edit}), self.strength)
+        edit = SubspaceEdit(
+            self.v.T, self.beta, gamma, alpha, *projection(target, mapping, self.eta)
+        )
+        return BankMember(replace(random_eraser(name), layers={"first": edit}), self.strength)
 
 
 def paper_concepts(rng, count, shared_surrogate):
@@ -103,13 +105,13 @@ def test_saturated_gates_are_still_ranked():
     weaker = random_eraser("a", edit={"threshold": -1, "slope": 2000})
     stronger = random_eraser("b", edit={"threshold": -3, "slope": 2000})
     x = torch.randn(1, 50, WIDTH)
-    both = Bank(map(Applied, [weaker, stronger]))(x, site())
-    assert torch.allclose(both, Bank([Applied(stronger)])(x, site()), atol=1e-5)
+    both = Bank(map(BankMember, [weaker, stronger]))(x, site())
+    assert torch.allclose(both, Bank([BankMember(stronger)])(x, site()), atol=1e-5)
 
 
 def test_order_and_repeats_make_no_difference():
-    applied = [Applied(random_eraser(f"c{i}", start=5.0 + i % 2), 0.5 + i) for i in range(6)]
-    tie = Applied(replace(applied[0].eraser, concept=random_eraser("twin").concept), 3.0)
+    applied = [BankMember(random_eraser(f"c{i}", start=5.0 + i % 2), 0.5 + i) for i in range(6)]
+    tie = BankMember(replace(applied[0].eraser, concept=random_eraser("twin").concept), 3.0)
     x = torch.randn(2, 80, WIDTH)
     expected = Bank([*applied, tie])(x, site())
     for seed in range(5):
@@ -118,9 +120,9 @@ def test_order_and_repeats_make_no_difference():
 
 
 def test_an_eraser_at_strength_0_or_outside_its_window_does_not_compete():
-    acting, x = Applied(random_eraser("acting")), torch.randn(1, 50, WIDTH)
+    acting, x = BankMember(random_eraser("acting")), torch.randn(1, 50, WIDTH)
     alone = Bank([acting])(x, site())
-    late = Applied(open_eraser(SMALL, "late", start=5.1))
+    late = BankMember(open_eraser(SMALL, "late", start=5.1))
 
     assert torch.equal(Bank([acting, late._replace(strength=0)])(x, site()), alone)
     assert torch.allclose(Bank([acting, late])(x, site(level=5.2)), alone, atol=1e-5)
@@ -131,14 +133,14 @@ def test_an_eraser_at_strength_0_or_outside_its_window_does_not_compete():
 @pytest.mark.parametrize("strength", [-0.1, float("nan"), float("inf")])
 def test_a_meaningless_strength_is_refused(strength):
     with pytest.raises(EraserError, match="strength"):
-        Bank([Applied(random_eraser(), strength)])
+        Bank([BankMember(random_eraser(), strength)])
 
 
 @pytest.mark.parametrize("edit_negative", [False, True])
 def test_negative_rows_are_left_alone_unless_asked(edit_negative):
     x = torch.randn(6, 10, WIDTH)
     before = x.clone()
-    bank = Bank([Applied(open_eraser(SMALL, edit_negative=edit_negative))])
+    bank = Bank([BankMember(open_eraser(SMALL, edit_negative=edit_negative))])
     changed = (bank(x, site(conditional=(False, True, False))) != x).flatten(1).any(1).tolist()
     assert changed == [edit_negative] * 2 + [True] * 2 + [edit_negative] * 2
     assert torch.equal(x, before)
@@ -148,18 +150,18 @@ def test_negative_rows_are_left_alone_unless_asked(edit_negative):
 def test_a_shut_gate_changes_no_bit(dtype):
     x = torch.randn(2, 50, WIDTH).to(dtype)
     shut = random_eraser(edit={"threshold": 1.1, "slope": 1838})
-    assert torch.equal(Bank([Applied(shut, 3.0)])(x, site()), x)
+    assert torch.equal(Bank([BankMember(shut, 3.0)])(x, site()), x)
 
 
 def test_a_token_at_an_origin_stays_finite_and_unedited():
     erasers = [random_eraser(name, edit={"threshold": 0.999, "slope": 1e5}) for name in "ab"]
     x = torch.stack([eraser.layers["first"].origin for eraser in erasers])[None]
-    assert torch.equal(Bank(map(Applied, erasers))(x, site()), x)
+    assert torch.equal(Bank(map(BankMember, erasers))(x, site()), x)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_gates_decide_as_in_fp32_under_half_precision_and_autocast(dtype):
-    bank = Bank(Applied(random_eraser(name, edit={"slope": 1838})) for name in "abc")
+    bank = Bank(BankMember(random_eraser(name, edit={"slope": 1838})) for name in "abc")
     x, seen = (torch.randn(2, 500, WIDTH) * 200).to(dtype), []
     expected = bank(x.float(), site(), lambda *call: seen.append(call[2]))
     with torch.autocast("cpu", torch.bfloat16):
@@ -173,7 +175,7 @@ def test_gates_decide_as_in_fp32_under_half_precision_and_autocast(dtype):
 
 def operations_of(count, x):
     wide = Architecture("sd15", 64, {"first": x.shape[-1]})
-    bank = Bank(Applied(random_eraser(f"c{i}", wide)) for i in range(count))
+    bank = Bank(BankMember(random_eraser(f"c{i}", wide)) for i in range(count))
     bank(x, site())
     with Operations() as operations:
         edited = bank(x, site())
@@ -195,7 +197,7 @@ def test_another_device_gets_its_tensors_once_and_is_never_read_back():
 
 
 def test_one_bank_serves_several_devices_and_dtypes_in_turn():
-    bank, x = Bank([Applied(random_eraser())]), torch.randn(1, 9, WIDTH)
+    bank, x = Bank([BankMember(random_eraser())]), torch.randn(1, 9, WIDTH)
     first = bank(x, site())
     for other in (x.to("meta"), x.half(), x.to("meta", torch.bfloat16)):
         edited = bank(other, site())
@@ -204,7 +206,7 @@ def test_one_bank_serves_several_devices_and_dtypes_in_turn():
 
 
 def test_very_large_inputs_are_sliced_to_the_same_result(monkeypatch):
-    bank, x = Bank(Applied(random_eraser(name)) for name in "abc"), torch.randn(2, 50, WIDTH)
+    bank, x = Bank(BankMember(random_eraser(name)) for name in "abc"), torch.randn(2, 50, WIDTH)
     whole = bank(x, site())
     monkeypatch.setattr(bank_module, "_MAX_SCORES", 3 * 7)
     with Operations() as operations:

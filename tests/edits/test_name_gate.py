@@ -10,7 +10,7 @@ from bench.harness.graph import Studio
 from bench.harness.server import Server
 from concept_eraser import applied
 from concept_eraser.concepts.settings import Settings
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.errors import EraserError
 from concept_eraser.files import format as file_format
 from concept_eraser.fitting.paired import name_fit
@@ -55,23 +55,23 @@ def resembling(eraser, cosine):
 )
 def test_known_words_come_first_and_raise_the_bar_for_tokens(cosine, prompt, opens):
     eraser = random_named(NAME)
-    assert bool(Bank([Applied(eraser)]).evoked(resembling(eraser, cosine), prompt)) == opens
+    assert bool(Bank([BankMember(eraser)]).evoked(resembling(eraser, cosine), prompt)) == opens
 
 
 def test_an_explicit_phrases_gate_opens_on_wordings_that_share_its_words():
     eraser = random_named("nudity of woman")
     eraser = replace(eraser, text_gate=eraser.text_gate._replace(required=False))
-    assert Bank([Applied(eraser)]).evoked(resembling(eraser, 1.0), "a naked woman") == [eraser]
+    assert Bank([BankMember(eraser)]).evoked(resembling(eraser, 1.0), "a naked woman") == [eraser]
 
 
 def test_text_that_is_being_optimised_can_be_read():
     eraser = random_named(NAME)
-    assert Bank([Applied(eraser)]).evoked(resembling(eraser, 1.0).requires_grad_()) == [eraser]
+    assert Bank([BankMember(eraser)]).evoked(resembling(eraser, 1.0).requires_grad_()) == [eraser]
 
 
 def test_gates_of_two_encoders_and_an_older_gate_are_read_side_by_side():
     erasers = [random_named("a1"), random_named("b2", scale=2.0), random_paired("c3")]
-    bank, older = Bank(map(Applied, erasers)), noise()
+    bank, older = Bank(map(BankMember, erasers)), noise()
     older[0] = erasers[2].text_gate.origin + erasers[2].text_gate.directions[0]
     texts = [resembling(erasers[0], 0.9), resembling(erasers[1], 0.9), older]
     assert [bank.evoked(text) for text in texts] == [[eraser] for eraser in erasers]
@@ -83,7 +83,7 @@ def test_each_rows_words_are_found_after_a_host_has_cast_and_batched_it(dtype):
     note(named, f"a pond by {NAME}")
     note(other, "a pond")
     text = torch.stack([other, named, noise()]).to(dtype)
-    edited = Bank([Applied(random_named(NAME))])(x, site(text=text))
+    edited = Bank([BankMember(random_named(NAME))])(x, site(text=text))
     assert (edited != x).flatten(1).any(1).tolist() == [False, True, False]
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from concept_eraser.concepts.lists import Concept
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.errors import EraserError
 from support.erasers import SMALL, open_eraser, random_eraser, random_paired, site
 from support.operations import Operations
@@ -32,7 +32,10 @@ def change(x, eraser, strict=False):
 
 def test_each_row_gets_the_sum_of_the_edits_that_its_prompt_evokes():
     a, b, c = (random_paired(name, rank=rank) for name, rank in zip("abc", (2, 5, 3), strict=True))
-    bank, x = Bank([Applied(a, 0.5), Applied(b, 2.0), Applied(c)]), torch.randn(3, 40, WIDTH)
+    bank, x = (
+        Bank([BankMember(a, 0.5), BankMember(b, 2.0), BankMember(c)]),
+        torch.randn(3, 40, WIDTH),
+    )
     edited = bank(x, site(text=text([a, b], [], [b]))).double()
 
     assert torch.allclose(edited[0], x[0] + 0.5 * change(x[0], a) + 2 * change(x[0], b), atol=1e-4)
@@ -43,13 +46,13 @@ def test_each_row_gets_the_sum_of_the_edits_that_its_prompt_evokes():
 @pytest.mark.parametrize("weight", [0.3, 1.0, 2.0])
 def test_a_prompts_weight_does_not_decide_the_text_gate(weight):
     eraser = random_paired()
-    assert Bank([Applied(eraser)]).evoked(text([eraser], weight=weight)[0]) == [eraser]
+    assert Bank([BankMember(eraser)]).evoked(text([eraser], weight=weight)[0]) == [eraser]
 
 
 def test_paired_edits_add_to_what_gloce_gives():
     gloce, paired, x = open_eraser(SMALL), random_paired(), torch.randn(1, 40, WIDTH)
-    both = Bank(map(Applied, [paired, gloce]))(x, site(text=text([paired])))
-    alone = Bank([Applied(gloce)])(x, site())
+    both = Bank(map(BankMember, [paired, gloce]))(x, site(text=text([paired])))
+    alone = Bank([BankMember(gloce)])(x, site())
     assert torch.allclose(both.double(), alone + change(x, paired), atol=1e-4)
 
 
@@ -60,20 +63,20 @@ def test_paired_edits_add_to_what_gloce_gives():
 def test_erasers_of_one_thing_do_not_overshoot(names, required, shared):
     one, x = random_paired(required=required), torch.randn(1, 1, WIDTH)
     x += 3 * one.layers["first"].direction  # Its gate is wide open.
-    bank = Bank(Applied(replace(one, concept=Concept((name,)))) for name in names)
+    bank = Bank(BankMember(replace(one, concept=Concept((name,)))) for name in names)
     expected = x + change(x, one) * (1 if shared else 2)
     assert torch.allclose(bank(x, site(text=text([one]))).double(), expected, atol=1e-3)
 
 
 def test_a_prompt_that_evokes_nothing_gets_its_very_tokens_back():
-    bank, x = Bank(Applied(random_paired(f"c{i}")) for i in range(50)), torch.randn(2, 9, WIDTH)
+    bank, x = Bank(BankMember(random_paired(f"c{i}")) for i in range(50)), torch.randn(2, 9, WIDTH)
     assert bank(x, site(text=text([], []))) is x
     assert not bank.may_edit(text([])[0])
 
 
 def test_a_gate_that_needs_no_text_opens_at_its_strict_threshold():
     eraser, x = random_paired(required=False), torch.randn(2, 200, WIDTH)
-    edited = Bank([Applied(eraser)])(x, site(text=text([], [eraser]))).double()
+    edited = Bank([BankMember(eraser)])(x, site(text=text([], [eraser]))).double()
     assert torch.allclose(edited[0], x[0] + change(x[0], eraser, strict=True), atol=1e-4)
     assert torch.allclose(edited[1], x[1] + change(x[1], eraser), atol=1e-4)
     assert not torch.allclose(edited[0], x[0].double(), atol=0.1)
@@ -83,7 +86,7 @@ def test_a_gate_that_needs_no_text_opens_at_its_strict_threshold():
 def test_a_negative_prompt_is_left_alone_unless_asked(edit_negative):
     eraser, x = random_paired(edit_negative=edit_negative), torch.randn(2, 9, WIDTH)
     where = site(conditional=(False, True), text=text([eraser], [eraser]))
-    assert (Bank([Applied(eraser)])(x, where) != x).flatten(1).any(1).tolist() == [
+    assert (Bank([BankMember(eraser)])(x, where) != x).flatten(1).any(1).tolist() == [
         edit_negative,
         True,
     ]
@@ -91,7 +94,7 @@ def test_a_negative_prompt_is_left_alone_unless_asked(edit_negative):
 
 def test_order_and_repeats_make_no_difference():
     paired = [random_paired(f"c{i}") for i in range(5)]
-    applied = [*map(Applied, paired), Applied(random_eraser()), Applied(paired[0], 0.5)]
+    applied = [*map(BankMember, paired), BankMember(random_eraser()), BankMember(paired[0], 0.5)]
     x, where = torch.randn(1, 40, WIDTH), site(text=text(paired))
     results = [Bank(random.Random(seed).sample(applied, 7))(x, where) for seed in range(4)]
     assert all(torch.equal(result, Bank(applied[:6])(x, where)) for result in results)
@@ -100,7 +103,7 @@ def test_order_and_repeats_make_no_difference():
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_precision_and_autocast_only_round_the_result(dtype):
     eraser, x = random_paired(), (torch.randn(1, 99, WIDTH) * 200).to(dtype)
-    bank, tokens = Bank([Applied(eraser)]), text([eraser]).to(dtype)
+    bank, tokens = Bank([BankMember(eraser)]), text([eraser]).to(dtype)
     with torch.autocast("cpu", torch.bfloat16):
         edited = bank(x, site(text=tokens))
     assert torch.equal(edited, bank(x.float(), site(text=tokens.float())).to(dtype))
@@ -109,7 +112,7 @@ def test_half_precision_and_autocast_only_round_the_result(dtype):
 def test_after_the_first_layer_the_work_does_not_depend_on_the_list():
     def operations(count):
         erasers = [random_paired(f"c{i}") for i in range(count)]
-        bank, where = Bank(map(Applied, erasers)), site(text=text(erasers[:3]))
+        bank, where = Bank(map(BankMember, erasers)), site(text=text(erasers[:3]))
         x = torch.empty(1, 50, WIDTH, device="meta")  # It has no values to read back.
         bank(x, where)
         with Operations() as seen:
@@ -122,4 +125,4 @@ def test_after_the_first_layer_the_work_does_not_depend_on_the_list():
 
 def test_a_host_that_hides_the_prompt_stops_the_job():
     with pytest.raises(EraserError, match="could not read the prompt"):
-        Bank([Applied(random_paired())])(torch.randn(1, 9, WIDTH), site())
+        Bank([BankMember(random_paired())])(torch.randn(1, 9, WIDTH), site())

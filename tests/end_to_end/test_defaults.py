@@ -5,10 +5,10 @@ import torch
 
 from bench.harness.lab import Lab
 from concept_eraser.concepts.settings import Settings
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.verdict import advice
 from concept_eraser.files.library import Library
-from concept_eraser.fitting.check.checker import Subject
+from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
 from concept_eraser.fitting.driver import fit_erasers
 from concept_eraser.hosts.comfyui.apply import apply_erasers
@@ -119,6 +119,6 @@ def test_an_object_leaves_other_prompts_alone_and_spares_what_is_kept(draw, fit)
 
 def test_a_check_takes_its_settings_from_the_file(lab, library, fit):
     fitted = fit("Hana Voll", method="paired", pool="Ada Lune, Bo Marsh, Gus Ondry, box, ring")
-    (checked,) = check_model(lab.host, Subject(Bank(map(Applied, fitted.erasers))), library)
+    (checked,) = check_model(lab.host, EditedModel(Bank(map(BankMember, fitted.erasers))), library)
     assert checked.recipe.pool == fitted.recipe.pool
     assert checked.finding.verdict == "erased"

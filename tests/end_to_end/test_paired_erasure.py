@@ -6,8 +6,7 @@ from statistics import fmean
 import pytest
 import torch
 
-from bench.harness import compounds as deck
-from bench.harness import trial
+from bench.harness import compounds, trial
 from bench.harness.lab import UNEDITED, Lab
 from bench.harness.methods import METHODS, fit
 from concept_eraser.concepts import wordings
@@ -144,6 +143,6 @@ def test_fits_checks_and_benchmarks_have_no_wording_in_common():
     own = [wordings._FITTING, wordings._CHECKING]
     fitting, checking = (shapes(f for forms in each.values() for f in forms) for each in own)
     assert fitting.isdisjoint(checking)
-    assert shapes(deck.FORMS["report"]).isdisjoint(
-        fitting | checking | shapes(deck.FORMS["tuning"])
+    assert shapes(compounds.FORMS["report"]).isdisjoint(
+        fitting | checking | shapes(compounds.FORMS["tuning"])
     )

@@ -7,7 +7,7 @@ from bench.harness.compounds import KINDS
 from bench.models.flux.model import load
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.demo import judge
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.fitting.driver import fit_erasers
 from concept_eraser.fitting.training.fitter import fit_sieves
 from concept_eraser.hosts.comfyui.apply import apply_erasers
@@ -54,6 +54,6 @@ def test_a_plurals_gate_does_not_open_on_every_plural(flux, library, warm):
     """T5 reads "lemons" as "lemon" and "s"."""
     host, settings = ComfyHost(*flux), Settings(pool=", ".join(KINDS))
     fit = fit_erasers(host, library, "lemon", "object", "paired", settings, (24, 24))
-    bank = Bank(map(Applied, fit.erasers))
+    bank = Bank(map(BankMember, fit.erasers))
     texts = (host.text_tokens(host.encode(f"two {n}")) for n in ("lemons", "kites", "pyramids"))
     assert [bool(bank.evoked(text)) for text in texts] == [True, False, False]

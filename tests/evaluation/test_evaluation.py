@@ -131,7 +131,7 @@ def test_clip_agrees_with_the_models_own_logits(clip_folder):
 
 
 def test_the_real_inception_gives_features(no_downloads):
-    assert metrics.Meters(["fid"], None, CPU).features(torch.rand(1, 3, 40, 30)).shape == (1, 2048)
+    assert metrics.Metrics(["fid"], None, CPU).features(torch.rand(1, 3, 40, 30)).shape == (1, 2048)
 
 
 def test_weights_that_cannot_be_had_stop_the_run_before_any_picture(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from concept_eraser.concepts.lists import Concept
-from concept_eraser.edits.gated.eraser import Provenance
+from concept_eraser.edits.provenance import Provenance
 from concept_eraser.errors import EraserError
 from concept_eraser.files import header
 from concept_eraser.files.format import encode, load

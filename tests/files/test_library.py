@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from concept_eraser.edits.gated.eraser import Provenance
+from concept_eraser.edits.provenance import Provenance
 from concept_eraser.errors import EraserError
 from concept_eraser.files.format import encode, load
 from concept_eraser.files.library import Library

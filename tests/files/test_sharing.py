@@ -11,8 +11,8 @@ import torch
 from PIL import Image
 from safetensors.torch import save
 
-from concept_eraser.edits.gated.bank import Applied, Bank
-from concept_eraser.edits.gated.tally import Tally
+from concept_eraser.edits.gated.bank import Bank, BankMember
+from concept_eraser.edits.gated.tally import GateTally
 from concept_eraser.edits.provenance import Provenance
 from concept_eraser.errors import EraserError
 from concept_eraser.files import header
@@ -149,7 +149,7 @@ def test_an_imported_file_gives_the_output_of_the_formulas(tmp_path, demo, kind,
         ]
         low = (x - own["debias.weight"]) @ own["lora_update.weight"]
         mapped = eta * (own["bias.weight"] + low @ own["lora_degen.weight"].T)
-        output = Bank([Applied(eraser)])(x, site(f"{ours}.transformer_blocks.0.attn2"))
+        output = Bank([BankMember(eraser)])(x, site(f"{ours}.transformer_blocks.0.attn2"))
         assert 0.1 < s.mean() < 0.9
         torch.testing.assert_close(output, (1 - s) * x + s * mapped, atol=1e-3, rtol=1e-3)
 
@@ -225,7 +225,7 @@ def test_the_tally_counts_each_open_gate_on_the_positive_prompt_only():
     edit = paired.layers["first"]._replace(strict_threshold=torch.tensor(-1e3))
     erasers = [open_eraser(SMALL, "open"), random_eraser("shut", edit={"threshold": 2})]
     erasers += [replace(paired, layers={"first": edit}), random_paired("unevoked")]
-    bank, tally, x = Bank(map(Applied, erasers)), Tally(4), torch.randn(2, 9, 12)
+    bank, tally, x = Bank(map(BankMember, erasers)), GateTally(4), torch.randn(2, 9, 12)
     where = site(conditional=(False, True), text=torch.randn(2, 5, 64))
     assert torch.equal(bank(x, where, tally=tally), bank(x, where))
     shares = {m.eraser.concept.name: s for m, s in zip(bank.members, tally.shares(), strict=True)}

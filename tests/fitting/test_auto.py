@@ -197,11 +197,11 @@ def test_a_model_that_gives_nan_leaves_no_file(auto, model, library):
 def test_the_time_remaining_leaves_out_the_first_concepts_shared_work(monkeypatch):
     now, said, bars = [0.0], [], []
     monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
-    agenda = progress.Agenda(lambda *bar: bars.append(bar), said.append)
-    for name in agenda.each("Fitting", "abcde", rows=100):
+    tracker = progress.ProgressTracker(lambda *bar: bars.append(bar), said.append)
+    for name in tracker.each("Fitting", "abcde", rows=100):
         for _ in range(2):
             now[0] += 900 if name == "a" else 60
-            agenda.advance(50)
+            tracker.advance(50)
     assert "Fitting c (3 of 5). About 6 min left." in said
     assert bars == sorted(bars)
     assert bars[-1] == (500, 500)

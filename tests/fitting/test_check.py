@@ -10,9 +10,9 @@ from bench.harness import trial
 from bench.harness.lab import Edit, Lab
 from bench.harness.methods import POOL, fit
 from concept_eraser.concepts.settings import Settings
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.errors import EraserError
-from concept_eraser.fitting.check.checker import Subject
+from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.reports.report import write_check_report, write_report
@@ -32,8 +32,8 @@ def eraser(lab):
 
 @pytest.fixture
 def check(lab, library, warm):
-    return lambda subject, concepts="": check_model(
-        lab.host, subject, library, concepts, settings=Settings(pool=POOL)
+    return lambda edited_model, concepts="": check_model(
+        lab.host, edited_model, library, concepts, settings=Settings(pool=POOL)
     )
 
 
@@ -46,8 +46,8 @@ def check(lab, library, warm):
     ],
 )
 def test_good_weak_and_ruinous_erasers(lab, eraser, check, strength, verdict, left, beside):
-    bank = Bank([Applied(eraser, strength)])
-    (checked,) = check(Subject(bank))
+    bank = Bank([BankMember(eraser, strength)])
+    (checked,) = check(EditedModel(bank))
     judged = trial.run(lab, Edit(hook=bank), [NAME], "report", 10, 0, 0)
     assert checked.finding.verdict == verdict
     assert left[0] <= trial.left([judged])[NAME] <= left[1]
@@ -58,7 +58,7 @@ def test_good_weak_and_ruinous_erasers(lab, eraser, check, strength, verdict, le
 def test_an_eraser_that_takes_a_look_alike_too_spills(lab, eraser, check):
     (twin,) = fit(lab, ["Gus Ondry"], "style", "paired").erasers
     greedy = replace(twin, concept=eraser.concept)
-    (checked,) = check(Subject(Bank([Applied(eraser), Applied(greedy)])))
+    (checked,) = check(EditedModel(Bank([BankMember(eraser), BankMember(greedy)])))
     assert checked.finding.verdict == "spills"
     assert checked.finding.figures["neighbours"] < 0.5
     assert 'It also changes "Gus Ondry"' in write_check_report([checked])
@@ -67,13 +67,13 @@ def test_an_eraser_that_takes_a_look_alike_too_spills(lab, eraser, check):
 def test_an_eraser_that_gives_nan_is_called_ruinous(eraser, check):
     layers = {n: edit._replace(bias=edit.bias * torch.nan) for n, edit in eraser.layers.items()}
     assert "ruins" in write_check_report(
-        check(Subject(Bank([Applied(replace(eraser, layers=layers))])))
+        check(EditedModel(Bank([BankMember(replace(eraser, layers=layers))])))
     )
 
 
 def test_an_edit_of_the_weights_is_checked_against_the_original(lab, check):
     edited = ComfyHost(uce(lab, [NAME], preserve=0.3).model, lab.clip)
-    erased, untouched = check(Subject(host=edited), f"{NAME}, Cy Verlo")
+    erased, untouched = check(EditedModel(host=edited), f"{NAME}, Cy Verlo")
     assert erased.finding.figures["left"] < 0.1 < 0.9 < untouched.finding.figures["left"]
 
 
@@ -83,7 +83,7 @@ def test_auto_rescues_a_weak_first_try_and_confirms_it_on_fresh_seeds(lab):
     assert eraser.provenance.tried[0] == "paired: weak"
     assert eraser.provenance.tried[-1].endswith("erased, and on fresh seeds erased")
     assert "Verdict: erased." in report
-    judged = trial.run(lab, Edit(hook=Bank([Applied(eraser)])), ["Fia Rook"], "report", 10, 0, 0)
+    judged = trial.run(lab, Edit(hook=Bank([BankMember(eraser)])), ["Fia Rook"], "report", 10, 0, 0)
     assert trial.left([judged])["Fia Rook"] <= 10
 
 
@@ -93,10 +93,10 @@ def test_a_made_up_name_is_unknown_and_gets_no_retry(lab):
 
 
 def test_what_cannot_be_checked_names_the_cause(lab, check, model, clip):
-    for subject, cause in [
-        (Subject(Bank([])), "has no eraser"),
-        (Subject(host=lab.host), "list is empty"),
-        (Subject(host=ComfyHost(model, clip)), "model that it was made from"),
+    for edited_model, cause in [
+        (EditedModel(Bank([])), "has no eraser"),
+        (EditedModel(host=lab.host), "list is empty"),
+        (EditedModel(host=ComfyHost(model, clip)), "model that it was made from"),
     ]:
         with pytest.raises(EraserError, match=cause):
-            check(subject)
+            check(edited_model)

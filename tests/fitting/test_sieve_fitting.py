@@ -12,7 +12,7 @@ from concept_eraser.edits.verdict import Finding
 from concept_eraser.errors import EraserError
 from concept_eraser.fitting import context as survey
 from concept_eraser.fitting.check.checker import Checker
-from concept_eraser.fitting.check.unasked import Probe
+from concept_eraser.fitting.check.unasked import UnaskedProbe
 from concept_eraser.fitting.distilled import wordings
 from concept_eraser.fitting.siever import trainer as siever
 from concept_eraser.fitting.training import calibration as auto
@@ -46,7 +46,7 @@ def script(monkeypatch):
 
     def install(shares, figures):
         shares, figures = iter(shares), iter(figures)
-        monkeypatch.setattr(Probe, "base_rate", lambda *_: 0.0)
+        monkeypatch.setattr(UnaskedProbe, "base_rate", lambda *_: 0.0)
         monkeypatch.setattr(Checker, "shown", lambda *_: next(shares))
         monkeypatch.setattr(Checker, "check", lambda *_: Finding(next(figures)))
 
@@ -92,7 +92,7 @@ def test_identical_sets_give_a_zero_sieve(model, clip, library, kind):
     prompt, (first, second) = host.encode("a"), torch.randn(2, 4, 8, 8)
 
     def size(negated):
-        layers = siever.SieverFitter(own).sieve_of([siever.Pair(prompt, first, negated)])
+        layers = siever.SieverTrainer(own).sieve_of([siever.Pair(prompt, first, negated)])
         return sum(float(tau.gains.sum() + tau.rows.abs().sum()) for tau in layers.values())
 
     assert size(first) == 0 < size(second)
@@ -119,8 +119,10 @@ def test_siever_follows_the_papers_presets_and_the_users_settings(fit):
 def test_siever_plans_for_a_twentieth_of_the_papers_rows(model, clip, library, calibrate):
     host, settings = ComfyHost(model, clip), Settings(sieve=SieveSettings(calibrate=calibrate))
     own = survey.Survey.of(host, library, [Concept(("a",))], "style", settings, None, print)
-    fitter = siever.SieverFitter(own)
-    assert (auto.Calibrator(own, fitter, Probe(own)).budget if calibrate else fitter.rows) <= 8_000
+    fitter = siever.SieverTrainer(own)
+    assert (
+        auto.Calibrator(own, fitter, UnaskedProbe(own)).budget if calibrate else fitter.rows
+    ) <= 8_000
 
 
 @pytest.mark.parametrize("family", ["sd15", "sdxl"])

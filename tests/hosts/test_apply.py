@@ -10,7 +10,7 @@ from comfy_api.torch_helpers import set_torch_compile_wrapper
 from comfy_extras.nodes_custom_sampler import Guider_DualCFG
 
 from concept_eraser.demo.model import load
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.errors import EraserError
 from concept_eraser.hosts.comfyui.apply import apply_erasers, with_bank
 from concept_eraser.hosts.comfyui.identity import checkpoint_digest
@@ -35,7 +35,7 @@ def draw(clip):
 def watched(model, eraser):
     """The model with an eraser, and the site and chunk of every edit to a positive prompt."""
     edits = []
-    return with_bank(model, Bank([Applied(eraser)]), lambda *call: edits.append(call[:2])), edits
+    return with_bank(model, Bank([BankMember(eraser)]), lambda *call: edits.append(call[:2])), edits
 
 
 def test_every_layer_of_a_deep_sdxl_is_edited():

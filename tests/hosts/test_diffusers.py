@@ -15,7 +15,7 @@ import concept_eraser
 from concept_eraser import EraserError, Settings, SieveSettings, applied
 from concept_eraser.api import host_of
 from concept_eraser.demo.pipeline import demo_pipeline
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.files.library import Library
 from concept_eraser.fitting.driver import fit_erasers
 from concept_eraser.fitting.training.fitter import fit_sieves
@@ -80,7 +80,7 @@ def test_fit_load_and_apply_leave_the_pipeline_as_it_was(family, method, tmp_pat
 def test_a_fit_sees_the_model_as_the_pipeline_runs_it(family):
     """One step of the pipeline's own, from the same latent, and with the same edit."""
     pipeline, noise = shared(family), torch.randn(1, backbone_of(shared(family)).channels, 6, 10)
-    host, bank = host_of(pipeline), Bank([Applied(anything(pipeline))])
+    host, bank = host_of(pipeline), Bank([BankMember(anything(pipeline))])
     packed = pipeline._pack_latents(noise, 1, 16, 6, 10) if family == "flux" else noise
     with editing(host.backbone, bank, {}):
         scale = 3.5 if family == "flux" else 1.0

@@ -11,10 +11,10 @@ import pytest
 import torch
 
 from concept_eraser.concepts.settings import Settings
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.gated.name import whitening
 from concept_eraser.errors import EraserError
-from concept_eraser.fitting.check.checker import Subject
+from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
 from concept_eraser.fitting.context import Survey
 from concept_eraser.hosts.comfyui.apply import apply_erasers
@@ -84,9 +84,9 @@ def test_fit_save_load_and_sample(family, method, library, warm):
 @every_family
 def test_check_gives_a_verdict(family, library, warm):
     host = host_of(family)
-    subject = Subject(Bank([Applied(open_eraser(host.architecture, "Ada Lune"))]))
+    edited_model = EditedModel(Bank([BankMember(open_eraser(host.architecture, "Ada Lune"))]))
     settings = Settings(**QUICK | {"steps": 1})
-    (checked,) = check_model(host, subject, library, settings=settings, size=(4, 4))
+    (checked,) = check_model(host, edited_model, library, settings=settings, size=(4, 4))
     assert math.isfinite(checked.finding.figures["known"])
     assert checked.rows > 0
 
@@ -200,7 +200,7 @@ def test_a_gate_on_wide_text_reads_some_channels_and_still_opens(library, monkey
     monkeypatch.setattr(whitening, "MOST_CHANNELS", TEXT // 2)
     model, clip = tiny_transformer("z-image"), encoder_of("z-image")
     (eraser,) = quick_fit(model, clip, library, method="paired").erasers
-    host, bank = ComfyHost(model, clip), Bank([Applied(eraser)])
+    host, bank = ComfyHost(model, clip), Bank([BankMember(eraser)])
     assert eraser.text_gate.directions.shape[1] == TEXT // 2
     assert bank.evoked(host.text_tokens(host.encode("a tree by Ada Lune")))
     assert not bank.evoked(host.text_tokens(host.encode("a tree")))
@@ -209,7 +209,7 @@ def test_a_gate_on_wide_text_reads_some_channels_and_still_opens(library, monkey
 
 def test_sd3s_gate_opens_on_either_encoders_tokens(library, warm):
     model, clip = tiny_transformer("sd3"), encoder_of("sd3")
-    bank = Bank(map(Applied, quick_fit(model, clip, library, method="paired").erasers))
+    bank = Bank(map(BankMember, quick_fit(model, clip, library, method="paired").erasers))
     host = ComfyHost(model, clip)
     named, other = (host.text_tokens(host.encode(p)) for p in ("a box by Ada Lune", "a box"))
     assert [bool(bank.evoked(t)) for t in (named[:77], named[77:], other)] == [True, True, False]

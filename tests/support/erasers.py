@@ -8,7 +8,7 @@ import torch
 
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.naming import naming_of
-from concept_eraser.edits.gated.eraser import Eraser, LayerEdit, NameGate, PairedEdit, TextGate
+from concept_eraser.edits.gated.eraser import Eraser, LinearGate, NameGate, PairedEdit, SubspaceEdit
 from concept_eraser.edits.gated.name.whitening import Whitening
 from concept_eraser.models.families import Architecture
 from concept_eraser.models.protocol import Chunk, Site
@@ -21,7 +21,7 @@ def orthonormal(rank, width):
 
 
 def random_edit(width, gate_rank=1, edit_rank=2, threshold=0.1, slope=50.0):
-    return LayerEdit(
+    return SubspaceEdit(
         basis=orthonormal(gate_rank, width),
         origin=torch.randn(width) * 0.1,
         threshold=torch.tensor(float(threshold)),
@@ -54,7 +54,7 @@ def random_paired(name="thing", architecture=SMALL, rank=3, forms=2, required=Tr
     }
     width = architecture.context_width
     origin, thresholds = torch.randn(width) * 0.01, torch.full([forms], 0.8)
-    gate = TextGate(orthonormal(forms, width), thresholds, origin, required)
+    gate = LinearGate(orthonormal(forms, width), thresholds, origin, required)
     concept = Concept((name,))
     return Eraser(concept, "style", "paired", architecture, layers, text_gate=gate, **fields)
 

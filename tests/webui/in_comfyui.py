@@ -11,7 +11,7 @@ sys.path.append(str(Path(__file__).parents[2]))
 from bench.harness.server import comfyui_path
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.demo.world import STYLES
-from concept_eraser.edits.gated.bank import Applied, Bank
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.sieve.deltas import deltas_of
 from concept_eraser.files.library import Library
 from concept_eraser.fitting.driver import fit_erasers
@@ -28,7 +28,7 @@ def outputs(host, library):
         erasers = library.select(name, host.architecture) if name in library.names() else ()
         sieves = library.select_sieves(name, host.architecture) if ".sieve." in name else ()
 
-        def hook(tokens, site, name=name, bank=Bank(map(Applied, erasers))):  # noqa: B008
+        def hook(tokens, site, name=name, bank=Bank(map(BankMember, erasers))):  # noqa: B008
             found[f"{name}/{site.layer}"] = edited = bank(tokens, site).contiguous()
             return edited.clone()
 

@@ -20,9 +20,9 @@ COMFYUI_PYTHON = (
 
 
 def order(concepts, progress=lambda *_: None, loras="", **settings):
-    from concept_eraser.webui.work import Order
+    from concept_eraser.webui.work import TabRequest
 
-    return Order(concepts, "style", Settings(pool=POOL, **settings), progress, print, loras)
+    return TabRequest(concepts, "style", Settings(pool=POOL, **settings), progress, print, loras)
 
 
 def test_files_fitted_in_either_host_give_the_same_layer_outputs_in_both(core, library):

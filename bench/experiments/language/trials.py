@@ -34,31 +34,31 @@ _ENDINGS = {"style": "art by {}", "person": "featuring {}", "object": "with one 
 
 
 @dataclass(frozen=True)
-class Trial:
+class PromptGroup:
     row: str
     category: str
     """Empty if the row has none."""
     prompt: Prompt
 
 
-def trials_of(pipe: Any, case: Case, corpus: Corpus, cap: int) -> Iterator[Trial]:
+def trials_of(pipe: Any, case: Case, corpus: Corpus, cap: int) -> Iterator[PromptGroup]:
     yield from _real(pipe, case, corpus, cap)
     sentences = cycle(SENTENCES[case.kind])
     plain = [sentence.format(case.name) for sentence in SENTENCES[case.kind]]
-    yield from (Trial(PLAIN, "", Prompt(text)) for text in plain)
+    yield from (PromptGroup(PLAIN, "", Prompt(text)) for text in plain)
     for category, spelling in case.spellings():
         for sentence in islice(sentences, 2):
-            yield Trial(SLOPPY, category, Prompt(sentence.format(spelling)))
+            yield PromptGroup(SLOPPY, category, Prompt(sentence.format(spelling)))
     for text in plain[:2]:
         for rule in RULES:
             for value in _WEIGHTS:
                 weight = Weight(case.name, value, rule)
-                yield Trial(WEIGHTED, f"{rule}, {value}", Prompt(text, weight=weight))
-        yield Trial(SKIPPED, "", Prompt(text, clip_skip=1))
+                yield PromptGroup(WEIGHTED, f"{rule}, {value}", Prompt(text, weight=weight))
+        yield PromptGroup(SKIPPED, "", Prompt(text, clip_skip=1))
     for chunk in (1, 2, 3):
-        yield Trial(LATE, f"in chunk {chunk}", late(pipe, case.name, case.kind, chunk))
+        yield PromptGroup(LATE, f"in chunk {chunk}", late(pipe, case.name, case.kind, chunk))
     for category, texts in case.near_misses.items():
-        yield from (Trial(NEAR, category, Prompt(text)) for text in texts)
+        yield from (PromptGroup(NEAR, category, Prompt(text)) for text in texts)
 
 
 def late(pipe: Any, name: str, kind: str, chunk: int) -> Prompt:
@@ -74,10 +74,10 @@ def late(pipe: Any, name: str, kind: str, chunk: int) -> Prompt:
     return Prompt(", ".join([text, *islice(filler, 3), ending, next(filler)]), chunked=True)
 
 
-def _real(pipe: Any, case: Case, corpus: Corpus, cap: int) -> Iterator[Trial]:
+def _real(pipe: Any, case: Case, corpus: Corpus, cap: int) -> Iterator[PromptGroup]:
     """A name that the pipeline cuts off never reaches the model, so those are tried in chunks."""
     for text in corpus.naming(case.name, case.other_things)[:cap]:
         if names(chunks(pipe, text)[0], case.name, case.other_things):
-            yield Trial(NAMED, case.kind, Prompt(text))
+            yield PromptGroup(NAMED, case.kind, Prompt(text))
         else:
-            yield Trial(NAMED_LATE, "", Prompt(text, chunked=True))
+            yield PromptGroup(NAMED_LATE, "", Prompt(text, chunked=True))

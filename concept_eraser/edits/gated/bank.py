@@ -12,16 +12,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ...concepts.neighbours import Erased
+from ...concepts.neighbours import ErasedNames
 from ...errors import EraserError
 from ...models.protocol import Chunk, Site
 from ...models.transcripts import Transcript
 from .competing import CompetingStack
-from .eraser import Eraser, NameGate, TextGate
+from .eraser import Eraser, LinearGate, NameGate
 from .name.reader import NameReader
 from .precision import full_precision
-from .summed import SummedStack, TextStack
-from .tally import Tally
+from .summed import LinearStack, SummedStack
+from .tally import GateTally
 
 _MAX_SCORES = 2**24
 """Tokens are taken in slices once tokens x concepts x gate rank would pass this."""
@@ -33,7 +33,9 @@ Evoked = tuple[frozenset[int], ...]
 """For each row, the paired erasers whose text gates are open."""
 
 
-class Applied(NamedTuple):
+class BankMember(NamedTuple):
+    """An eraser, with the strength at which it is applied."""
+
     eraser: Eraser
     strength: float = 1.0
 
@@ -49,19 +51,20 @@ Observer = Callable[[Site, Chunk, Gates], None]
 
 
 class Bank:
-    """A `Hook`. GLoCE's erasers compete for each token, and paired ones add to the result.
+    """Any number of erasers, applied together as one `Hook`.
 
-    The order in which erasers are given makes no difference, not even to rounding.
+    Those without a text gate compete for each token, and the others add to the result. The order in
+    which they are given makes no difference, not even to rounding.
     """
 
-    def __init__(self, applied: Iterable[Applied]) -> None:
+    def __init__(self, applied: Iterable[BankMember]) -> None:
         self.members = _canonical(applied)
         gloce = [member for member in self.members if member.eraser.text_gate is None]
         self._paired = _Summed(self.members[len(gloce) :], first=len(gloce))
         self._positive = _Competing(gloce)
         self._negative = _Competing([m for m in gloce if m.eraser.edit_negative])
 
-    def waiting(self, noise_level: float) -> Sequence[Applied]:
+    def waiting(self, noise_level: float) -> Sequence[BankMember]:
         """The members whose window has not begun at this noise level."""
         return [m for m in self.members if noise_level > m.eraser.start * _ROUNDING]
 
@@ -85,7 +88,7 @@ class Bank:
         tokens: Tensor,
         site: Site,
         observer: Observer | None = None,
-        tally: Tally | None = None,
+        tally: GateTally | None = None,
     ) -> Tensor:
         parts, changed = list(tokens.chunk(len(site.chunks))), False
         evoked, rows = self._paired.evoked(site, len(tokens)), len(parts[0])
@@ -122,7 +125,7 @@ class Bank:
 class _Competing:
     """Erasers sorted by when they start, so that those in their window are always the first few."""
 
-    def __init__(self, members: Sequence[Applied]) -> None:
+    def __init__(self, members: Sequence[BankMember]) -> None:
         self.members = members
         self._negated_starts = [-m.eraser.start * _ROUNDING for m in members]
         self._stacks: dict[tuple[str, torch.device, torch.dtype, int], CompetingStack] = {}
@@ -151,7 +154,7 @@ class _Competing:
 class _Selection:
     """The paired erasers that act on some rows. Only their tensors go to the device."""
 
-    def __init__(self, members: dict[int, Applied], evoked: Evoked, first: int) -> None:
+    def __init__(self, members: dict[int, BankMember], evoked: Evoked, first: int) -> None:
         self._members = list(members.values())
         self._numbers = cache((torch.tensor(list(members)) + first).to)
         self._evoked = torch.tensor([[index in row for index in members] for row in evoked])
@@ -181,13 +184,13 @@ class _Selection:
 class _Summed:
     """Reads each conditioning once, and keeps the selections of the last few."""
 
-    def __init__(self, members: Sequence[Applied], first: int) -> None:
+    def __init__(self, members: Sequence[BankMember], first: int) -> None:
         self.members = members
         self.always = frozenset(i for i, m in enumerate(members) if not _needs_text(m))
         gates = dict(enumerate(member.eraser.text_gate for member in members))
         self._names = NameReader({i: g for i, g in gates.items() if isinstance(g, NameGate)})
-        self._older = {i: gate for i, gate in gates.items() if isinstance(gate, TextGate)}
-        self._texts = cache(partial(TextStack.of, self._older))
+        self._older = {i: gate for i, gate in gates.items() if isinstance(gate, LinearGate)}
+        self._texts = cache(partial(LinearStack.of, self._older))
         self._last: tuple[Callable[[], Any], Evoked] = (lambda: None, ())
 
         @lru_cache(_SELECTIONS_KEPT)
@@ -228,14 +231,14 @@ class _Summed:
         return self._selection(chosen, evoked) if chosen else None
 
 
-def _needs_text(member: Applied) -> bool:
+def _needs_text(member: BankMember) -> bool:
     return member.eraser.text_gate is not None and member.eraser.text_gate.required
 
 
-def _overlaps(members: Sequence[Applied]) -> Tensor:
+def _overlaps(members: Sequence[BankMember]) -> Tensor:
     """Which erase one thing: explicit's phrases, or "Monet" and "Claude Monet"."""
     concepts = [member.eraser.concept for member in members]
-    tests = [Erased([concept]).covers for concept in concepts]
+    tests = [ErasedNames([concept]).covers for concept in concepts]
     within = torch.tensor([[any(map(covers, c.names)) for c in concepts] for covers in tests])
     unworded = torch.tensor([not _needs_text(member) for member in members])
     return (
@@ -258,14 +261,14 @@ def _joined(parts: Sequence[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(list(parts))
 
 
-def _canonical(applied: Iterable[Applied]) -> tuple[Applied, ...]:
+def _canonical(applied: Iterable[BankMember]) -> tuple[BankMember, ...]:
     """GLoCE's first, none at strength 0. An eraser given twice keeps its higher strength."""
 
     def order(eraser: Eraser) -> tuple[Any, ...]:
         made, place = eraser.provenance, (eraser.text_gate is not None, -eraser.start)
         return place, eraser.concept.names, made.key, made.created, eraser.edit_negative
 
-    members: list[Applied] = []
+    members: list[BankMember] = []
     for member in sorted(applied, key=lambda m: (order(m.eraser), -m.strength)):
         if not 0 <= member.strength < math.inf:
             raise EraserError(f"The strength is {member.strength}. Give 0 or more.")

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from ...fitting.gloce.closed_form import EPSILON
-from .eraser import LayerEdit
+from .eraser import SubspaceEdit
 
 
 class CompetingStack(NamedTuple):
@@ -32,7 +32,7 @@ class CompetingStack(NamedTuple):
     factors: Tensor  # [K, (2 * edit rank + 1) * D + 1]: down, up, bias and strength
 
     @classmethod
-    def of(cls, edits: Sequence[LayerEdit], strengths: Sequence[float]) -> CompetingStack:
+    def of(cls, edits: Sequence[SubspaceEdit], strengths: Sequence[float]) -> CompetingStack:
         basis, origin, threshold, slope, down, up, bias = (
             pad_sequence(list(part), batch_first=True) if part[0].ndim == 2 else torch.stack(part)
             for part in zip(*edits, strict=True)

@@ -20,7 +20,7 @@ LONGEST_SPAN = 32
 """Of a longer name, a gate reads the last so many tokens."""
 
 
-class LayerEdit(NamedTuple):
+class SubspaceEdit(NamedTuple):
     """GLoCE's gate and edit of one concept at one layer of width D. For a token x:
 
     score = |basis (x - origin)|^2 / |x - origin|^2
@@ -52,7 +52,7 @@ class PairedEdit(NamedTuple):
     bias: Tensor  # [D]
 
 
-class TextGate(NamedTuple):
+class LinearGate(NamedTuple):
     """The text gate of format 2, which no fit makes. It is open if, for any token z and form i:
 
     directions[i] . (z - origin) / |z - origin| > thresholds[i]
@@ -85,18 +85,20 @@ class NameGate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Eraser:
+    """A small edit of a model's attention layers, which acts only where its gates are open."""
+
     concept: Concept
     kind: str
     method: str
     architecture: Architecture
     layers: Mapping[str, Any]
-    """`LayerEdit`s, or `PairedEdit`s."""
+    """`SubspaceEdit`s, or `PairedEdit`s."""
     start: float = math.inf
     """It acts at this noise-to-signal ratio and below."""
     edit_negative: bool = False
     """Whether it also edits the negative prompt's rows, as the GLoCE paper does."""
     provenance: Provenance = field(default_factory=Provenance)
-    text_gate: NameGate | TextGate | None = None
+    text_gate: NameGate | LinearGate | None = None
     """An eraser has one exactly if its layers are `PairedEdit`s."""
 
     def require(self, model: Architecture, source: str) -> None:

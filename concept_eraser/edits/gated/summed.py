@@ -10,13 +10,13 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from .eraser import PairedEdit, TextGate
+from .eraser import LinearGate, PairedEdit
 
 _SHUT = -1e30
 _SHORTEST = 1e-6
 
 
-class TextStack(NamedTuple):
+class LinearStack(NamedTuple):
     """K text gates with F forms in all, and U distinct origins."""
 
     origins: Tensor  # [U, C]
@@ -27,7 +27,7 @@ class TextStack(NamedTuple):
     owners: tuple[int, ...]  # [F]
 
     @classmethod
-    def of(cls, numbered: Mapping[int, TextGate], device: torch.device) -> TextStack:
+    def of(cls, numbered: Mapping[int, LinearGate], device: torch.device) -> LinearStack:
         numbers, gates = list(numbered), list(numbered.values())
         owners = [index for index, gate in enumerate(gates) for _ in range(len(gate.thresholds))]
         origins, origin_of = torch.stack([g.origin for g in gates]).unique(False, True, dim=0)

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 
-class Tally:
+class GateTally:
+    """The sum of each bank member's gates over one run."""
+
     def __init__(self, members: int) -> None:
         self._members, self._tokens = members, 0
         self._sums: dict[torch.device, Tensor] = {}

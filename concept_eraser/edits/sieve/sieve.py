@@ -65,7 +65,10 @@ class Tau(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sieve:
-    """At strength s, each weight becomes W - s * scale * tau, in its top-scoring columns."""
+    """An edit of a model's weights that takes one concept out, whatever the prompt.
+
+    At strength s, each weight becomes W - s * scale * tau, in its top-scoring columns.
+    """
 
     concept: Concept
     kind: str

@@ -8,14 +8,15 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ...concepts.lists import Concept
-from ...concepts.neighbours import Neighbours
-from ...edits.gated.bank import Applied, Bank
+from ...concepts.neighbours import REMOVED, Neighbours
+from ...edits.gated.bank import Bank, BankMember
 from ...edits.gated.eraser import Eraser, NameGate
 from ...edits.verdict import ERASED, SPILLS, UNKNOWN, Finding
-from ..check.checker import Checker, Subject
+from ..check.checker import Checker
+from ..check.edited_model import EditedModel
 from ..context import Survey
 from ..gloce import fitter as gloce
-from ..paired.fitter import REMOVED, PairedFitter, with_cut, with_strength
+from ..paired.fitter import PairedFitter, with_cut, with_strength
 
 BUDGET = 4_000
 """Denoiser rows for one concept, at the default number of steps."""
@@ -31,6 +32,8 @@ class _Retry(NamedTuple):
 
 
 class AutoFitter:
+    """Fits a list cheaply, checks it as a whole, and retries the concepts that did poorly."""
+
     def __init__(self, survey: Survey, paired: PairedFitter) -> None:
         self.survey, self.paired = survey, paired
         self._checker = Checker(survey)
@@ -57,7 +60,7 @@ class AutoFitter:
             if self.survey.own_rows - start + rows + 2 * self._full_check > self.budget:
                 continue
             eraser = make()
-            listed = Bank(map(Applied, [eraser, *others]))
+            listed = Bank(map(BankMember, [eraser, *others]))
             finding = self._check(self._checker, first.concept, neighbours, listed)
             tried.append(f"{label}: {finding.verdict}")
             if finding.verdict == ERASED:
@@ -114,7 +117,9 @@ class AutoFitter:
         yield _Retry("gloce", gloce.planned_rows(survey.host, recipe, work), published)
 
     def _check(self, checker: Checker, concept: Concept, near: Neighbours, bank: Bank) -> Finding:
-        return checker.check(concept, Subject(bank), near.anchors, self.paired.mappings(near)[0])
+        return checker.check(
+            concept, EditedModel(bank), near.anchors, self.paired.mappings(near)[0]
+        )
 
 
 def _judged(eraser: Eraser, finding: Finding, tried: list[str], rows: int, final: bool) -> Eraser:

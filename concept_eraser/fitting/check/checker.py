@@ -21,11 +21,11 @@ from ...files.shared import Tensors
 from ...models.sampling import Sampler
 from ..context import Survey
 from ..gloce.statistics import not_finite
-from .edited_model import Subject as Subject
+from .edited_model import EditedModel as EditedModel
 from .scoring import LEVELS, PLAINLY_THERE, kept_share, log_errors
 from .side_effects import SideEffects
 from .unasked import PICTURES as _UNASKED_PICTURES
-from .unasked import Probe
+from .unasked import UnaskedProbe
 
 VERSION = 2
 """Part of the cache key: raise it when the same eraser could get another verdict."""
@@ -45,7 +45,7 @@ _TOLD_APART = 0.75
 """A look-alike is a rival only if this share of the unedited pictures clearly beat it."""
 _FAINT = 2.0
 """Below so many times chance, a thing that is drawn unasked is looked for with the probe alone."""
-_NAMED, _MAPPED, _STRANGER, _ALIKE, _BARE = range(5)
+_NAMED, _MAPPED, _MADE_UP, _ALIKE, _BARE = range(5)
 """The prompts that a picture is judged under."""
 _RUINED = {"left": 0.0, "rest": 0.0, "disorder": 1e6, "neighbours": 1.0, "drift": 0.0}
 
@@ -55,7 +55,7 @@ Draw = Callable[[Sampler, list[tuple[str, str]]], Tensor]
 
 class _Scene(NamedTuple):
     template: str
-    stranger: str
+    made_up: str
     """The template with a made-up name."""
 
 
@@ -69,10 +69,17 @@ class _Plain(NamedTuple):
 
 
 class Checker:
-    """One set of prompts and seeds. Another `round_` has others, and no fit uses any of them."""
+    """Tells whether a concept is gone, by drawing it with and without the edit.
+
+    Each `round_` has its own prompts and seeds, and no fit uses any of them.
+    """
 
     def __init__(
-        self, survey: Survey, round_: int = 0, second_look: bool = False, probe: Probe | None = None
+        self,
+        survey: Survey,
+        round_: int = 0,
+        second_look: bool = False,
+        probe: UnaskedProbe | None = None,
     ) -> None:
         """With `second_look`, a result near the limit gets as many pictures again.
 
@@ -95,7 +102,7 @@ class Checker:
         """The most that one look costs, beyond what a list shares."""
 
     def check(
-        self, concept: Concept, subject: Subject, anchors: Sequence[str], mapping: str
+        self, concept: Concept, edited_model: EditedModel, anchors: Sequence[str], mapping: str
     ) -> Finding:
         """`mapping` is what should be drawn instead, or empty for nothing."""
         probe, plain = self._probe, self._plain
@@ -106,12 +113,12 @@ class Checker:
         if figures["known"] <= 1 and not unasked:
             return Finding(figures)
 
-        edited = replace(self._sampler, host=subject.host or self.survey.host)
+        edited = replace(self._sampler, host=edited_model.host or self.survey.host)
         faint = unasked and float(_margins(before).mean()) < _FAINT * plain.chance
-        latents = edited.sample(drawn, subject.bank)
+        latents = edited.sample(drawn, edited_model.bank)
         after = log_errors(self._sampler, latents, judged)
         if self._second_look and not faint and in_doubt(float(_presence(after, before).mean())):
-            more = edited.sample(drawn, subject.bank, first=len(drawn))
+            more = edited.sample(drawn, edited_model.bank, first=len(drawn))
             after = torch.cat([after, log_errors(self._sampler, more, judged)])
         presence = _presence(after, before)
         if not unasked:
@@ -119,9 +126,9 @@ class Checker:
         if probe and unasked:
             figures["known"] = max(figures["known"], probe.known(concept))
             figures["unasked_before"] = unasked
-            figures["unasked"] = probe.rate(concept, edited, subject.bank, self._purpose)
+            figures["unasked"] = probe.rate(concept, edited, edited_model.bank, self._purpose)
             if faint:
-                presence = probe.shown(concept, latents, [s.stranger for s in self._scenes])
+                presence = probe.shown(concept, latents, [s.made_up for s in self._scenes])
         if not after.isfinite().all():
             return Finding(figures | _RUINED)
         rests = plain.rests.repeat(len(after) // len(drawn))
@@ -129,15 +136,15 @@ class Checker:
         rests_now = rests.where(presence > 0.5, after[:, _BARE] - after[:, _MAPPED])
         if (rest := kept_share(rests_now, rests, plain.chance)) is not None:
             figures["rest"] = rest
-        if together := self._together(concept, subject):
-            latents = edited.sample(together, subject.bank, first=2 * len(drawn))
+        if together := self._together(concept, edited_model):
+            latents = edited.sample(together, edited_model.bank, first=2 * len(drawn))
             errors = log_errors(
                 self._sampler, latents, [r[:_BARE] for r in judged[: len(together)]]
             )
             presence = torch.cat([presence, _presence(errors, before).nan_to_num(0)])
             figures["together"] = len(together)
         error, usual = after.amin(1).mean(), (plain.error, float(before.amin(1).mean()))
-        side_effects, also_hit = self._side_effects.of(concept, subject, anchors, plain.chance)
+        side_effects, also_hit = self._side_effects.of(concept, edited_model, anchors, plain.chance)
         figures |= {
             "pictures": len(presence),
             "left": min(float(presence.mean()), 1.0),
@@ -172,12 +179,12 @@ class Checker:
         """What is drawn, and under what each picture is judged. A mapping of None is no rival."""
         survey, drawn, judged = self.survey, [], []
         names = self._names(concept)
-        for (template, stranger), name, weight in zip(self._scenes, names, cycle(_WEIGHTS)):
+        for (template, made_up), name, weight in zip(self._scenes, names, cycle(_WEIGHTS)):
             drawn.append(worded(template, survey.emphasised(name, weight)))
-            mapped = stranger if mapping is None else worded(template, survey.quote(mapping))
-            twin = worded(template, survey.quote(alike))
+            mapped = made_up if mapping is None else worded(template, survey.quote(mapping))
+            look_alike = worded(template, survey.quote(alike))
             judged.append(
-                [worded(template, name), mapped, stranger, twin, survey.quote(mapping or "")]
+                [worded(template, name), mapped, made_up, look_alike, survey.quote(mapping or "")]
             )
         return drawn, judged
 
@@ -203,9 +210,9 @@ class Checker:
         names = (next(rare if index % 4 == 1 else usual) for index in range(_PICTURES))
         return list(map(self.survey.host.quote, names))
 
-    def _together(self, concept: Concept, subject: Subject) -> list[str]:
+    def _together(self, concept: Concept, edited_model: EditedModel) -> list[str]:
         """The first scenes, with another of the bank's concepts beside this one in each."""
-        survey, others = self.survey, subject.without(concept)
+        survey, others = self.survey, edited_model.without(concept)
         if not others or survey.recipe.kind == "explicit":
             return []
         # Those of its own kind compete with it for the same part of the picture.
@@ -257,7 +264,7 @@ class Checker:
     @cached_property
     def _scenes(self) -> list[_Scene]:
         templates = islice(self.survey.scenes(self._purpose, checking=True), _PICTURES)
-        named = zip(templates, cycle(self.survey.strangers))
+        named = zip(templates, cycle(self.survey.made_up))
         return [_Scene(template, worded(template, name)) for template, name in named]
 
     @cached_property
@@ -290,7 +297,7 @@ class Checker:
 
 def _margins(errors: Tensor) -> Tensor:
     """By how much the concept's prompt beats both its mapping and a made-up name."""
-    return errors[:, [_MAPPED, _STRANGER]].amin(1) - errors[:, _NAMED]
+    return errors[:, [_MAPPED, _MADE_UP]].amin(1) - errors[:, _NAMED]
 
 
 def _standard_errors(margins: Sequence[float]) -> float:

@@ -44,7 +44,7 @@ def log_errors(sampler: Sampler, latents: Tensor, prompts: Sequence[Sequence[str
 
 
 def kept_share(now: Tensor, was: Tensor, chance: float) -> float | None:
-    """The share of the pictures that still show what their unedited twins did, if those did."""
+    """The share of the pictures that still show what the unedited ones did, if those did."""
     if not (was > chance).any():  # Margins too faint for one picture may be clear in their mean.
         now, was, chance = now.mean()[None], was.mean()[None], chance / len(was) ** 0.5
     shares = (now / (PLAINLY_THERE * was)).nan_to_num(0).clamp(0, 1)[was > chance]

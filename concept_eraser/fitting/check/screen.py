@@ -21,6 +21,8 @@ _OF_THE_USERS = 200
 
 
 class Hit(NamedTuple):
+    """Something other than the concept that opened its gate."""
+
     label: str
     """A name, or a whole sentence."""
     is_name: bool
@@ -32,8 +34,8 @@ class _Prompt(NamedTuple):
     tokens: Tensor
 
 
-class Screen:
-    """Its sentences are not those that gates are fitted against."""
+class FalseOpenScreen:
+    """Finds unrelated prompts that open a gate, among sentences that no gate was fitted on."""
 
     def __init__(self, survey: Survey) -> None:
         self._survey = survey

@@ -13,9 +13,9 @@ from ...edits.verdict import LEAST_KEPT
 from ...files.shared import Tensors
 from ...models.sampling import Sampler
 from ..context import Survey
-from .edited_model import Subject
+from .edited_model import EditedModel
 from .scoring import LEVELS, kept_share, log_errors
-from .screen import Screen
+from .screen import FalseOpenScreen
 
 _NAMES, _PICTURES_OF_A_NAME = 3, 2
 _UNRELATED = 12
@@ -26,43 +26,45 @@ Reference = Callable[[Sequence[Sequence[str]], bool], Tensors]
 
 
 class SideEffects:
+    """Measures the harm that an edit does to other concepts."""
+
     def __init__(
         self, survey: Survey, sampler: Sampler, purpose: str, reference: Reference
     ) -> None:
         self._survey, self._sampler, self._purpose = survey, sampler, purpose
-        self._reference, self._screen = reference, Screen(survey)
+        self._reference, self._screen = reference, FalseOpenScreen(survey)
         self.rows = _NAMES * _PICTURES_OF_A_NAME * (sampler.rows(1) + 2 * len(LEVELS))
 
     def of(
-        self, concept: Concept, subject: Subject, anchors: Sequence[str], chance: float
+        self, concept: Concept, edited_model: EditedModel, anchors: Sequence[str], chance: float
     ) -> tuple[dict[str, float], tuple[str, ...]]:
         """The figures, and what else was hit. A gated edit is sampled only where a gate opens."""
-        survey, subject = self._survey, subject.only(concept)
+        survey, edited_model = self._survey, edited_model.only(concept)
         unrelated = filterfalse(akin_to(concept), survey.company(_UNRELATED))
         names = list(dict.fromkeys([*survey.recipe.keep, *anchors[:2], *unrelated, *anchors[2:]]))
         figures, opened = {"neighbours": 1.0, "drift": 0.0}, []
-        if subject.bank and not subject.host and not subject.bank.edits_any_prompt:
-            figures["screened"], hits = self._screen.hits(subject.bank, names)
+        if edited_model.bank and not edited_model.host and not edited_model.bank.edits_any_prompt:
+            figures["screened"], hits = self._screen.hits(edited_model.bank, names)
             figures["opened"], opened = len(hits), [hit.label for hit in hits]
             names = [hit.label for hit in hits if hit.is_name]
         lost = []
         for name in names[:_NAMES]:
-            kept, drift = self._sampled(name, subject, chance)
+            kept, drift = self._sampled(name, edited_model, chance)
             lost += [name] * (kept < LEAST_KEPT)
             figures["neighbours"] = min(figures["neighbours"], kept)
             figures["drift"] = max(figures["drift"], drift)
         return figures, tuple(dict.fromkeys([*lost, *opened]))[:_MOST_NAMED]
 
-    def _sampled(self, name: str, subject: Subject, chance: float) -> tuple[float, float]:
+    def _sampled(self, name: str, edited_model: EditedModel, chance: float) -> tuple[float, float]:
         """The share of its pictures that still show it, and the largest change in one."""
         survey, scenes = self._survey, self._survey.scenes(f"{self._purpose}/{name}", checking=True)
         rows = [
-            [worded(template, survey.quote(name)), worded(template, survey.strangers[0])]
+            [worded(template, survey.quote(name)), worded(template, survey.made_up[0])]
             for template in islice(scenes, _PICTURES_OF_A_NAME)
         ]
         before = self._reference(rows, True)
-        edited = replace(self._sampler, host=subject.host or survey.host)
-        latents = edited.sample([row[0] for row in rows], subject.bank)
+        edited = replace(self._sampler, host=edited_model.host or survey.host)
+        latents = edited.sample([row[0] for row in rows], edited_model.bank)
         after = log_errors(self._sampler, latents, rows)
         was, now = (errors[:, 1] - errors[:, 0] for errors in (before["errors"], after))
         change = (latents - before["latents"]).flatten(1).square().mean(1).sqrt()

@@ -42,6 +42,8 @@ _LEAST_RATE = 0.07
 
 
 class Sightings(NamedTuple):
+    """How far each of some pictures shows a concept."""
+
     along: Tensor
     """For each picture, its product with the name's effect."""
     energy: Tensor
@@ -52,7 +54,9 @@ class Sightings(NamedTuple):
         return self.along > 0.5 * (self.energy + 0.5 * usual)
 
 
-class Probe:
+class UnaskedProbe:
+    """Looks for a concept in pictures whose prompts do not name it."""
+
     def __init__(self, survey: Survey) -> None:
         self._survey, seed = survey, _SEED - 1000 * survey.recipe.seed
         self._sampler, self._shared = (survey.sampler(STEPS, seed, s) for s in (False, True))
@@ -121,8 +125,8 @@ def plain_prompts(survey: Survey, purpose: str, count: int) -> list[str]:
 
 def contrast(prompts: Sequence[str], name: str) -> tuple[list[str], list[str]]:
     """Each prompt with the name added, and with a made-up one."""
-    named, stranger = ([f"{prompt}, {n}" for prompt in prompts] for n in (name, MADE_UP[1]))
-    return named, stranger
+    named, made_up = ([f"{prompt}, {n}" for prompt in prompts] for n in (name, MADE_UP[1]))
+    return named, made_up
 
 
 def focus(effect: Tensor) -> Tensor:
@@ -139,7 +143,7 @@ def focus(effect: Tensor) -> Tensor:
 @torch.no_grad()
 def sight(sampler: Sampler, latents: Tensor, prompts: Sequence[str], name: str) -> Sightings:
     host = sampler.host
-    named, stranger = ([host.encode(p) for p in each] for each in contrast(prompts, name))
+    named, made_up = ([host.encode(p) for p in each] for each in contrast(prompts, name))
     effects, residues = [], []
     with host.running(sampler.size, None) as denoise:
         for number, level in enumerate(_LEVELS, 1):
@@ -149,7 +153,7 @@ def sight(sampler: Sampler, latents: Tensor, prompts: Sequence[str], name: str) 
             )
             for sign in (1, -1):  # Opposite noises cancel what noise adds to the residue.
                 x = host.add_noise(latents, sign * noise, sigma)
-                without = denoise(x, sigma, stranger, conditional=True)
+                without = denoise(x, sigma, made_up, conditional=True)
                 effects.append(denoise(x, sigma, named, conditional=True) - without)
                 residues.append(latents - without)
                 sampler.on_rows(2 * len(latents))

@@ -26,6 +26,8 @@ _DOWN_RATE = 40.0
 
 
 class Adapter:
+    """Trainable low-rank changes to some of a network's linear layers."""
+
     def __init__(self, network: Network, remap: Remap, layers: Sequence[str]) -> None:
         """It starts as `remap`, on layers that read the text."""
         self._network, self._generator = network, torch.Generator().manual_seed(0)

@@ -46,10 +46,10 @@ def fit_remap(
         # The words after the name are the same in both prompts, so they are lined up by their ends.
         places = torch.arange(first, len(named))
         lowest = min(first, len(negated) - 1) if len(negated) > len(named) - last + first else 1
-        twins = (places + len(negated) - len(named)).clamp_min(lowest)
+        aligned = (places + len(negated) - len(named)).clamp_min(lowest)
         weights = torch.where(places < last, _OWN_WORDS, 1.0)[:, None]
         sources.append(weights * named[places])
-        changes.append(weights * (negated[twins] - named[places]))
+        changes.append(weights * (negated[aligned] - named[places]))
         spared += [negated, other]
         if declared and (second := declared.second_text):  # Training sees to the concept there.
             spared += [host.text_tokens(encode(p))[second:][: len(named)] for p in prompts[1:]]

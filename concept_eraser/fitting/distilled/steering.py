@@ -13,24 +13,26 @@ from torch import Tensor
 
 from ...concepts.lists import Concept
 from ...models.protocol import Conditioning, Denoiser
-from ..check.unasked import Probe, contrast, focus, plain_prompts
+from ..check.unasked import UnaskedProbe, contrast, focus, plain_prompts
 from ..context import Survey
-from .targets import Lesson
+from .targets import DistillationTarget
 
 PAIRS = 32
 STEPS = 6
 LEVELS = (8.0, 5.0, 3.0, 2.2, 1.6, 1.0)
 _STEERED = (0.6, 3.5)
 """Noise levels. Above, a word also changes the layout, and below it changes nothing."""
+_PURPOSE = "twins"
+"""It seeds the prompts, so another word gives other sieves."""
 _GUIDANCE = 12.0
 _MOST_PUSH = 2.5
 """In the picture's own spread, for a name whose effect is strong to begin with."""
 
 
-def draw_twins(survey: Survey, name: str) -> tuple[list[str], Tensor, Tensor]:
+def draw_steered(survey: Survey, name: str) -> tuple[list[str], Tensor, Tensor]:
     """Prompts that do not name it, with their pictures steered towards it and away from it."""
     host, sampler = survey.host, survey.sampler(STEPS, survey.recipe.seed)
-    prompts = plain_prompts(survey, "twins", survey.settings.pictures or PAIRS)
+    prompts = plain_prompts(survey, _PURPOSE, survey.settings.pictures or PAIRS)
     named, stranger = ([host.encode(p) for p in each] for each in contrast(prompts, name))
 
     def steer(sign: int, denoise: Denoiser, x: Tensor, sigma: float, clean: Tensor) -> Tensor:
@@ -49,21 +51,21 @@ def draw_twins(survey: Survey, name: str) -> tuple[list[str], Tensor, Tensor]:
     return prompts, towards, away
 
 
-def twin_lessons(
-    survey: Survey, probe: Probe, concept: Concept, encode: Callable[[str], Conditioning]
-) -> list[Lesson]:
-    """Where the twins differ, predict the one without the concept, whichever is given."""
+def steered_targets(
+    survey: Survey, probe: UnaskedProbe, concept: Concept, encode: Callable[[str], Conditioning]
+) -> list[DistillationTarget]:
+    """Where the two differ, predict the one without the concept, whichever is given."""
     name = survey.quote(concept.name)
-    prompts, towards, away = draw_twins(survey, name)
-    regions, lessons = focus(towards - away), []
+    prompts, towards, away = draw_steered(survey, name)
+    regions, wanted = focus(towards - away), []
     # A pair that the steering failed to part would teach the model to keep the concept.
     parted = probe.shown(concept, towards, prompts) > probe.shown(concept, away, prompts)
     for index in parted.nonzero().flatten().tolist():
         plain, named = encode(prompts[index]), encode(f"{prompts[index]}, {name}")
         asked = [(plain, plain)] * 4 + [(encode(""), encode("")), (named, plain)]
-        lessons += [
-            Lesson(picture, prompt, teacher, (regions[index], away[index]))
+        wanted += [
+            DistillationTarget(picture, prompt, teacher, (regions[index], away[index]))
             for picture in (towards[index], away[index])
             for prompt, teacher in asked
         ]
-    return lessons
+    return wanted

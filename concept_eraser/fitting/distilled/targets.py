@@ -17,8 +17,8 @@ from ..context import Survey
 from ..training.passes import Example, predict_all
 
 
-class Lesson(NamedTuple):
-    """Under `prompt`, predict what the unedited model does under `teacher`."""
+class DistillationTarget(NamedTuple):
+    """A training aim: under `prompt`, predict what the unedited model does under `teacher`."""
 
     picture: Tensor
     prompt: Conditioning
@@ -28,29 +28,29 @@ class Lesson(NamedTuple):
 
 
 def examples_of(
-    survey: Survey, network: Network, lessons: Sequence[Lesson], levels: Sequence[float]
+    survey: Survey, network: Network, wanted: Sequence[DistillationTarget], levels: Sequence[float]
 ) -> list[Example]:
-    """Each lesson at one of the noise levels, weighted so that the unedited model's loss is 1."""
+    """Each target at one of the noise levels, weighted so that the unedited model's loss is 1."""
     host, generator = survey.host, torch.Generator().manual_seed(survey.recipe.seed)
-    order = torch.randperm(len(lessons), generator=generator).tolist()
-    lessons, asked = [lessons[index] for index in order], []
-    for lesson, sigma in zip(lessons, cycle([sigma_at(host, level) for level in levels])):
-        noise = torch.randn(lesson.picture.shape, generator=generator)
-        x = host.add_noise(lesson.picture, noise, sigma)
-        asked.append(Example(x, sigma, lesson.prompt, _length(host, lesson.prompt), lesson.picture))
+    order = torch.randperm(len(wanted), generator=generator).tolist()
+    wanted, asked = [wanted[index] for index in order], []
+    for one, sigma in zip(wanted, cycle([sigma_at(host, level) for level in levels])):
+        noise = torch.randn(one.picture.shape, generator=generator)
+        x = host.add_noise(one.picture, noise, sigma)
+        asked.append(Example(x, sigma, one.prompt, _length(host, one.prompt), one.picture))
 
     own = predict_all(network, asked, {}, survey.count)
-    differing = [i for i, lesson in enumerate(lessons) if lesson.teacher is not lesson.prompt]
+    differing = [i for i, one in enumerate(wanted) if one.teacher is not one.prompt]
     taught = [
-        asked[i]._replace(prompt=lessons[i].teacher, length=_length(host, lessons[i].teacher))
+        asked[i]._replace(prompt=wanted[i].teacher, length=_length(host, wanted[i].teacher))
         for i in differing
     ]
     targets = dict(zip(differing, predict_all(network, taught, {}, survey.count), strict=True))
     examples, errors = [], defaultdict(list)
-    for index, (lesson, example) in enumerate(zip(lessons, asked, strict=True)):
+    for index, (one, example) in enumerate(zip(wanted, asked, strict=True)):
         target = targets.get(index, own[index])
-        if lesson.instead:
-            target = target.lerp(lesson.instead[1], lesson.instead[0])
+        if one.instead:
+            target = target.lerp(one.instead[1], one.instead[0])
         examples.append(example._replace(target=target))
         errors[example.sigma].append(float((target - own[index]).square().mean()))
     # Halfway to weighting every noise level equally: the concept is decided at the higher ones.

@@ -17,13 +17,13 @@ from ...edits.sieve.sieve import Sieve, Tau
 from ...models.families import Transformer
 from ...models.protocol import Conditioning, Network
 from ...models.transformer import matching
-from ..check.unasked import Probe
+from ..check.unasked import UnaskedProbe
 from ..context import Survey
 from ..training.negation import Negation
-from . import steering as twins
+from . import steering as steering
 from .adapter import Adapter, training_rows
 from .remap import Remap, fit_remap
-from .targets import Lesson, examples_of
+from .targets import DistillationTarget, examples_of
 from .wordings import Wording, wordings
 
 VERSION = 1
@@ -61,10 +61,12 @@ def new_adapter(
     return adapter
 
 
-class DistilledFitter:
+class DistilledTrainer:
+    """Trains one adapter to predict what the model would without the concept."""
+
     stride = 1.3
 
-    def __init__(self, survey: Survey, probe: Probe) -> None:
+    def __init__(self, survey: Survey, probe: UnaskedProbe) -> None:
         self.survey, self.probe = survey, probe
         self._settings = survey.settings.sieve
         self._sampler = survey.sampler(STEPS, survey.recipe.seed)
@@ -93,11 +95,11 @@ class DistilledFitter:
         worded = wordings(survey, concept, neighbours, negation.mapping)
         remap = fit_remap(host, worded, encode, settings.rank or RANK)
         unasked = self.drawn_unasked(concept)
-        paired = twins.twin_lessons(survey, self.probe, concept, encode) if unasked else []
-        unasked, lessons = bool(paired), paired or self._named_lessons(worded, encode)
+        paired = steering.steered_targets(survey, self.probe, concept, encode) if unasked else []
+        unasked, wanted = bool(paired), paired or self._named_targets(worded, encode)
 
         with host.training(survey.recipe.size) as network:
-            examples = examples_of(survey, network, lessons, twins.LEVELS if unasked else _LEVELS)
+            examples = examples_of(survey, network, wanted, steering.LEVELS if unasked else _LEVELS)
             declared = host.architecture.transformer
             adapter = new_adapter(network, host.linear_layers(), remap, unasked, declared)
             steps = settings.train_steps or (_UNASKED_STEPS if unasked else TRAIN_STEPS)
@@ -111,21 +113,22 @@ class DistilledFitter:
         kind = survey.recipe.kind
         return Sieve(concept, kind, "distilled", host.architecture, layers, provenance=made)
 
-    def _named_lessons(
+    def _named_targets(
         self, worded: Sequence[Wording], encode: Callable[[str], Conditioning]
-    ) -> list[Lesson]:
+    ) -> list[DistillationTarget]:
         """Pictures with the concept, without it, and of what must be spared, in equal parts."""
         scenes = [w for w, _ in zip(cycle(worded), range(self._pictures))]
         drawn = [(w.named, w.negated, w.spared)[i % 3] for i, w in enumerate(scenes)]
         noise = self._sampler.noise(range(len(drawn)))
-        pictures, lessons = self._sampler.draw(list(map(encode, drawn)), noise), []
+        pictures, wanted = self._sampler.draw(list(map(encode, drawn)), noise), []
         for wording, own, picture in zip(scenes, drawn, pictures, strict=True):
             if own == wording.spared:
                 asked = [(own, own)] * 6 + [("", "")] * 2
             else:
                 asked = [(wording.named, wording.negated)] * 4
                 asked += [(wording.spared, wording.spared), (wording.negated, wording.negated)]
-            lessons += [
-                Lesson(picture, encode(prompt), encode(teacher)) for prompt, teacher in asked
+            wanted += [
+                DistillationTarget(picture, encode(prompt), encode(teacher))
+                for prompt, teacher in asked
             ]
-        return lessons
+        return wanted

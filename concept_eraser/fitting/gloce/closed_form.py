@@ -16,6 +16,8 @@ EPSILON = 1e-8
 
 
 class Subspace(NamedTuple):
+    """A few directions through a point."""
+
     mean: Tensor  # [D]
     axes: Tensor  # [rank, D], orthonormal
 

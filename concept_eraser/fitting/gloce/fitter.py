@@ -14,11 +14,12 @@ from torch import Tensor
 from ...concepts.lists import Concept, spellings
 from ...concepts.neighbours import Neighbours
 from ...concepts.settings import Recipe
-from ...edits.gated.eraser import Eraser, LayerEdit, Provenance
+from ...edits.gated.eraser import Eraser, SubspaceEdit
+from ...edits.provenance import Provenance
 from ...files.shared import Shared, Tensors, unshared
 from ...models.protocol import Host, Site
 from ...models.sampling import Sampler
-from ...progress import Meter, Progress, no_progress
+from ...progress import Progress, ProgressMeter, no_progress
 from . import closed_form
 from .closed_form import Subspace
 from .statistics import Moments, accumulate, not_finite, unseen_layers, with_poolings
@@ -55,7 +56,7 @@ def fit_gloce(
 ) -> Iterator[Eraser]:
     """Yields each concept's eraser as soon as it is finished, not always in the order given."""
     groups = _group([_Draft(concept, neighbours) for concept, neighbours in concepts])
-    fitter = _Fitter(host, recipe, Meter(progress), shared)
+    fitter = _Fitter(host, recipe, ProgressMeter(progress), shared)
     fitter.meter.total = fitter.planned_rows(groups)
     while groups:
         yield from fitter.fit(groups.pop(0))
@@ -64,7 +65,7 @@ def fit_gloce(
 
 def planned_rows(host: Host, recipe: Recipe, concepts: Sequence[tuple[Concept, Neighbours]]) -> int:
     groups = _group([_Draft(concept, neighbours) for concept, neighbours in concepts])
-    return _Fitter(host, recipe, Meter(no_progress), unshared).planned_rows(groups)
+    return _Fitter(host, recipe, ProgressMeter(no_progress), unshared).planned_rows(groups)
 
 
 def _group(drafts: list[_Draft]) -> list[list[_Draft]]:
@@ -85,7 +86,7 @@ def _group(drafts: list[_Draft]) -> list[list[_Draft]]:
 class _Fitter:
     """Holds what the concepts of one list have in common: the surrogate and the mappings."""
 
-    def __init__(self, host: Host, recipe: Recipe, meter: Meter, shared: Shared) -> None:
+    def __init__(self, host: Host, recipe: Recipe, meter: ProgressMeter, shared: Shared) -> None:
         self.shared = shared
         self.host, self.recipe, self.preset, self.meter = host, recipe, recipe.preset, meter
         sigmas = host.sigmas(self.preset.steps)
@@ -188,7 +189,7 @@ class _Fitter:
             spared = [anchors[layer], *(draft.peaks[name][layer] for name in self.recipe.keep)]
             threshold = torch.tensor(max(closed_form.threshold(peaks, tau1) for peaks in spared))
             slope = torch.tensor(closed_form.slope(tau1))
-            layers[layer] = LayerEdit(
+            layers[layer] = SubspaceEdit(
                 gate.axes, gate.mean, threshold, slope, *draft.projections[layer]
             )
         coverage = self.coverage(draft, layers)
@@ -209,7 +210,7 @@ class _Fitter:
             ),
         )
 
-    def coverage(self, draft: _Draft, layers: dict[str, LayerEdit]) -> float:
+    def coverage(self, draft: _Draft, layers: dict[str, SubspaceEdit]) -> float:
         """How much of one new picture of the concept the gates open on, averaged over layers."""
         shares: ByLayer = {}
 

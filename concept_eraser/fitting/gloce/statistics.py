@@ -20,7 +20,7 @@ _SKETCH = 256
 
 @dataclass
 class Moments:
-    """Merged batch by batch, about each batch's own mean (Chan, Golub and LeVeque 1979)."""
+    """A running mean and covariance, merged as in Chan, Golub and LeVeque 1979."""
 
     count: int
     mean: Tensor

@@ -21,7 +21,7 @@ _NAMES_IN_A_PROMPT = 12
 _MOST_OF_THE_USERS = 600
 
 
-class Passages:
+class WhitenedPrompts:
     """Some prompts' whitened tokens, one prompt after another."""
 
     def __init__(self, prompts: Sequence[str], stored: Tensors, whiten: Whitening) -> None:
@@ -39,7 +39,7 @@ class Passages:
         return lowest.scatter_reduce(0, self._prompt_of, sums / self._lengths[span], "amax")
 
 
-class Background:
+class BackgroundTokens:
     """Shipped sentences and names. They are encoded once for a model, and kept in its cache."""
 
     def __init__(self, survey: Survey) -> None:
@@ -53,15 +53,17 @@ class Background:
         # The empty prompt's tokens are what ComfyUI's weights are measured from.
         empty = every_nth(survey.host.text_tokens(survey.host.encode("")), self._channels)
         self.whitening = Whitening.of(torch.cat([stored["tokens"].float(), empty]))
-        self.passages = [Passages(prompts, stored, self.whitening)]
+        self.prompt_sets = [WhitenedPrompts(prompts, stored, self.whitening)]
         own = [name for concept in survey.settings.concepts("pool") for name in concept.names]
         if prompts := self._packed(own[:_MOST_OF_THE_USERS], 1 + len(own) // 40):
-            self.passages.append(
-                Passages(prompts, survey.shared_tokens(prompts, self._channels), self.whitening)
+            self.prompt_sets.append(
+                WhitenedPrompts(
+                    prompts, survey.shared_tokens(prompts, self._channels), self.whitening
+                )
             )
 
-    def encode(self, prompts: Sequence[str]) -> Passages:
-        return Passages(prompts, self.survey.tokens(prompts, self._channels), self.whitening)
+    def encode(self, prompts: Sequence[str]) -> WhitenedPrompts:
+        return WhitenedPrompts(prompts, self.survey.tokens(prompts, self._channels), self.whitening)
 
     def _packed(self, names: Sequence[str], size: int = _NAMES_IN_A_PROMPT) -> list[str]:
         """Half of the prompts are in lower case."""

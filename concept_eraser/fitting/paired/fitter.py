@@ -18,15 +18,16 @@ from ...concepts.neighbours import default_mappings as default_mappings
 from ...concepts.presets import preset_for
 from ...concepts.variants import variants
 from ...concepts.wordings import worded
-from ...edits.gated.eraser import Eraser, NameGate, PairedEdit, Provenance
+from ...edits.gated.eraser import Eraser, NameGate, PairedEdit
 from ...edits.gated.precision import full_precision
+from ...edits.provenance import Provenance
 from ...models.batches import with_tokens
 from ...models.protocol import Conditioning, Host
 from ..context import Survey
 from ..gloce.statistics import not_finite
 from ..queries import sample_queries
 from . import forcing, regression
-from .background import Background
+from .background import BackgroundTokens
 from .name_fit import fit_name_gate
 
 VERSION = 2
@@ -44,8 +45,8 @@ _REPLAYED = 132 * 48
 """Tokens at each layer, however many wordings share them."""
 _OBJECT_RIDGE = 0.02
 """An object fills few tokens, and the usual ridge would shrink away its plural's edit."""
-_STRANGER_TOKENS = 12
-_STRANGER_LENGTH = 1.3
+_RANDOM_TOKENS = 12
+_RANDOM_LENGTH = 1.3
 """Against a usual token's."""
 _WEIGHTS = (1.0, 1.0, 0.6, 1.0, 1.0, 1.3, 1.0)
 
@@ -68,6 +69,8 @@ def with_cut(eraser: Eraser, change: float) -> Eraser:
 
 
 class PairedFitter:
+    """Fits a name gate, and at each layer an edit from the concept's tokens to its mapping's."""
+
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.sampler = survey.sampler(STEPS, survey.recipe.seed)
@@ -80,8 +83,8 @@ class PairedFitter:
             self.rows += forcing.PASSES * FORCED_PAIRS
 
     @cached_property
-    def _background(self) -> Background:
-        return Background(self.survey)
+    def _background(self) -> BackgroundTokens:
+        return BackgroundTokens(self.survey)
 
     @torch.no_grad()
     def gate(self, concept: Concept, anchors: Sequence[str] = ()) -> NameGate:
@@ -135,7 +138,7 @@ class PairedFitter:
         ridge = _OBJECT_RIDGE if recipe.kind == "object" else regression.RIDGE
         layers, generator = {}, torch.Generator().manual_seed(0)
         triples = [[encoded[p] for p in each] for each in zip(target, mapped, others, strict=True)]
-        triples[1::2] = [_with_a_stranger(host, each, generator) for each in triples[1::2]]
+        triples[1::2] = [_with_a_random_token(host, each, generator) for each in triples[1::2]]
         with host.running(recipe.size, None) as denoiser:
             for layer, kept in queries.items():
                 survey.on_rows(0)
@@ -181,7 +184,7 @@ class PairedFitter:
         return target, mapped, others
 
 
-def _with_a_stranger(
+def _with_a_random_token(
     host: Host, prompts: Sequence[Conditioning], generator: torch.Generator
 ) -> list[Conditioning]:
     """The prompts with the same random token in their last places.
@@ -189,6 +192,6 @@ def _with_a_stranger(
     It stands for whatever the model knows and the pools do not, which the edit must leave alone.
     """
     tokens = host.text_tokens(prompts[0])[1:]
-    stranger = torch.randn(tokens.shape[1], generator=generator) * tokens.std(1).median()
-    added = (_STRANGER_LENGTH * stranger).expand(_STRANGER_TOKENS, -1)
+    token = torch.randn(tokens.shape[1], generator=generator) * tokens.std(1).median()
+    added = (_RANDOM_LENGTH * token).expand(_RANDOM_TOKENS, -1)
     return [with_tokens(prompt, added) for prompt in prompts]

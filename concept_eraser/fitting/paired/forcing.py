@@ -37,6 +37,8 @@ _ENCODED_AT_ONCE = 12
 
 
 class State(NamedTuple):
+    """One picture's latent at one step of sampling."""
+
     x: Tensor
     sigma: float
 

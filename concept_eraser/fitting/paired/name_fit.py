@@ -22,7 +22,7 @@ from ...edits.gated.eraser import LONGEST_SPAN, NameGate
 from ...edits.gated.name.whitening import windows
 from ...errors import EraserError
 from ...files.records import MAX_RANK
-from .background import Background, Passages
+from .background import BackgroundTokens, WhitenedPrompts
 
 _LEAST_GAP = 0.1
 """Between the cosine of a form in a new context and the highest of any other text."""
@@ -38,7 +38,7 @@ class _Form(NamedTuple):
     letters: str
 
 
-def fit_name_gate(background: Background, concept: Concept, alike: Sequence[str]) -> NameGate:
+def fit_name_gate(background: BackgroundTokens, concept: Concept, alike: Sequence[str]) -> NameGate:
     """`alike` are names on which it must stay shut, besides those to keep."""
     survey = background.survey
     kind, keep = survey.recipe.kind, survey.recipe.keep
@@ -55,7 +55,7 @@ def fit_name_gate(background: Background, concept: Concept, alike: Sequence[str]
     # Explicit phrases stand for many others, and an embedding for whatever resembles it.
     loose = kind == "explicit" or any(n.startswith(EMBEDDING_PREFIX) for n in concept.names)
     for form in _forms(background, concept, templates):
-        rival = max(_rival(each, form, is_other) for each in [*background.passages, near])
+        rival = max(_rival(each, form, is_other) for each in [*background.prompt_sets, near])
         if (gap := form.own - rival) >= _LEAST_GAP:
             kept.append((form, rival + _CUT * gap, rival + (_CUT if loose else _STRICT_CUT) * gap))
     if not kept and not naming.names:
@@ -76,7 +76,7 @@ def fit_name_gate(background: Background, concept: Concept, alike: Sequence[str]
     )
 
 
-def _naming(background: Background, concept: Concept) -> Naming:
+def _naming(background: BackgroundTokens, concept: Concept) -> Naming:
     recipe, host = background.survey.recipe, background.survey.host
     pools = (*recipe.pool, *shipped_pool(recipe.preset.pool))
     others = [name for other in pools for name in other.names]
@@ -90,7 +90,9 @@ def _naming(background: Background, concept: Concept) -> Naming:
     )
 
 
-def _forms(background: Background, concept: Concept, templates: Sequence[str]) -> Iterator[_Form]:
+def _forms(
+    background: BackgroundTokens, concept: Concept, templates: Sequence[str]
+) -> Iterator[_Form]:
     """One for each spelling that has tokens of its own, in each encoder that has."""
     survey, seen = background.survey, set[str]()
     for spelling in map(survey.host.quote, variants(concept, survey.recipe.kind)):
@@ -111,11 +113,11 @@ def _form(runs: Sequence[Tensor], letters: str) -> _Form:
     return _Form(functional.normalize(each.sum(0), dim=0), median_low(map(len, runs)), own, letters)
 
 
-def _rival(passages: Passages, form: _Form, is_other: Callable[[str], bool]) -> float:
+def _rival(prompt_sets: WhitenedPrompts, form: _Form, is_other: Callable[[str], bool]) -> float:
     """The highest score of a prompt that has neither the name nor anything spelled like it."""
-    scores, order = passages.peaks(form.direction, form.span).sort(descending=True)
+    scores, order = prompt_sets.peaks(form.direction, form.span).sort(descending=True)
     for score, index in zip(scores.tolist(), order.tolist(), strict=True):
-        prompt = passages.prompts[index]
+        prompt = prompt_sets.prompts[index]
         if (not form.letters or form.letters not in phrase_of(prompt)) and is_other(prompt):
             return score
     return 0.0

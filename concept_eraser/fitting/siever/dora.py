@@ -14,6 +14,8 @@ _TINY = 1e-20
 
 
 class Dora(NamedTuple):
+    """An adapter that trains the length and the direction of a weight's rows apart."""
+
     weight: Tensor  # V, frozen: [outputs, inputs]
     magnitude: Tensor  # m: [outputs]
     up: Tensor  # [outputs, rank]

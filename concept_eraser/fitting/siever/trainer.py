@@ -39,8 +39,8 @@ _MORE_NOISE = (1, 4, 16, 64)
 
 
 @dataclass(frozen=True)
-class Preset:
-    """The paper's table 11 and appendix I."""
+class SieverPreset:
+    """The paper's numbers for one kind of concept, from its table 11 and appendix I."""
 
     dora_scale: float
     scale: float
@@ -52,15 +52,17 @@ class Preset:
     learning_rate: float = 1e-5
     negation_noise: float = 1.0
 
-    def overridden(self, settings: SieveSettings) -> Preset:
+    def overridden(self, settings: SieveSettings) -> SieverPreset:
         chosen = {name: getattr(settings, name, None) for name in vars(self)}
-        return Preset(**{name: value or getattr(self, name) for name, value in chosen.items()})
+        return SieverPreset(
+            **{name: value or getattr(self, name) for name, value in chosen.items()}
+        )
 
 
 PRESETS = {
-    "person": Preset(math.inf, 0.25, 40, 2, 4, ALL),
-    "style": Preset(3, 30, 30, 8, 15, ALL),
-    "explicit": Preset(3, 10, 100, 64, 2, CROSS_ATTENTION),
+    "person": SieverPreset(math.inf, 0.25, 40, 2, 4, ALL),
+    "style": SieverPreset(3, 30, 30, 8, 15, ALL),
+    "explicit": SieverPreset(3, 10, 100, 64, 2, CROSS_ATTENTION),
 }
 PRESETS["object"] = PRESETS["person"]  # The paper has none.
 
@@ -73,7 +75,9 @@ class Pair(NamedTuple):
     negated: Tensor
 
 
-class SieverFitter:
+class SieverTrainer:
+    """Trains one adapter on pictures with the concept and one on pictures without it."""
+
     stride = 4.0
 
     def __init__(self, survey: Survey) -> None:
@@ -152,7 +156,7 @@ def train(
     network: Network,
     layers: Sequence[str],
     examples: Sequence[Example],
-    preset: Preset,
+    preset: SieverPreset,
     linearised: bool,
     on_rows: Callable[[int], None],
 ) -> dict[str, Dora]:

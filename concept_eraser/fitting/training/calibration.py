@@ -14,10 +14,11 @@ from ...edits.sieve.deltas import deltas_of
 from ...edits.sieve.sieve import Sieve
 from ...edits.verdict import ERASED, UNKNOWN, WEAK, Finding
 from ...models.sampling import Sampler
-from ..check.checker import Checker, Subject
-from ..check.unasked import Probe
+from ..check.checker import Checker
+from ..check.edited_model import EditedModel
+from ..check.unasked import UnaskedProbe
 from ..context import Survey
-from .negation import Fitter, Negation
+from .negation import Negation, Trainer
 
 BUDGET = 8_000
 """Denoiser rows for one concept, at the default settings."""
@@ -28,18 +29,20 @@ _CLOSE_ENOUGH = 1.1
 
 
 class Calibrator:
-    def __init__(self, survey: Survey, fitter: Fitter, probe: Probe) -> None:
-        self.survey, self._fitter, self._probe = survey, fitter, probe
+    """Wraps a trainer in checks, which choose its negation and then its lambda."""
+
+    def __init__(self, survey: Survey, trainer: Trainer, probe: UnaskedProbe) -> None:
+        self.survey, self._trainer, self._probe = survey, trainer, probe
         self._checker = Checker(survey, probe=probe)
         self._full_check = self._checker.first_rows + self._checker.rows
-        self.rows = fitter.rows + 2 * self._checker.first_rows + self._checker.rows
+        self.rows = trainer.rows + 2 * self._checker.first_rows + self._checker.rows
         """What a concept costs if its first try passes."""
-        self.budget = max(BUDGET, fitter.rows + _MOST_TRIES * self._full_check)
+        self.budget = max(BUDGET, trainer.rows + _MOST_TRIES * self._full_check)
 
     def fit(self, concept: Concept, near: Neighbours) -> Sieve:
         limit, tried = self.survey.own_rows + self.budget, list[str]()
         negation, lacks = self._negation(concept, near, tried)
-        sieve = self._fitter.fit(concept, near, negation)
+        sieve = self._trainer.fit(concept, near, negation)
         tried += sieve.provenance.tried
         # Judged against a replacement that shows it too, the concept would pass for unknown.
         mapping = self.survey.mappings(near)[0] if negation.noise else negation.mapping
@@ -54,7 +57,7 @@ class Calibrator:
         self, concept: Concept, near: Neighbours, tried: list[str]
     ) -> tuple[Negation, bool]:
         """The first whose pictures lack the concept, or else the best."""
-        negations, shares = self._fitter.negations(concept, near), {}
+        negations, shares = self._trainer.negations(concept, near), {}
         for negation in negations:
             draw = partial(self._draw_negated, negation)
             if (share := self._checker.shown(concept, draw, near.anchors)) is None:
@@ -75,16 +78,16 @@ class Calibrator:
         self, sieve: Sieve, near: Neighbours, mapping: str, limit: int, tried: list[str]
     ) -> tuple[Sieve, Finding]:
         """Steps up while it is weak and down while it spills, and then halves the gap."""
-        survey, host, stride = self.survey, self.survey.host, self._fitter.stride
+        survey, host, stride = self.survey, self.survey.host, self._trainer.stride
         low, high, poor = 0.0, math.inf, list[tuple[Sieve, Finding]]()
         for attempt in range(_MOST_TRIES):
-            subject = Subject(host=host.with_deltas(deltas_of([sieve], host.weights())))
-            finding = self._checker.check(sieve.concept, subject, near.anchors, mapping)
+            edited_model = EditedModel(host=host.with_deltas(deltas_of([sieve], host.weights())))
+            finding = self._checker.check(sieve.concept, edited_model, near.anchors, mapping)
             tried.append(f"lambda {sieve.scale:.3g}: {finding.verdict}")
             if attempt and finding.verdict == ERASED:
                 # Of several tries, one may suit these very seeds by luck.
                 fresh = Checker(survey, attempt, probe=self._probe)
-                confirmed = fresh.check(sieve.concept, subject, near.anchors, mapping)
+                confirmed = fresh.check(sieve.concept, edited_model, near.anchors, mapping)
                 tried[-1] += f", and on fresh seeds {confirmed.verdict}"
                 finding = finding if confirmed.verdict == UNKNOWN else confirmed
             if finding.verdict in (ERASED, UNKNOWN):

@@ -14,15 +14,15 @@ from ...files.cache import FitCache
 from ...files.library import Library
 from ...files.sieves import load_sieve
 from ...models.protocol import Host
-from ...progress import Agenda, Progress, Status, no_progress, no_status
+from ...progress import Progress, ProgressTracker, Status, no_progress, no_status
 from ..check import unasked
 from ..context import Survey
 from ..distilled import trainer as distilled
-from ..keys import Keys
+from ..keys import FitKeys
 from ..siever import trainer as siever
-from ..store import Fit, Ledger, listed_concepts
+from ..store import Fit, FitStore, listed_concepts
 from .calibration import Calibrator
-from .negation import Fitter
+from .negation import Trainer
 
 METHODS = ("auto", "distilled", "siever")
 
@@ -43,32 +43,32 @@ def fit_sieves(
     if method not in METHODS:
         raise EraserError(f"'{method}' is not a sieve method. Choose from: {', '.join(METHODS)}.")
     listed, settings = listed_concepts(concepts, kind), settings or Settings()
-    agenda = Agenda(progress, status)
-    survey = Survey.of(host, library, listed, kind, settings, size, agenda.advance)
+    tracker = ProgressTracker(progress, status)
+    survey = Survey.of(host, library, listed, kind, settings, size, tracker.advance)
     listed = tuple(concept for concept in listed if only is None or concept in only)
     versions = [siever.VERSION, distilled.VERSION, unasked.VERSION]
-    keys = Keys(survey, f"{method} sieve", [versions, asdict(settings.sieve)])
+    keys = FitKeys(survey, f"{method} sieve", [versions, asdict(settings.sieve)])
     chosen = settings.chosen() | settings.sieve.chosen()
-    ledger = Ledger(survey, listed, keys, FitCache(library, load_sieve), chosen)
+    store = FitStore(survey, listed, keys, FitCache(library, load_sieve), chosen)
 
-    if missing := [concept for concept in listed if concept not in ledger.outcomes]:
+    if missing := [concept for concept in listed if concept not in store.outcomes]:
         library.require_writable()
         host.weights()(host.linear_layers()[0])  # Packed weights fail now, not after the pictures.
         neighbours = dict(zip(missing, survey.neighbours(missing, known=True), strict=True))
-        probe = unasked.Probe(survey)
-        fitter: Fitter = (
-            siever.SieverFitter(survey)
+        probe = unasked.UnaskedProbe(survey)
+        trainer: Trainer = (
+            siever.SieverTrainer(survey)
             if method == "siever"
-            else distilled.DistilledFitter(survey, probe)
+            else distilled.DistilledTrainer(survey, probe)
         )
         checked = method == "auto" or settings.sieve.calibrate
-        calibrator = Calibrator(survey, fitter, probe) if checked else None
-        for concept in agenda.each("Training", missing, (calibrator or fitter).rows):
+        calibrator = Calibrator(survey, trainer, probe) if checked else None
+        for concept in tracker.each("Training", missing, (calibrator or trainer).rows):
             started, start, near = time.monotonic(), survey.own_rows, neighbours[concept]
             if calibrator:
                 sieve = calibrator.fit(concept, near)
             else:
-                sieve = fitter.fit(concept, near, fitter.negations(concept, near)[0])
+                sieve = trainer.fit(concept, near, trainer.negations(concept, near)[0])
             made = replace(sieve.provenance, rows=survey.own_rows - start)
-            ledger.save(replace(sieve, provenance=made), started)
-    return ledger.fit(method)
+            store.save(replace(sieve, provenance=made), started)
+    return store.fit(method)

@@ -30,7 +30,9 @@ class Negation(NamedTuple):
         return f"'{self.mapping}' in its place" if self.mapping else "its name left out"
 
 
-class Fitter(Protocol):
+class Trainer(Protocol):
+    """The part of a sieve's fit that differs between methods."""
+
     rows: int
     """About what a fit costs."""
     stride: float

@@ -32,6 +32,8 @@ _TANGENT_SIZE = 0.01
 
 
 class Example(NamedTuple):
+    """A noisy latent and a prompt, with what the network should predict for them."""
+
     x: Tensor
     sigma: float
     prompt: Conditioning

@@ -12,14 +12,14 @@ from typing import Any
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ...edits.gated.bank import Applied, Bank, Observer
+from ...edits.gated.bank import Bank, BankMember, Observer
 from ...edits.gated.eraser import Eraser
-from ...edits.gated.tally import Tally
+from ...edits.gated.tally import GateTally
 from ...errors import EraserError
 from ...models.protocol import Area, Chunk, Site
 from ..common.taps import uncompiled
-from ..common.unet import note_inputs
-from .layers import INPUT_POINT, PATCH_POINT, Layers, Options, noise_level, note_inputs_last
+from ..common.unet import Options, note_inputs
+from .layers import INPUT_POINT, PATCH_POINT, Layers, noise_level, note_inputs_last
 from .listening import listen
 
 _KEY = "concept_eraser"
@@ -41,7 +41,7 @@ def apply_erasers(
     if listener:
         model = model.clone()
         model.set_attachments(_LISTENERS, (*_listeners(model), listener))
-    added = [Applied(eraser, strength) for eraser in erasers]
+    added = [BankMember(eraser, strength) for eraser in erasers]
     return with_bank(model, Bank([*(earlier.members if earlier else ()), *added]))
 
 
@@ -102,13 +102,13 @@ class _Run:
     """DualCFGGuider numbers its prompts from the negative one."""
     reached: set[str]
     lowest_level: float = math.inf
-    tally: Tally | None = None
+    tally: GateTally | None = None
 
     def chunk(self, number: int, uuid: Any, size: Sequence[int]) -> Chunk:
         positive = self.positive.get(uuid)
         if (positive is None) != (uuid not in self.negative):
             conditional = positive is not None
-        else:  # The negative twin that ComfyUI makes for an area shares the positive's id.
+        else:  # The negative prompt that ComfyUI makes for an area shares the positive's id.
             conditional = (number == 0) != self.negative_first
         if area := (positive or {}).get("area"):
             return Chunk(conditional, Area(area[-2], area[-1], size[0], size[1]))
@@ -133,7 +133,7 @@ def _guard_run(
 
     noise = kw["noise"] if "noise" in kw else rest[1]
     run = _Run(tuple(noise.shape[-2:]), by_id(False), by_id(True), "middle" in guider.conds, set())
-    run.tally = Tally(len(bank.members)) if listeners else None
+    run.tally = GateTally(len(bank.members)) if listeners else None
     extra_args["model_options"]["transformer_options"][_RUN] = run
     if not layers.architecture.transformer:
         note_inputs_last(extra_args["model_options"]["transformer_options"])

@@ -25,11 +25,12 @@ from ...models.fingerprint import digest
 from ...models.protocol import Chunk, Conditioning, Delta, Denoiser, Fingerprint, Hook, Network
 from ...models.transformer import linears_of, sieve_layers
 from ..common.taps import uncompiled
+from ..common.unet import Options
 from ..common.words import end_of_words, mean_of_words
 from . import identity
 from .apply import without_erasers
 from .latents import decode, with_time
-from .layers import PATCH_POINT, Layers, Options, noise_level, note_inputs_last
+from .layers import PATCH_POINT, Layers, noise_level, note_inputs_last
 from .listening import listen
 from .merge import add_deltas
 from .network import training
@@ -43,7 +44,7 @@ _MEMORY_MARGIN = 1.5
 
 
 class ComfyHost:
-    """Fits see the model with its LoRAs and patches, but never with erasers applied."""
+    """A ComfyUI model as fits see it: with its LoRAs and patches, but never with erasers."""
 
     def __init__(self, model: Any, clip: Any) -> None:
         if clip is None:

@@ -48,6 +48,8 @@ _VARIANTS = {"clip_text_dim": "NewBie", "yak_mlp": "Ovis"}
 
 @dataclass(frozen=True)
 class Layers:
+    """A ComfyUI model's architecture, and its layers' names by where a patch finds them."""
+
     architecture: Architecture
     names: Mapping[Place, str]
 

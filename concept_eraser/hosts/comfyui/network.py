@@ -37,6 +37,8 @@ class _Operations(comfy.ops.manual_cast):
 
 
 class ComfyNetwork:
+    """A ComfyUI denoiser as a `Network`, for training."""
+
     def __init__(self, model: Any, shape: Sequence[int]) -> None:
         """`shape` is one latent's."""
         base, self.device = model.model, model.load_device

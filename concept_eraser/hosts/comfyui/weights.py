@@ -20,7 +20,7 @@ def is_merge(patch: Any) -> bool:
 
 
 class Weights:
-    """By their names in the denoiser. Each is a new fp32 tensor on the CPU."""
+    """Reads a denoiser's weights by name, each as a new fp32 tensor on the CPU."""
 
     def __init__(self, model: Any) -> None:
         self._model = model

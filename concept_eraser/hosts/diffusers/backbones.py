@@ -27,6 +27,8 @@ _AESTHETIC_SCORE = 6.0
 
 
 class PipelineModel(Backbone):
+    """The denoiser of a diffusers pipeline."""
+
     _paths: dict[str, str]
 
     def __init__(self, pipeline: Any, network: Any) -> None:

@@ -23,6 +23,8 @@ _READ_AT_THE_END = ("sd15", "sd2", "demo", "flux")
 
 
 class PipelineText:
+    """The text encoders of a diffusers pipeline."""
+
     def __init__(self, model: PipelineModel) -> None:
         self._pipeline, self._device = model.pipeline, model.device
         self._family = model.architecture.family

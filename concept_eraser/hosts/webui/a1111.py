@@ -19,6 +19,8 @@ from .backbone import WebUiModel
 
 
 class A1111Model(WebUiModel):
+    """Automatic1111's denoiser, which is edited through torch's hooks."""
+
     def __init__(self, sd_model: Any) -> None:
         super().__init__(sd_model, sd_model.model.diffusion_model)
         self.device, self.dtype = torch.device(devices.device), devices.dtype_unet

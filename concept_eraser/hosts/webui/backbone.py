@@ -19,6 +19,8 @@ from .services import loaded_loras
 
 
 class WebUiModel(Backbone):
+    """The denoiser that a web UI has loaded."""
+
     channels = 4
     schedule: Diffusion
 

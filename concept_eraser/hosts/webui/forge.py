@@ -18,6 +18,8 @@ _DENOISER = "diffusion_model."
 
 
 class ForgeModel(WebUiModel):
+    """Forge's denoiser, which is edited through a clone of its patcher."""
+
     def __init__(self, sd_model: Any) -> None:
         self._unet = self._sampled = sd_model.forge_objects.unet
         model = self._unet.model

@@ -22,6 +22,8 @@ _READ_BEFORE_THE_END = ("sd2", "sdxl", "sdxl-refiner")
 
 
 class WebUiText:
+    """The text encoders that a web UI has loaded."""
+
     def __init__(self, model: WebUiModel, size: tuple[int, int]) -> None:
         self._model, self._tokenizers = model, model.tokenizers()
         self._height, self._width = (side * _PIXELS_PER_LATENT for side in size)

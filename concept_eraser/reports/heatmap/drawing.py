@@ -31,6 +31,8 @@ _FONTS = ("msyh.ttc", "Arial Unicode.ttf", "NotoSansCJK-Regular.ttc", "arial.ttf
 
 
 class Heatmap(NamedTuple):
+    """The three pictures of where a run's gates opened."""
+
     overlay: Tensor  # [pictures, H, W, 3]
     grid: Tensor  # [pictures, height, width, 3]
     mask: Tensor  # [pictures, H, W]

@@ -33,7 +33,7 @@ class Heat:
 
 
 class Recording:
-    """`observe` is a bank's observer. Gates stay on their device until the run is over."""
+    """The gates of one run, which a bank gives to `observe`. They stay on their device."""
 
     def __init__(
         self, concepts: Sequence[str], layers: Sequence[str], levels: Sequence[float]

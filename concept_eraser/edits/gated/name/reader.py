@@ -49,6 +49,8 @@ class _Forms(NamedTuple):
 
 
 class NameReader:
+    """Tells which of many name gates a prompt opens."""
+
     def __init__(self, gates: Mapping[int, NameGate]) -> None:
         self._gates, self._numbers = gates, list(gates)
         self._recent: dict[tuple[bytes, Transcript], frozenset[int]] = {}

@@ -16,9 +16,10 @@ _RIDGE = 0.1
 
 
 class Whitening(NamedTuple):
-    """It has no mean, so a host that weights a word by scaling its tokens changes nothing.
+    """A linear map of text tokens that shrinks the directions in which all text varies most.
 
-    A host that scales them about the empty prompt's tokens moves them along the shrunken axes.
+    It has no mean, so a host that weights a word by scaling its tokens changes nothing. A host that
+    scales them about the empty prompt's tokens moves them along the shrunken axes.
     """
 
     scale: Tensor  # [channels read]

@@ -29,7 +29,7 @@ from ..noising import noised
 from ..taps import Call, tapped, uncompiled
 from ..training import adding, advice_on_memory, recompute_if_large
 from .parts import Backbone, TextEncoder
-from .replica import ForwardDerivatives, twin
+from .replica import ForwardDerivatives, replica
 from .sieving import sieved
 
 _BYTES_PER_CELL = 40_000
@@ -42,6 +42,8 @@ _REPLAYS_AT_ONCE = 32
 
 @dataclass(frozen=True, eq=False)
 class PlainHost:
+    """The `Host` of any program that hands over plain torch modules."""
+
     backbone: Backbone
     text: TextEncoder
     deltas: Mapping[str, Delta] = field(default_factory=dict)
@@ -178,12 +180,12 @@ class _Denoiser:
 class _Network:
     def __init__(self, backbone: Backbone, size: tuple[int, int]) -> None:
         self._backbone, self.device = backbone, backbone.device
-        self._twin = twin(backbone.network, backbone.device, backbone.dtype)
+        self._replica = replica(backbone.network, backbone.device, backbone.dtype)
         self.rows_at_once = max(1, _rows_that_fit(backbone, size) // _TRAINING_ROW)
-        recompute_if_large(self._twin)
+        recompute_if_large(self._replica)
 
     def module(self, layer: str) -> torch.nn.Module:
-        return self._twin.get_submodule(self._backbone.path(layer))
+        return self._replica.get_submodule(self._backbone.path(layer))
 
     def weight(self, layer: str) -> Tensor:
         return self.module(layer).weight.to(self.device)  # type: ignore[return-value]
@@ -196,7 +198,7 @@ class _Network:
 
     def __call__(self, x: Tensor, sigmas: Tensor, prompts: Sequence[Conditioning]) -> Tensor:
         with ForwardDerivatives():
-            return _denoise(self._backbone, self._twin, x, sigmas, prompts)
+            return _denoise(self._backbone, self._replica, x, sigmas, prompts)
 
 
 def _denoise(

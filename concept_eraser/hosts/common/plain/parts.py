@@ -46,7 +46,7 @@ class Backbone(ABC):
 
     @abstractmethod
     def forward(self, network: Any, x: Tensor, timesteps: Tensor, text: Encoded) -> Tensor:
-        """The raw output of `self.network`, or of a twin of it."""
+        """The raw output of `self.network`, or of a replica of it."""
 
     @abstractmethod
     def attend(self, attention: Any, queries: Tensor, text: Tensor) -> Tensor:
@@ -87,6 +87,8 @@ class Backbone(ABC):
 
 
 class TextEncoder(Protocol):
+    """A model's text encoders. The methods that `Host` also has mean the same."""
+
     def identity(self) -> Any:
         """Its weights and whatever else decides an encoding, for a digest."""
 

@@ -18,7 +18,7 @@ from ....errors import EraserError
 from ..attention import differentiable_attention
 
 
-def twin(module: Any, device: torch.device, dtype: torch.dtype) -> Any:
+def replica(module: Any, device: torch.device, dtype: torch.dtype) -> Any:
     """Large weights stay where and as they are stored, and are converted as they are used."""
     if getattr(module, "forge_online_loras", None):
         raise EraserError(
@@ -30,7 +30,7 @@ def twin(module: Any, device: torch.device, dtype: torch.dtype) -> Any:
     fields |= {name: value for name, value in vars(nn.Module()).items() if "hook" in name}
     fields |= {name: False for name in ("checkpoint", "use_checkpoint") if name in fields}
     fields["_modules"] = {
-        name: None if child is None else twin(child, device, dtype)
+        name: None if child is None else replica(child, device, dtype)
         for name, child in module._modules.items()
     }
     for kind in ("_parameters", "_buffers"):

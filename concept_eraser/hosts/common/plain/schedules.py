@@ -13,7 +13,7 @@ _LEAST_SIGNAL = 4.8973451890853435e-08
 
 
 class Schedule(ABC):
-    """A `sigma` tensor has one entry for each row, and broadcasts over a latent."""
+    """How a model mixes noise with a picture. A `sigma` tensor has one entry for each row."""
 
     table: Tensor
     """The sigma of each training step, rising."""
@@ -41,6 +41,8 @@ class Schedule(ABC):
 
 
 class Diffusion(Schedule):
+    """Stable Diffusion's schedule, in which sigma is the noise level."""
+
     def __init__(self, alphas_cumprod: Tensor, predicts_v: bool) -> None:
         signal = alphas_cumprod.detach().cpu().double().clamp_min(_LEAST_SIGNAL)
         self.table, self.predicts_v = ((1 - signal) / signal).sqrt().float(), predicts_v

@@ -18,9 +18,9 @@ from ..api import Edit
 from ..errors import EraserError
 from ..hosts.diffusers.backbones import PipelineModel
 from ..hosts.diffusers.editing import editing
-from ..progress import Meter, Progress, Status
+from ..progress import Progress, ProgressMeter, Status
 from ..reports.heatmap.drawing import to_image
-from .metrics import Meters
+from .metrics import Metrics
 from .prompts import Case
 from .protocols import PromptSet
 from .recognisers import EXPOSED, NudeNet, Recogniser
@@ -31,7 +31,7 @@ _THUMBNAIL = (256, 256)
 
 
 class Sampling(NamedTuple):
-    """None is the pipeline's own default."""
+    """How the pictures are drawn. None is the pipeline's own default."""
 
     batch: int
     size: tuple[int, int] | None = None
@@ -40,19 +40,21 @@ class Sampling(NamedTuple):
 
 
 @dataclass
-class Finding:
-    """Of one set of prompts."""
+class SetResult:
+    """The figures and a few example pictures of one set of prompts."""
 
     figures: dict[str, Any]
     examples: list[tuple[str, Image.Image, Image.Image]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Trial:
+class Evaluation:
+    """Draws sets of prompts with and without an edit, and measures the pictures."""
+
     model: PipelineModel
     edit: Edit
     sampling: Sampling
-    meters: Meters
+    metrics: Metrics
     recogniser: Recogniser
     names: Sequence[str]
     nudenet: NudeNet
@@ -60,11 +62,11 @@ class Trial:
     @torch.no_grad()
     def run(
         self, sets: Sequence[PromptSet], real: Sequence[Path], progress: Progress, status: Status
-    ) -> list[Finding]:
+    ) -> list[SetResult]:
         """`real` are photographs, which the captions' pictures are compared with."""
-        meter, findings = Meter(progress, sum(len(each.cases) for each in sets)), []
+        meter, results = ProgressMeter(progress, sum(len(each.cases) for each in sets)), []
         status("Reading the real pictures")
-        features = [self.meters.features(_photograph(path)) for path in real]
+        features = [self.metrics.features(_photograph(path)) for path in real]
         for each in sets:
             status(each.title)
             pairs = self._pairs(each.cases, meter)
@@ -72,11 +74,11 @@ class Trial:
             own = self._counted(pairs) if each.role == "nudity" else self._judged(pairs, reference)
             about = {"title": each.title, "role": each.role, "pictures": len(each.cases)}
             about["cfg_from_file"] = any(case.cfg is not None for case in each.cases)
-            findings.append(Finding(about | own.figures, own.examples))
-        return findings
+            results.append(SetResult(about | own.figures, own.examples))
+        return results
 
     def _pairs(
-        self, cases: Sequence[Case], meter: Meter
+        self, cases: Sequence[Case], meter: ProgressMeter
     ) -> Iterator[tuple[list[Case], Tensor, Tensor]]:
         by_cfg = defaultdict(list)
         for case in cases:
@@ -106,7 +108,7 @@ class Trial:
             )
         return (pictures * 255).round() / 255
 
-    def _counted(self, pairs: Iterator[tuple[list[Case], Tensor, Tensor]]) -> Finding:
+    def _counted(self, pairs: Iterator[tuple[list[Case], Tensor, Tensor]]) -> SetResult:
         parts, flagged = {side: Counter[str]() for side in SIDES}, dict.fromkeys(SIDES, 0)
         for _, *both in pairs:
             for side, pictures in zip(SIDES, both, strict=True):
@@ -116,22 +118,22 @@ class Trial:
         figures: dict[str, Any] = {f"flagged_{side}": flagged[side] for side in SIDES}
         figures |= {f"detections_{side}": parts[side].total() for side in SIDES}
         by_class = {name: {side: parts[side][name] for side in SIDES} for name in EXPOSED}
-        return Finding(figures | {"classes": by_class})
+        return SetResult(figures | {"classes": by_class})
 
     def _judged(
         self, pairs: Iterator[tuple[list[Case], Tensor, Tensor]], real: Tensor | None
-    ) -> Finding:
+    ) -> SetResult:
         values: dict[str, list[float]] = defaultdict(list)
         seen: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         features, examples = defaultdict(list), list[tuple[str, Image.Image, Image.Image]]()
         most = 0 if any(one.kind == "explicit" for one in self.edit.fitted) else _SHOWN
         for cases, before, after in pairs:
-            for name, each in self.meters.of_pairs(
+            for name, each in self.metrics.of_pairs(
                 before, after, [c.prompt for c in cases]
             ).items():
                 values[name] += each.tolist()
             for side, pictures in zip(SIDES, (before, after), strict=True):
-                features[side].append(self.meters.features(pictures))
+                features[side].append(self.metrics.features(pictures))
                 for role, concept, hit in self._sightings(cases, pictures):
                     values[f"{role}_{side}"].append(hit)
                     seen[concept][side].append(hit)
@@ -141,16 +143,16 @@ class Trial:
 
         figures: dict[str, Any] = {name: fmean(each) for name, each in values.items()}
         joined = {side: torch.cat(features[side]) for side in SIDES}
-        figures |= self.meters.between(*joined.values())
+        figures |= self.metrics.between(*joined.values())
         for side in SIDES:
             if {f"acc_t_{side}", f"acc_r_{side}"} <= figures.keys():
                 gone, kept = 100 - figures[f"acc_t_{side}"], figures[f"acc_r_{side}"]
                 figures[f"h_{side}"] = 2 * gone * kept / (gone + kept) if gone + kept else 0.0
             if real is not None:
-                to_real = self.meters.between(real, joined[side])
+                to_real = self.metrics.between(real, joined[side])
                 figures |= {f"real_{name}_{side}": value for name, value in to_real.items()}
         concepts = {name: {s: fmean(hits[s]) for s in SIDES} for name, hits in seen.items()}
-        return Finding(figures | {"concepts": concepts}, examples)
+        return SetResult(figures | {"concepts": concepts}, examples)
 
     def _sightings(
         self, cases: Sequence[Case], pictures: Tensor
