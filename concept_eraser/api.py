@@ -22,7 +22,7 @@ from .files.library import Library
 from .files.paths import read_path
 from .fitting.check.edited_model import EditedModel
 from .fitting.checking import Checked, check_model
-from .fitting.context import Survey
+from .fitting.context import FitContext
 from .fitting.driver import fit_erasers
 from .fitting.paired.fitter import PairedFitter
 from .fitting.store import Fit, listed_concepts
@@ -82,10 +82,10 @@ def name_gates(
 ) -> Iterator[tuple[Concept, NameGate]]:
     """Each name's gate as a default fit makes it, without the edit, for measuring long lists."""
     listed, library = [Concept((name,)) for name in concepts], Library(Path(folder))
-    survey = Survey.of(host_of(pipeline), library, listed, kind, Settings(), None, lambda _: None)
-    fitter = PairedFitter(survey)
-    for concept, near in zip(listed, survey.neighbours(listed, known=False), strict=True):
-        yield concept, fitter.gate(concept, near.anchors)
+    context = FitContext(host_of(pipeline), library, listed, kind, Settings())
+    fitter, near = PairedFitter(context), context.names.neighbours(listed, known=False)
+    for concept in listed:
+        yield concept, fitter.gate(concept, near[concept].anchors)
 
 
 def load(*paths: str | PathLike[str]) -> tuple[Eraser | Sieve, ...]:

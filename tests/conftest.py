@@ -16,7 +16,7 @@ from concept_eraser.concepts import lexicon
 from concept_eraser.concepts.presets import shipped_pool
 from concept_eraser.edits.gated.name import whitening
 from concept_eraser.files.library import Library
-from concept_eraser.fitting import context as survey
+from concept_eraser.fitting import model_cache, names
 from concept_eraser.fitting.check import screen
 from concept_eraser.fitting.paired import background
 from concept_eraser.hosts.comfyui.boot import boot
@@ -45,16 +45,16 @@ def library(tmp_path):
 
 @pytest.fixture
 def warm(tmp_path_factory, monkeypatch):
-    """One shared cache for the whole run, so that each test need not survey the pools again."""
+    """One shared cache for the whole run, so that each test need not rank the pools again."""
     base = tmp_path_factory.getbasetemp()
     run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    monkeypatch.setattr(survey, "FOLDER", str(run / "shared"))
+    monkeypatch.setattr(model_cache, "FOLDER", str(run / "shared"))
 
 
 @pytest.fixture
 def short_pools(monkeypatch):
     """For tests of plumbing: encoding every shipped name would be most of their time."""
-    for module in (survey, background, screen):
+    for module in (names, background, screen):
         monkeypatch.setattr(module, "shipped_pool", lambda name: shipped_pool(name)[:6])
     for module in (background, screen):
         monkeypatch.setattr(module, "sentences", lambda purpose: lexicon.sentences(purpose)[:20])

@@ -22,7 +22,7 @@ from ..progress import Progress, ProgressTracker, Status, no_progress, no_status
 from .check.checker import Checker
 from .check.edited_model import EditedModel
 from .check.unasked import UnaskedProbe
-from .context import Survey
+from .context import FitContext
 
 _ROUND = 500
 """Far from the rounds on which `auto` chose an eraser."""
@@ -89,18 +89,18 @@ def check_model(
     tracker, checked = ProgressTracker(progress, status), []
     for (own_kind, chosen), names in groups.items():
         listed = merge_repeats(names)
-        survey = Survey.of(
+        context = FitContext(
             original, library, [*gone, *listed], own_kind, chosen, size, tracker.advance
         )
         # Only an edit of the weights reaches prompts that do not name the concept.
-        probe = UnaskedProbe(survey) if edited_model.host else None
-        checker = Checker(survey, _ROUND, second_look=True, probe=probe)
-        neighbours = dict(zip(listed, survey.neighbours(listed, known=True), strict=True))
+        probe = UnaskedProbe(context) if edited_model.host else None
+        checker = Checker(context, _ROUND, second_look=True, probe=probe)
+        neighbours = context.names.neighbours(listed, known=True)
         for concept in tracker.each("Checking", listed, checker.first_rows + checker.rows):
-            start, near = survey.own_rows, neighbours[concept]
-            mapping = survey.mappings(near)[0]
+            start, near = context.rows.own, neighbours[concept]
+            mapping = context.names.mappings(near)[0]
             finding = checker.check(concept, edited_model, near.anchors, mapping)
-            checked.append(Checked(concept, survey.recipe, finding, survey.own_rows - start))
+            checked.append(Checked(concept, context.recipe, finding, context.rows.own - start))
     return checked
 
 

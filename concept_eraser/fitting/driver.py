@@ -18,7 +18,7 @@ from ..files.library import Library
 from ..models.protocol import Host
 from ..progress import Progress, ProgressTracker, Status, no_progress, no_status
 from .auto.retries import AutoFitter
-from .context import Survey
+from .context import FitContext
 from .gloce import fitter as gloce
 from .keys import FitKeys
 from .paired.fitter import PairedFitter
@@ -49,23 +49,23 @@ def fit_erasers(
         raise EraserError(f"'{method}' is not a fit method. Choose from: {', '.join(METHODS)}.")
     listed, settings = listed_concepts(concepts, kind), settings or Settings()
     tracker = ProgressTracker(progress, status)
-    survey = Survey.of(host, library, listed, kind, settings, size, tracker.advance)
+    context = FitContext(host, library, listed, kind, settings, size, tracker.advance)
     listed = tuple(concept for concept in listed if only is None or concept in only)
     cache: FitCache[Eraser] = FitCache(library)
-    store = FitStore(survey, listed, FitKeys(survey, method), cache, settings.chosen())
+    store = FitStore(context, listed, FitKeys(context, method), cache, settings.chosen())
     outcomes = store.outcomes
 
-    paired, started = PairedFitter(survey), time.monotonic()
+    paired, started = PairedFitter(context), time.monotonic()
     if waiting := [
         c for c in listed if c not in outcomes or not outcomes[c].eraser.provenance.final
     ]:
         library.require_writable()
-        neighbours = dict(zip(waiting, survey.neighbours(waiting, method != "gloce"), strict=True))
+        neighbours = context.names.neighbours(waiting, method != "gloce")
         missing = [concept for concept in waiting if concept not in outcomes]
         if method == "gloce":
             tracker.begin("Fitting")
             work = list(neighbours.items())
-            fits = gloce.fit_gloce(host, survey.recipe, work, tracker, survey.shared)
+            fits = gloce.fit_gloce(host, context.recipe, work, tracker, context.cache.get)
         else:
             listing = tracker.each("Fitting", missing, paired.rows)
             fits = (_awaiting(method, paired.fit(c, neighbours[c])) for c in listing)
@@ -73,7 +73,7 @@ def fit_erasers(
             store.save(eraser, started)
             started = time.monotonic()
         if method == "auto":
-            _check_and_retry(AutoFitter(survey, paired), store, neighbours, tracker)
+            _check_and_retry(AutoFitter(context, paired), store, neighbours, tracker)
     return store.fit(method, paired.replay_seconds)
 
 

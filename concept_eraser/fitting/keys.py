@@ -8,7 +8,7 @@ from dataclasses import asdict
 from ..concepts.lists import Concept, spellings
 from ..models.fingerprint import digest
 from .check import checker
-from .context import Survey
+from .context import FitContext
 from .gloce import fitter as gloce
 from .paired import fitter as paired
 
@@ -16,9 +16,9 @@ from .paired import fitter as paired
 class FitKeys:
     """Makes each concept's cache key from the model, the method and the settings."""
 
-    def __init__(self, survey: Survey, method: str, more: Sequence[object] = ()) -> None:
+    def __init__(self, context: FitContext, method: str, more: Sequence[object] = ()) -> None:
         """`more` is whatever else the method depends on."""
-        host, recipe, settings = survey.host, survey.recipe, survey.settings
+        host, recipe, settings = context.host, context.recipe, context.settings
         self._host = host
         named = [*recipe.keep, *recipe.mappings, *recipe.surrogates]
         tokens = [host.identify(text) for text in [*recipe.templates, *map(host.quote, named)]]
@@ -26,7 +26,7 @@ class FitKeys:
         if method != "gloce":  # A recipe holds GLoCE's defaults, and these methods have their own.
             typed = [settings.steps, settings.pictures]
             fit += [paired.VERSION, checker.VERSION, typed, settings.own_templates(recipe.preset)]
-        model = asdict(survey.fingerprint)
+        model = asdict(context.fingerprint)
         besides_loras = model.pop("besides_loras")
         self._exact = digest([model, *fit])
         self._base = digest([model | {"patches": besides_loras}, *fit])

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..models.protocol import Site
 from ..models.sampling import Sampler
-from .gloce.statistics import not_finite, unseen_layers
+from .faults import not_finite, unseen_layers
 
 
 def sample_queries(sampler: Sampler, prompts: Sequence[str], count: int) -> dict[str, Tensor]:

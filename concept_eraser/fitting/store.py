@@ -17,7 +17,7 @@ from ..edits.verdict import ERASED
 from ..errors import EraserError
 from ..files.cache import FitCache
 from ..files.library import Fitted
-from .context import Survey
+from .context import FitContext
 from .keys import FitKeys
 
 
@@ -62,14 +62,14 @@ class FitStore(Generic[Fitted]):
 
     def __init__(
         self,
-        survey: Survey,
+        context: FitContext,
         listed: Sequence[Concept],
         keys: FitKeys,
         cache: FitCache[Fitted],
         settings: Mapping[str, Any],
     ) -> None:
         """`settings` are recorded in the new files."""
-        self._survey, self._listed, self._keys, self._settings = survey, listed, keys, settings
+        self._context, self._listed, self._keys, self._settings = context, listed, keys, settings
         self._cache: FitCache[Fitted] = cache
         self.outcomes: dict[Concept, Outcome[Fitted]] = dict(self._reused())
 
@@ -81,10 +81,10 @@ class FitStore(Generic[Fitted]):
             eraser.provenance,
             key=key,
             base_key=base_key,
-            checkpoint=self._survey.fingerprint.checkpoint,
+            checkpoint=self._context.fingerprint.checkpoint,
             created=datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
             settings=self._settings,
-            size=self._survey.recipe.size,
+            size=self._context.recipe.size,
         )
         eraser, earlier = replace(eraser, provenance=provenance), self.outcomes.get(concept)
         file = self._cache.store(eraser, earlier.file if earlier else None)
@@ -93,25 +93,25 @@ class FitStore(Generic[Fitted]):
 
     def fit(self, method: str, replay_seconds: float = 0.0) -> Fit[Fitted]:
         in_order = {concept: self.outcomes[concept] for concept in self._listed}
-        costs = self._survey.shared_rows, replay_seconds
+        costs = self._context.rows.shared, replay_seconds
         warnings = (*self._typos(), *self._cache.warnings)
-        return Fit(self._survey.recipe, in_order, warnings, method, *costs)
+        return Fit(self._context.recipe, in_order, warnings, method, *costs)
 
     def _typos(self) -> Iterator[str]:
         """A gate stays shut for a known name, however near, so a typo of one is pointed out."""
-        recipe = self._survey.recipe
+        recipe = self._context.recipe
         known = KnownNames([name for other in recipe.pool for name in other.names], recipe.kind)
         for concept in self._listed:
-            if (meant := known.meant_by(concept)) and not self._survey.erased.covers(meant):
+            if (meant := known.meant_by(concept)) and not self._context.erased.covers(meant):
                 yield (
                     f"Did you mean '{meant}' by '{concept.name}'? That is another name, so it is "
                     "not erased. If you did, correct the spelling and fit again."
                 )
 
     def _reused(self) -> Iterator[tuple[Concept, Outcome[Fitted]]]:
-        recipe: Recipe = self._survey.recipe
+        recipe: Recipe = self._context.recipe
         # A file is stale once a name that its fit took from a pool has joined the list.
-        gone = self._survey.erased.among([*recipe.pool, *shipped_pool(recipe.preset.pool)])
+        gone = self._context.erased.among([*recipe.pool, *shipped_pool(recipe.preset.pool)])
         gone -= {*recipe.mappings}
         for concept in self._listed:
             for outcome in self._candidates(*self._keys.of(concept)):
@@ -123,7 +123,7 @@ class FitStore(Generic[Fitted]):
     def _candidates(self, key: str, base_key: str) -> Iterator[Outcome[Fitted]]:
         exact = sorted(self._cache.find(key), key=lambda found: not found[1].provenance.final)
         yield from (Outcome(eraser, file, None) for file, eraser in exact)
-        if not self._survey.settings.refit:
+        if not self._context.settings.refit:
             for file, eraser in self._cache.find_with_other_loras(base_key, ERASED):
                 yield Outcome(eraser, file, None, other_loras=True)
 

@@ -15,7 +15,7 @@ from bench.experiments.language.prompts import EMBEDS, MODES, PROMPT, RULES, Pro
 from bench.experiments.language.trials import late
 from bench.experiments.language.tuning_cases import CASES
 from concept_eraser.concepts.presets import shipped_pool
-from concept_eraser.fitting import context as survey
+from concept_eraser.fitting import names
 from concept_eraser.fitting.paired import fitter as paired
 
 FITTED = [("t5", "Grant Wood"), ("t5", "Barack Obama"), ("t5", "horse"), ("gpt2", "Alphonse Mucha")]
@@ -71,7 +71,7 @@ def erased(request, pipes, tmp_path_factory):
     (case,) = (case for case in CASES if case.name == name)
     with pytest.MonkeyPatch.context() as patch:
         if encoder == "gpt2":  # Choosing company from the whole pools would take minutes.
-            patch.setattr(survey, "shipped_pool", lambda pool: shipped_pool(pool)[:20])
+            patch.setattr(names, "shipped_pool", lambda pool: shipped_pool(pool)[:20])
             patch.setattr(paired, "_PAIRS", 12)
         return ErasedNames(
             pipes(encoder), case, tmp_path_factory.getbasetemp() / f"language-{encoder}"

@@ -14,7 +14,7 @@ from concept_eraser.errors import EraserError
 from concept_eraser.files import shared
 from concept_eraser.files.format import load
 from concept_eraser.files.library import Library
-from concept_eraser.fitting import context as survey
+from concept_eraser.fitting import model_cache, names
 from concept_eraser.fitting.check.checker import Checker
 from concept_eraser.fitting.paired import fitter as paired
 from concept_eraser.hosts.comfyui.apply import apply_erasers
@@ -32,7 +32,7 @@ WEAK = GOOD | {"left": 0.5}
 def _few_wordings(warm, short_pools, monkeypatch):
     """These erasers need not be good, and most of a tiny fit's time goes on encoding text."""
     monkeypatch.setattr(paired, "_PAIRS", 12)
-    monkeypatch.setattr(survey, "shipped_pool", lambda name: presets.shipped_pool(name)[:30])
+    monkeypatch.setattr(names, "shipped_pool", lambda name: presets.shipped_pool(name)[:30])
 
 
 @pytest.fixture
@@ -160,7 +160,7 @@ def test_list_members_are_never_neighbours_mappings_or_company(auto, monkeypatch
 
 
 def test_a_later_fit_reuses_what_does_not_depend_on_the_concept(model, clip, tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "FOLDER", shared.FOLDER)
+    monkeypatch.setattr(model_cache, "FOLDER", shared.FOLDER)
     library, costs = Library(tmp_path), []
     for name in ("ada", "bo"):
         embedded = []
@@ -173,7 +173,7 @@ def test_a_later_fit_reuses_what_does_not_depend_on_the_concept(model, clip, tmp
 
 
 def test_explicit_opens_on_the_image_alone_and_stores_no_picture(auto, library, monkeypatch):
-    monkeypatch.setattr(survey, "FOLDER", shared.FOLDER)
+    monkeypatch.setattr(model_cache, "FOLDER", shared.FOLDER)
     short = replace(presets.PRESETS["explicit"], phrases=("nudity of man",))
     monkeypatch.setitem(presets.PRESETS, "explicit", short)
     monkeypatch.setattr(

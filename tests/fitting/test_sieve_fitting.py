@@ -10,9 +10,10 @@ from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.settings import Settings, SieveSettings, parse_dora_scale
 from concept_eraser.edits.verdict import Finding
 from concept_eraser.errors import EraserError
-from concept_eraser.fitting import context as survey
+from concept_eraser.fitting import names
 from concept_eraser.fitting.check.checker import Checker
 from concept_eraser.fitting.check.unasked import UnaskedProbe
+from concept_eraser.fitting.context import FitContext
 from concept_eraser.fitting.distilled import wordings
 from concept_eraser.fitting.siever import trainer as siever
 from concept_eraser.fitting.training import calibration as auto
@@ -32,7 +33,7 @@ SMALL = {"size": (8, 8), "steps": 2}
 @pytest.fixture(autouse=True)
 def _few_wordings(warm, monkeypatch):
     monkeypatch.setattr(wordings, "_MOST", 6)
-    monkeypatch.setattr(survey, "shipped_pool", lambda name: presets.shipped_pool(name)[:30])
+    monkeypatch.setattr(names, "shipped_pool", lambda name: presets.shipped_pool(name)[:30])
 
 
 @pytest.fixture
@@ -88,7 +89,7 @@ def test_a_half_precision_model_is_trained_with_fp32_adapters(clip, library, met
 @pytest.mark.parametrize("kind", ["style", "person"])
 def test_identical_sets_give_a_zero_sieve(model, clip, library, kind):
     host, settings = ComfyHost(model, clip), Settings(**QUICK, sieve=SieveSettings(train_steps=3))
-    own = survey.Survey.of(host, library, [Concept(("a",))], kind, settings, (8, 8), lambda _: None)
+    own = FitContext(host, library, [Concept(("a",))], kind, settings, (8, 8), lambda _: None)
     prompt, (first, second) = host.encode("a"), torch.randn(2, 4, 8, 8)
 
     def size(negated):
@@ -118,7 +119,7 @@ def test_siever_follows_the_papers_presets_and_the_users_settings(fit):
 @pytest.mark.parametrize("calibrate", [False, True])
 def test_siever_plans_for_a_twentieth_of_the_papers_rows(model, clip, library, calibrate):
     host, settings = ComfyHost(model, clip), Settings(sieve=SieveSettings(calibrate=calibrate))
-    own = survey.Survey.of(host, library, [Concept(("a",))], "style", settings, None, print)
+    own = FitContext(host, library, [Concept(("a",))], "style", settings, None, print)
     fitter = siever.SieverTrainer(own)
     assert (
         auto.Calibrator(own, fitter, UnaskedProbe(own)).budget if calibrate else fitter.rows

@@ -16,7 +16,7 @@ from concept_eraser.edits.gated.name import whitening
 from concept_eraser.errors import EraserError
 from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
-from concept_eraser.fitting.context import Survey
+from concept_eraser.fitting.context import FitContext
 from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.heatmap import pictures_of, sample_recording
 from concept_eraser.hosts.comfyui.host import ComfyHost
@@ -216,8 +216,8 @@ def test_sd3s_gate_opens_on_either_encoders_tokens(library, warm):
 
 
 def test_lumina_is_fitted_with_and_without_its_system_prompt(library):
-    survey = Survey.of(host_of("lumina2"), library, [], "style", Settings(), None, lambda _: None)
-    templates = survey.introduced(iter("abc"))
+    context = FitContext(host_of("lumina2"), library, [], "style", Settings(), None, lambda _: None)
+    templates = context.prompts.introduced(iter("abc"))
     assert ["<Prompt Start>" in template for template in templates] == [True, True, False]
 
 

@@ -14,7 +14,7 @@ from ...edits.gated.eraser import Eraser, NameGate
 from ...edits.verdict import ERASED, SPILLS, UNKNOWN, Finding
 from ..check.checker import Checker
 from ..check.edited_model import EditedModel
-from ..context import Survey
+from ..context import FitContext
 from ..gloce import fitter as gloce
 from ..paired.fitter import PairedFitter, with_cut, with_strength
 
@@ -34,9 +34,9 @@ class _Retry(NamedTuple):
 class AutoFitter:
     """Fits a list cheaply, checks it as a whole, and retries the concepts that did poorly."""
 
-    def __init__(self, survey: Survey, paired: PairedFitter) -> None:
-        self.survey, self.paired = survey, paired
-        self._checker = Checker(survey)
+    def __init__(self, context: FitContext, paired: PairedFitter) -> None:
+        self.context, self.paired = context, paired
+        self._checker = Checker(context)
         self._full_check = self._checker.first_rows + self._checker.rows
         self.first_rows = paired.rows + self._full_check
         self.budget = max(BUDGET, BUDGET * self.first_rows // _FIRST_TRY)
@@ -44,20 +44,20 @@ class AutoFitter:
 
     def first_check(self, eraser: Eraser, neighbours: Neighbours, listed: Bank) -> Eraser:
         """`listed` has every eraser of the list. It is final unless a retry could do better."""
-        start = self.survey.own_rows - eraser.provenance.rows
+        start = self.context.rows.own - eraser.provenance.rows
         finding = self._check(self._checker, eraser.concept, neighbours, listed)
         tried, final = [f"paired: {finding.verdict}"], finding.verdict in (ERASED, UNKNOWN)
-        return _judged(eraser, finding, tried, self.survey.own_rows - start, final)
+        return _judged(eraser, finding, tried, self.context.rows.own - start, final)
 
     def retry(self, first: Eraser, neighbours: Neighbours, others: Sequence[Eraser]) -> Eraser:
         """The first fit that passes twice beside the list's `others`, or else the least bad."""
         made = first.provenance
-        start = self.survey.own_rows - made.rows
+        start = self.context.rows.own - made.rows
         best, tried = (first, Finding(made.figures, made.also_hit)), list(made.tried)
         confirmations = 0
         for label, rows, make in self._retries(first, neighbours):
             # A run that was cancelled has lost the unedited pictures' figures.
-            if self.survey.own_rows - start + rows + 2 * self._full_check > self.budget:
+            if self.context.rows.own - start + rows + 2 * self._full_check > self.budget:
                 continue
             eraser = make()
             listed = Bank(map(BankMember, [eraser, *others]))
@@ -66,7 +66,7 @@ class AutoFitter:
             if finding.verdict == ERASED:
                 # Of several tries, one may suit these very seeds by luck.
                 confirmations += 1
-                fresh = self._fresh.setdefault(confirmations, Checker(self.survey, confirmations))
+                fresh = self._fresh.setdefault(confirmations, Checker(self.context, confirmations))
                 finding = self._check(fresh, first.concept, neighbours, listed)
                 tried[-1] += f", and on fresh seeds {finding.verdict}"
             if finding.verdict == ERASED:
@@ -75,11 +75,11 @@ class AutoFitter:
             # GLoCE's gates open on other prompts too, which only a pass is worth.
             if eraser.text_gate and finding.verdict != UNKNOWN and finding.fault < best[1].fault:
                 best = eraser, finding
-        return _judged(*best, tried, self.survey.own_rows - start, final=True)
+        return _judged(*best, tried, self.context.rows.own - start, final=True)
 
     def _retries(self, first: Eraser, neighbours: Neighbours) -> Iterator[_Retry]:
         """Cheapest first. Strength and cut need no new fit."""
-        survey, paired, concept = self.survey, self.paired, first.concept
+        context, paired, concept = self.context, self.paired, first.concept
 
         def adjusted(label: str, strength: float, cut: float = 0.0) -> _Retry:
             return _Retry(label, 0, lambda: with_cut(with_strength(first, strength), cut))
@@ -95,14 +95,14 @@ class AutoFitter:
         else:
             yield from (adjusted(f"strength {strength}", strength) for strength in _STRONGER)
         yield _Retry("rank 24", paired.rows, refit(rank=24))
-        if not survey.settings.replace_with and survey.recipe.kind != "explicit":
+        if not context.settings.replace_with and context.recipe.kind != "explicit":
             removed = paired.mappings(neighbours) == (REMOVED,)
             other = neighbours.mappings if removed else (REMOVED,)
             label = "another replacement" if removed else "no replacement"
             yield _Retry(label, paired.rows, refit(mappings=other))
 
-        preset = replace(survey.recipe.preset, steps=survey.settings.steps or _GLOCE_STEPS)
-        recipe, work = replace(survey.recipe, preset=preset), [(concept, neighbours)]
+        preset = replace(context.recipe.preset, steps=context.settings.steps or _GLOCE_STEPS)
+        recipe, work = replace(context.recipe, preset=preset), [(concept, neighbours)]
 
         def published() -> Eraser:
             counted = 0
@@ -110,11 +110,11 @@ class AutoFitter:
             def count(done: int, total: int) -> None:
                 nonlocal counted
                 rows, counted = done - counted, done
-                survey.count(rows)
+                context.rows.count(rows)
 
-            return next(gloce.fit_gloce(survey.host, recipe, work, count, survey.shared))
+            return next(gloce.fit_gloce(context.host, recipe, work, count, context.cache.get))
 
-        yield _Retry("gloce", gloce.planned_rows(survey.host, recipe, work), published)
+        yield _Retry("gloce", gloce.planned_rows(context.host, recipe, work), published)
 
     def _check(self, checker: Checker, concept: Concept, near: Neighbours, bank: Bank) -> Finding:
         return checker.check(

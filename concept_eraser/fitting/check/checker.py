@@ -19,8 +19,8 @@ from ...concepts.wordings import forms, worded
 from ...edits.verdict import Finding, in_doubt
 from ...files.shared import Tensors
 from ...models.sampling import Sampler
-from ..context import Survey
-from ..gloce.statistics import not_finite
+from ..context import FitContext
+from ..faults import not_finite
 from .edited_model import EditedModel as EditedModel
 from .scoring import LEVELS, PLAINLY_THERE, kept_share, log_errors
 from .side_effects import SideEffects
@@ -76,7 +76,7 @@ class Checker:
 
     def __init__(
         self,
-        survey: Survey,
+        context: FitContext,
         round_: int = 0,
         second_look: bool = False,
         probe: UnaskedProbe | None = None,
@@ -86,13 +86,13 @@ class Checker:
         With a `probe`, it also looks at prompts that do not name the concept.
         """
         self._second_look, self._probe = second_look, probe
-        self.survey, self._purpose = survey, f"check {round_}"
-        seed = -1 - round_ - 1000 * survey.recipe.seed
-        self._sampler, self._shared = (survey.sampler(STEPS, seed, s) for s in (False, True))
+        self.context, self._purpose = context, f"check {round_}"
+        seed = -1 - round_ - 1000 * context.recipe.seed
+        self._sampler, self._shared = (context.sampler(STEPS, seed, s) for s in (False, True))
         self._pictures: dict[Concept, list[Tensor]] = {}
         self._unedited: dict[tuple[Concept, str | None], Tensor] = {}
         self._memory: dict[object, Tensors] = {}
-        self._side_effects = SideEffects(survey, self._sampler, self._purpose, self._reference)
+        self._side_effects = SideEffects(context, self._sampler, self._purpose, self._reference)
         each = self._sampler.rows(1)
         self.first_rows = _UNEDITED_PICTURES * (each + _BARE * len(LEVELS))
         """What a concept's first check costs on top of `rows`."""
@@ -113,7 +113,7 @@ class Checker:
         if figures["known"] <= 1 and not unasked:
             return Finding(figures)
 
-        edited = replace(self._sampler, host=edited_model.host or self.survey.host)
+        edited = replace(self._sampler, host=edited_model.host or self.context.host)
         faint = unasked and float(_margins(before).mean()) < _FAINT * plain.chance
         latents = edited.sample(drawn, edited_model.bank)
         after = log_errors(self._sampler, latents, judged)
@@ -177,14 +177,22 @@ class Checker:
         self, concept: Concept, alike: str, mapping: str | None
     ) -> tuple[list[str], list[list[str]]]:
         """What is drawn, and under what each picture is judged. A mapping of None is no rival."""
-        survey, drawn, judged = self.survey, [], []
+        context, drawn, judged = self.context, [], []
         names = self._names(concept)
         for (template, made_up), name, weight in zip(self._scenes, names, cycle(_WEIGHTS)):
-            drawn.append(worded(template, survey.emphasised(name, weight)))
-            mapped = made_up if mapping is None else worded(template, survey.quote(mapping))
-            look_alike = worded(template, survey.quote(alike))
+            drawn.append(worded(template, context.prompts.emphasised(name, weight)))
+            mapped = (
+                made_up if mapping is None else worded(template, context.prompts.quote(mapping))
+            )
+            look_alike = worded(template, context.prompts.quote(alike))
             judged.append(
-                [worded(template, name), mapped, made_up, look_alike, survey.quote(mapping or "")]
+                [
+                    worded(template, name),
+                    mapped,
+                    made_up,
+                    look_alike,
+                    context.prompts.quote(mapping or ""),
+                ]
             )
         return drawn, judged
 
@@ -205,20 +213,23 @@ class Checker:
 
     def _names(self, concept: Concept) -> list[str]:
         """One for each scene. Few are tags or plurals, for which a model may draw nothing."""
-        spelled, count = forms(concept, self.survey.recipe.kind), len(concept.names)
+        spelled, count = forms(concept, self.context.recipe.kind), len(concept.names)
         usual, rare = cycle(spelled[:count]), cycle(spelled[count:] or spelled)
         names = (next(rare if index % 4 == 1 else usual) for index in range(_PICTURES))
-        return list(map(self.survey.host.quote, names))
+        return list(map(self.context.host.quote, names))
 
     def _together(self, concept: Concept, edited_model: EditedModel) -> list[str]:
         """The first scenes, with another of the bank's concepts beside this one in each."""
-        survey, others = self.survey, edited_model.without(concept)
-        if not others or survey.recipe.kind == "explicit":
+        context, others = self.context, edited_model.without(concept)
+        if not others or context.recipe.kind == "explicit":
             return []
         # Those of its own kind compete with it for the same part of the picture.
-        alike = [other for other in others if other.kind == survey.recipe.kind] or others
+        alike = [other for other in others if other.kind == context.recipe.kind] or others
         picked = random.Random(self._purpose + concept.name).choices(alike, k=_PICTURES_TOGETHER)
-        pairs = [[survey.quote(concept.name), survey.quote(other.concept.name)] for other in picked]
+        pairs = [
+            [context.prompts.quote(concept.name), context.prompts.quote(other.concept.name)]
+            for other in picked
+        ]
         return [
             worded(scene.template, " and ".join(pair[:: (-1) ** index]))
             for index, (scene, pair) in enumerate(zip(self._scenes, pairs, strict=False))
@@ -263,14 +274,14 @@ class Checker:
 
     @cached_property
     def _scenes(self) -> list[_Scene]:
-        templates = islice(self.survey.scenes(self._purpose, checking=True), _PICTURES)
-        named = zip(templates, cycle(self.survey.made_up))
+        templates = islice(self.context.prompts.scenes(self._purpose, checking=True), _PICTURES)
+        named = zip(templates, cycle(self.context.names.made_up))
         return [_Scene(template, worded(template, name)) for template, name in named]
 
     @cached_property
     def _plain(self) -> _Plain:
         """Any picture denoises best under its own prompt, so idle words have a margin too."""
-        neutral = self.survey.quote(self.survey.recipe.preset.mapping or "")
+        neutral = self.context.prompts.quote(self.context.recipe.preset.mapping or "")
         prompts = [worded(scene.template, neutral) for scene in self._scenes]
         rows = [[prompt, prompt + _IDLE_WORDS, neutral] for prompt in prompts]
         errors = self._reference(rows, pictures=False)["errors"]
@@ -287,9 +298,9 @@ class Checker:
             return {"errors": errors, **({"latents": latents} if pictures else {})}
 
         sampler, texts = self._shared, tuple(prompt for row in rows for prompt in row)
-        if self.survey.recipe.preset.shows_pictures or not pictures:
+        if self.context.recipe.preset.shows_pictures or not pictures:
             what = ["check", VERSION, sampler.size, sampler.sigmas, sampler.cfg, sampler.seed]
-            return self.survey.shared(what, texts, compute)
+            return self.context.cache.get(what, texts, compute)
         if texts not in self._memory:
             self._memory[texts] = compute()
         return self._memory[texts]

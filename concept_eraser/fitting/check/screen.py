@@ -14,7 +14,7 @@ from ...concepts.presets import shipped_pool
 from ...concepts.wordings import CARRIERS, worded
 from ...edits.gated.bank import Bank
 from ...files.shared import Tensors
-from ..context import Survey
+from ..context import FitContext
 
 _OF_ITS_KIND, _OF_OTHER_KINDS = 100, 25
 _OF_THE_USERS = 200
@@ -37,38 +37,38 @@ class _Prompt(NamedTuple):
 class FalseOpenScreen:
     """Finds unrelated prompts that open a gate, among sentences that no gate was fitted on."""
 
-    def __init__(self, survey: Survey) -> None:
-        self._survey = survey
-        self._carrier = CARRIERS.get(survey.recipe.preset.pool, "{}")
+    def __init__(self, context: FitContext) -> None:
+        self._context = context
+        self._carrier = CARRIERS.get(context.recipe.preset.pool, "{}")
 
     def hits(self, bank: Bank, names: Sequence[str]) -> tuple[int, list[Hit]]:
         """How many prompts were tried, and those that opened a gate. `names` are tried first."""
         texts = {self._worded(self._carrier, name): Hit(name, True) for name in names}
-        own = self._prompts(texts, self._survey.tokens(list(texts))) if texts else []
+        own = self._prompts(texts, self._context.tokens.of(list(texts))) if texts else []
         prompts = list({prompt.text: prompt for prompt in [*own, *self._shared]}.values())
         opened = (prompt.hit for prompt in prompts if bank.evoked(prompt.tokens, prompt.text))
         return len(prompts), list(dict.fromkeys(opened))
 
     @cached_property
     def _shared(self) -> list[_Prompt]:
-        survey, rng = self._survey, random.Random(0)
+        context, rng = self._context, random.Random(0)
         texts = {sentence: Hit(sentence, False) for sentence in sentences("check")}
         for pool, carrier in CARRIERS.items():
-            count = _OF_ITS_KIND if pool == survey.recipe.preset.pool else _OF_OTHER_KINDS
+            count = _OF_ITS_KIND if pool == context.recipe.preset.pool else _OF_OTHER_KINDS
             names = [concept.name for concept in shipped_pool(pool)]
             for name in rng.sample(names, min(count, len(names))):
                 texts[self._worded(carrier, name)] = Hit(name, True)
-        users = survey.settings.concepts("pool")[:_OF_THE_USERS]
+        users = context.settings.concepts("pool")[:_OF_THE_USERS]
         groups = texts, {self._worded(self._carrier, c.name): Hit(c.name, True) for c in users}
         prompts = [
             prompt
             for group in filter(None, groups)
-            for prompt in self._prompts(group, survey.shared_tokens(list(group)))
+            for prompt in self._prompts(group, context.tokens.cached(list(group)))
         ]
-        return [prompt for prompt in prompts if not survey.erased.covers(prompt.text)]
+        return [prompt for prompt in prompts if not context.erased.covers(prompt.text)]
 
     def _worded(self, carrier: str, name: str) -> str:
-        return worded(carrier, self._survey.quote(name))
+        return worded(carrier, self._context.prompts.quote(name))
 
     def _prompts(self, texts: dict[str, Hit], stored: Tensors) -> list[_Prompt]:
         tokens = stored["tokens"].split(stored["lengths"].tolist())

@@ -12,7 +12,7 @@ from ...concepts.wordings import worded
 from ...edits.verdict import LEAST_KEPT
 from ...files.shared import Tensors
 from ...models.sampling import Sampler
-from ..context import Survey
+from ..context import FitContext
 from .edited_model import EditedModel
 from .scoring import LEVELS, kept_share, log_errors
 from .screen import FalseOpenScreen
@@ -29,19 +29,19 @@ class SideEffects:
     """Measures the harm that an edit does to other concepts."""
 
     def __init__(
-        self, survey: Survey, sampler: Sampler, purpose: str, reference: Reference
+        self, context: FitContext, sampler: Sampler, purpose: str, reference: Reference
     ) -> None:
-        self._survey, self._sampler, self._purpose = survey, sampler, purpose
-        self._reference, self._screen = reference, FalseOpenScreen(survey)
+        self._context, self._sampler, self._purpose = context, sampler, purpose
+        self._reference, self._screen = reference, FalseOpenScreen(context)
         self.rows = _NAMES * _PICTURES_OF_A_NAME * (sampler.rows(1) + 2 * len(LEVELS))
 
     def of(
         self, concept: Concept, edited_model: EditedModel, anchors: Sequence[str], chance: float
     ) -> tuple[dict[str, float], tuple[str, ...]]:
         """The figures, and what else was hit. A gated edit is sampled only where a gate opens."""
-        survey, edited_model = self._survey, edited_model.only(concept)
-        unrelated = filterfalse(akin_to(concept), survey.company(_UNRELATED))
-        names = list(dict.fromkeys([*survey.recipe.keep, *anchors[:2], *unrelated, *anchors[2:]]))
+        context, edited_model = self._context, edited_model.only(concept)
+        unrelated = filterfalse(akin_to(concept), context.names.company(_UNRELATED))
+        names = list(dict.fromkeys([*context.recipe.keep, *anchors[:2], *unrelated, *anchors[2:]]))
         figures, opened = {"neighbours": 1.0, "drift": 0.0}, []
         if edited_model.bank and not edited_model.host and not edited_model.bank.edits_any_prompt:
             figures["screened"], hits = self._screen.hits(edited_model.bank, names)
@@ -57,13 +57,19 @@ class SideEffects:
 
     def _sampled(self, name: str, edited_model: EditedModel, chance: float) -> tuple[float, float]:
         """The share of its pictures that still show it, and the largest change in one."""
-        survey, scenes = self._survey, self._survey.scenes(f"{self._purpose}/{name}", checking=True)
+        context, scenes = (
+            self._context,
+            self._context.prompts.scenes(f"{self._purpose}/{name}", checking=True),
+        )
         rows = [
-            [worded(template, survey.quote(name)), worded(template, survey.made_up[0])]
+            [
+                worded(template, context.prompts.quote(name)),
+                worded(template, context.names.made_up[0]),
+            ]
             for template in islice(scenes, _PICTURES_OF_A_NAME)
         ]
         before = self._reference(rows, True)
-        edited = replace(self._sampler, host=edited_model.host or survey.host)
+        edited = replace(self._sampler, host=edited_model.host or context.host)
         latents = edited.sample([row[0] for row in rows], edited_model.bank)
         after = log_errors(self._sampler, latents, rows)
         was, now = (errors[:, 1] - errors[:, 0] for errors in (before["errors"], after))

@@ -21,8 +21,8 @@ from ...concepts.wordings import MADE_UP, worded
 from ...files.shared import Tensors
 from ...models.protocol import Hook
 from ...models.sampling import Sampler, sigma_at
-from ..context import Survey
-from ..gloce.statistics import not_finite
+from ..context import FitContext
+from ..faults import not_finite
 
 VERSION = 1
 """Part of the cache keys: raise it when the same pictures could give other sightings."""
@@ -57,16 +57,16 @@ class Sightings(NamedTuple):
 class UnaskedProbe:
     """Looks for a concept in pictures whose prompts do not name it."""
 
-    def __init__(self, survey: Survey) -> None:
-        self._survey, seed = survey, _SEED - 1000 * survey.recipe.seed
-        self._sampler, self._shared = (survey.sampler(STEPS, seed, s) for s in (False, True))
+    def __init__(self, context: FitContext) -> None:
+        self._context, seed = context, _SEED - 1000 * context.recipe.seed
+        self._sampler, self._shared = (context.sampler(STEPS, seed, s) for s in (False, True))
         self._unedited: dict[Concept, Sightings] = {}
         self.rows = PICTURES * 4 * len(_LEVELS)
         """What a base rate costs, beyond what a list shares."""
 
     @cached_property
     def _prompts(self) -> list[str]:
-        return plain_prompts(self._survey, "unasked", PICTURES)
+        return plain_prompts(self._context, "unasked", PICTURES)
 
     def known(self, concept: Concept) -> float:
         """Over 1 if the model responds to the name."""
@@ -80,12 +80,12 @@ class UnaskedProbe:
 
     def shown(self, concept: Concept, latents: Tensor, prompts: Sequence[str]) -> Tensor:
         """1 for each picture that shows it. `prompts` describe them, and do not name it."""
-        found = sight(self._sampler, latents, prompts, self._survey.quote(concept.name))
+        found = sight(self._sampler, latents, prompts, self._context.prompts.quote(concept.name))
         return found.shown(self._usual(concept)).float()
 
     def rate(self, concept: Concept, sampler: Sampler, hook: Hook | None, purpose: str) -> float:
         """The share of a sampler's pictures that show it unasked, on prompts of this purpose."""
-        prompts = plain_prompts(self._survey, purpose, PICTURES)
+        prompts = plain_prompts(self._context, purpose, PICTURES)
         return float(self.shown(concept, sampler.sample(prompts, hook), prompts).mean())
 
     def _usual(self, concept: Concept) -> float:
@@ -93,7 +93,7 @@ class UnaskedProbe:
 
     def _before(self, concept: Concept) -> Sightings:
         if concept not in self._unedited:
-            latents, name = self._reference["latents"], self._survey.quote(concept.name)
+            latents, name = self._reference["latents"], self._context.prompts.quote(concept.name)
             self._unedited[concept] = sight(self._sampler, latents, self._prompts, name)
         return self._unedited[concept]
 
@@ -108,18 +108,18 @@ class UnaskedProbe:
                 raise not_finite("its output")
             return {"latents": latents, "energy": energy}
 
-        if not self._survey.recipe.preset.shows_pictures:
+        if not self._context.recipe.preset.shows_pictures:
             return compute()
         what = ["unasked", VERSION, sampler.size, sampler.sigmas, sampler.cfg, sampler.seed]
-        return self._survey.shared(what, self._prompts, compute)
+        return self._context.cache.get(what, self._prompts, compute)
 
 
-def plain_prompts(survey: Survey, purpose: str, count: int) -> list[str]:
+def plain_prompts(context: FitContext, purpose: str, count: int) -> list[str]:
     """Prompts of other concepts: short ones, as a word added to a long one hardly counts."""
-    peers = cycle(map(survey.quote, survey.peers(count)))
-    prompts = [worded(t, next(peers)) for t in islice(survey.scenes(purpose), 2 * count)]
-    own = len(survey.settings.own_templates(survey.recipe.preset)) > 0
-    prompts.sort(key=lambda p: not own and survey.host.end_of(p) > _LONGEST_PROMPT)
+    peers = cycle(map(context.prompts.quote, context.names.peers(count)))
+    prompts = [worded(t, next(peers)) for t in islice(context.prompts.scenes(purpose), 2 * count)]
+    own = len(context.settings.own_templates(context.recipe.preset)) > 0
+    prompts.sort(key=lambda p: not own and context.host.end_of(p) > _LONGEST_PROMPT)
     return prompts[:count]
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from ...concepts.lists import Concept
 from ...models.protocol import Conditioning, Denoiser
 from ..check.unasked import UnaskedProbe, contrast, focus, plain_prompts
-from ..context import Survey
+from ..context import FitContext
 from .targets import DistillationTarget
 
 PAIRS = 32
@@ -29,17 +29,17 @@ _MOST_PUSH = 2.5
 """In the picture's own spread, for a name whose effect is strong to begin with."""
 
 
-def draw_steered(survey: Survey, name: str) -> tuple[list[str], Tensor, Tensor]:
+def draw_steered(context: FitContext, name: str) -> tuple[list[str], Tensor, Tensor]:
     """Prompts that do not name it, with their pictures steered towards it and away from it."""
-    host, sampler = survey.host, survey.sampler(STEPS, survey.recipe.seed)
-    prompts = plain_prompts(survey, _PURPOSE, survey.settings.pictures or PAIRS)
+    host, sampler = context.host, context.sampler(STEPS, context.recipe.seed)
+    prompts = plain_prompts(context, _PURPOSE, context.settings.pictures or PAIRS)
     named, stranger = ([host.encode(p) for p in each] for each in contrast(prompts, name))
 
     def steer(sign: int, denoise: Denoiser, x: Tensor, sigma: float, clean: Tensor) -> Tensor:
         if not _STEERED[0] <= host.noise_level(sigma) <= _STEERED[1]:
             return clean
         effect = denoise(x, sigma, named, True) - denoise(x, sigma, stranger, True)
-        survey.count(2 * len(x))
+        context.rows.count(2 * len(x))
         region = focus(effect)
         norms = (effect * region).flatten(1).norm(dim=1).clamp_min(1e-12)
         most = _MOST_PUSH * clean.std() * region.expand_as(x).flatten(1).sum(1).sqrt()
@@ -52,11 +52,14 @@ def draw_steered(survey: Survey, name: str) -> tuple[list[str], Tensor, Tensor]:
 
 
 def steered_targets(
-    survey: Survey, probe: UnaskedProbe, concept: Concept, encode: Callable[[str], Conditioning]
+    context: FitContext,
+    probe: UnaskedProbe,
+    concept: Concept,
+    encode: Callable[[str], Conditioning],
 ) -> list[DistillationTarget]:
     """Where the two differ, predict the one without the concept, whichever is given."""
-    name = survey.quote(concept.name)
-    prompts, towards, away = draw_steered(survey, name)
+    name = context.prompts.quote(concept.name)
+    prompts, towards, away = draw_steered(context, name)
     regions, wanted = focus(towards - away), []
     # A pair that the steering failed to part would teach the model to keep the concept.
     parted = probe.shown(concept, towards, prompts) > probe.shown(concept, away, prompts)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...models.protocol import Conditioning, Host, Network
 from ...models.sampling import sigma_at
-from ..context import Survey
+from ..context import FitContext
 from ..training.passes import Example, predict_all
 
 
@@ -28,10 +28,13 @@ class DistillationTarget(NamedTuple):
 
 
 def examples_of(
-    survey: Survey, network: Network, wanted: Sequence[DistillationTarget], levels: Sequence[float]
+    context: FitContext,
+    network: Network,
+    wanted: Sequence[DistillationTarget],
+    levels: Sequence[float],
 ) -> list[Example]:
     """Each target at one of the noise levels, weighted so that the unedited model's loss is 1."""
-    host, generator = survey.host, torch.Generator().manual_seed(survey.recipe.seed)
+    host, generator = context.host, torch.Generator().manual_seed(context.recipe.seed)
     order = torch.randperm(len(wanted), generator=generator).tolist()
     wanted, asked = [wanted[index] for index in order], []
     for one, sigma in zip(wanted, cycle([sigma_at(host, level) for level in levels])):
@@ -39,13 +42,15 @@ def examples_of(
         x = host.add_noise(one.picture, noise, sigma)
         asked.append(Example(x, sigma, one.prompt, _length(host, one.prompt), one.picture))
 
-    own = predict_all(network, asked, {}, survey.count)
+    own = predict_all(network, asked, {}, context.rows.count)
     differing = [i for i, one in enumerate(wanted) if one.teacher is not one.prompt]
     taught = [
         asked[i]._replace(prompt=wanted[i].teacher, length=_length(host, wanted[i].teacher))
         for i in differing
     ]
-    targets = dict(zip(differing, predict_all(network, taught, {}, survey.count), strict=True))
+    targets = dict(
+        zip(differing, predict_all(network, taught, {}, context.rows.count), strict=True)
+    )
     examples, errors = [], defaultdict(list)
     for index, (one, example) in enumerate(zip(wanted, asked, strict=True)):
         target = targets.get(index, own[index])

@@ -18,7 +18,7 @@ from ...models.families import Transformer
 from ...models.protocol import Conditioning, Network
 from ...models.transformer import matching
 from ..check.unasked import UnaskedProbe
-from ..context import Survey
+from ..context import FitContext
 from ..training.negation import Negation
 from . import steering as steering
 from .adapter import Adapter, training_rows
@@ -66,17 +66,17 @@ class DistilledTrainer:
 
     stride = 1.3
 
-    def __init__(self, survey: Survey, probe: UnaskedProbe) -> None:
-        self.survey, self.probe = survey, probe
-        self._settings = survey.settings.sieve
-        self._sampler = survey.sampler(STEPS, survey.recipe.seed)
-        self._pictures = survey.settings.pictures or PICTURES
+    def __init__(self, context: FitContext, probe: UnaskedProbe) -> None:
+        self.context, self.probe = context, probe
+        self._settings = context.settings.sieve
+        self._sampler = context.sampler(STEPS, context.recipe.seed)
+        self._pictures = context.settings.pictures or PICTURES
         self.rows = self.probe.rows + self._sampler.rows(self._pictures) + 10 * self._pictures
         self.rows += training_rows(self._settings.train_steps or TRAIN_STEPS)
 
     def negations(self, concept: Concept, neighbours: Neighbours) -> list[Negation]:
-        first = self.survey.mappings(neighbours)[0]
-        others = ["", *neighbours.mappings] if self.survey.recipe.kind != "explicit" else []
+        first = self.context.names.mappings(neighbours)[0]
+        others = ["", *neighbours.mappings] if self.context.recipe.kind != "explicit" else []
         return [Negation(mapping) for mapping in dict.fromkeys([first, *others])]
 
     def drawn_unasked(self, concept: Concept) -> bool:
@@ -85,32 +85,34 @@ class DistilledTrainer:
         return self.probe.base_rate(concept) > 0
 
     def fit(self, concept: Concept, neighbours: Neighbours, negation: Negation) -> Sieve:
-        survey, host, settings = self.survey, self.survey.host, self._settings
+        context, host, settings = self.context, self.context.host, self._settings
 
         @cache
         def encode(prompt: str) -> Conditioning:
-            survey.on_rows(0)
+            context.rows.check_in()
             return host.encode(prompt)
 
-        worded = wordings(survey, concept, neighbours, negation.mapping)
+        worded = wordings(context, concept, neighbours, negation.mapping)
         remap = fit_remap(host, worded, encode, settings.rank or RANK)
         unasked = self.drawn_unasked(concept)
-        paired = steering.steered_targets(survey, self.probe, concept, encode) if unasked else []
+        paired = steering.steered_targets(context, self.probe, concept, encode) if unasked else []
         unasked, wanted = bool(paired), paired or self._named_targets(worded, encode)
 
-        with host.training(survey.recipe.size) as network:
-            examples = examples_of(survey, network, wanted, steering.LEVELS if unasked else _LEVELS)
+        with host.training(context.recipe.size) as network:
+            examples = examples_of(
+                context, network, wanted, steering.LEVELS if unasked else _LEVELS
+            )
             declared = host.architecture.transformer
             adapter = new_adapter(network, host.linear_layers(), remap, unasked, declared)
             steps = settings.train_steps or (_UNASKED_STEPS if unasked else TRAIN_STEPS)
-            adapter.train(examples, steps, settings.learning_rate or RATE, survey.count)
+            adapter.train(examples, steps, settings.learning_rate or RATE, context.rows.count)
             layers = {n: Tau.of(c._replace(up=-c.up)) for n, c in adapter.changes().items()}
         made = Provenance(
             anchors=neighbours.anchors,
             mappings=(negation.mapping,) if negation.mapping else (),
             tried=("trained against pictures that draw it unasked",) if unasked else (),
         )
-        kind = survey.recipe.kind
+        kind = context.recipe.kind
         return Sieve(concept, kind, "distilled", host.architecture, layers, provenance=made)
 
     def _named_targets(

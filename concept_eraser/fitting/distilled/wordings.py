@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...concepts.lists import Concept
 from ...concepts.neighbours import Neighbours, akin_to
 from ...concepts.wordings import around, forms, worded
-from ..context import Survey
+from ..context import FitContext
 
 _COUNT = 104
 _MOST = 400
@@ -31,15 +31,23 @@ class Wording(NamedTuple):
         return self.before + self.name + self.after
 
 
-def wordings(survey: Survey, concept: Concept, near: Neighbours, mapping: str) -> list[Wording]:
-    spelled, close = forms(concept, survey.recipe.kind), [*near.anchors, *survey.recipe.keep]
-    others = [name for name in survey.company(_COMPANY) if not akin_to(concept)(name)] or close
+def wordings(
+    context: FitContext, concept: Concept, near: Neighbours, mapping: str
+) -> list[Wording]:
+    spelled, close = forms(concept, context.recipe.kind), [*near.anchors, *context.recipe.keep]
+    others = [
+        name for name in context.names.company(_COMPANY) if not akin_to(concept)(name)
+    ] or close
     names, weights = cycle([spelled[0], *spelled]), cycle(_WEIGHTS)
     rivals = cycle(close), cycle(others)
     count, filled = min(max(_COUNT, 8 * len(spelled), 8 * len(close)), _MOST), []
-    for index, template in enumerate(islice(survey.scenes("sieve", close, weighted=True), count)):
-        name = survey.emphasised(survey.host.quote(next(names)), next(weights))
+    for index, template in enumerate(
+        islice(context.prompts.scenes("sieve", close, weighted=True), count)
+    ):
+        name = context.prompts.emphasised(context.host.quote(next(names)), next(weights))
         before, after = around(template, name)
-        rest = (worded(template, survey.quote(n)) for n in (mapping, next(rivals[index % 2])))
+        rest = (
+            worded(template, context.prompts.quote(n)) for n in (mapping, next(rivals[index % 2]))
+        )
         filled.append(Wording(before, name, after, *rest))
     return filled

@@ -20,9 +20,10 @@ from ...files.shared import Shared, Tensors, unshared
 from ...models.protocol import Host, Site
 from ...models.sampling import Sampler
 from ...progress import Progress, ProgressMeter, no_progress
+from ..faults import not_finite, unseen_layers
 from . import closed_form
 from .closed_form import Subspace
-from .statistics import Moments, accumulate, not_finite, unseen_layers, with_poolings
+from .statistics import Moments, accumulate, with_poolings
 
 VERSION = 1
 """Part of the cache key: raise it when the same inputs would give another eraser."""

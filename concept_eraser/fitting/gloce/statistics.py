@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -11,7 +10,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...edits.gated.precision import full_precision
-from ...errors import EraserError
 
 WIDEST = 1536
 """The scatter of wider tokens is kept as a sketch, whose size grows only with the width."""
@@ -109,17 +107,3 @@ def with_poolings(tokens: Tensor, grid: tuple[int, int], levels: int = 3) -> Ten
         while len(maps) <= levels and min(maps[-1].shape[2:]) >= 2:
             maps.append(functional.avg_pool2d(maps[-1], 2))
         return torch.cat([level.movedim(1, 3).flatten(0, 2) for level in maps])
-
-
-def unseen_layers(layers: Collection[str]) -> EraserError:
-    return EraserError(
-        f"The fit could not see {len(layers)} of the model's layers, such as {min(layers)}. "
-        "Another node replaces or skips them: fit without that node."
-    )
-
-
-def not_finite(layer: str) -> EraserError:
-    return EraserError(
-        f"The model gave NaN or infinite values at {layer}, so this concept was not saved. "
-        "Check that it draws pictures; if not, lower LoRA strengths or run it in fp32."
-    )

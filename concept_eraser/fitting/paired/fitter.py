@@ -23,8 +23,8 @@ from ...edits.gated.precision import full_precision
 from ...edits.provenance import Provenance
 from ...models.batches import with_tokens
 from ...models.protocol import Conditioning, Host
-from ..context import Survey
-from ..gloce.statistics import not_finite
+from ..context import FitContext
+from ..faults import not_finite
 from ..queries import sample_queries
 from . import forcing, regression
 from .background import BackgroundTokens
@@ -71,27 +71,27 @@ def with_cut(eraser: Eraser, change: float) -> Eraser:
 class PairedFitter:
     """Fits a name gate, and at each layer an edit from the concept's tokens to its mapping's."""
 
-    def __init__(self, survey: Survey) -> None:
-        self.survey = survey
-        self.sampler = survey.sampler(STEPS, survey.recipe.seed)
-        self.pictures = survey.settings.pictures or PICTURES
+    def __init__(self, context: FitContext) -> None:
+        self.context = context
+        self.sampler = context.sampler(STEPS, context.recipe.seed)
+        self.pictures = context.settings.pictures or PICTURES
         self.rows = self.sampler.rows(self.pictures)
         self.replay_seconds = 0.0
         self._pairs = _PAIRS, _MOST_PAIRS
-        if survey.host.architecture.transformer:
+        if context.host.architecture.transformer:
             self._pairs = FORCED_PAIRS, FORCED_PAIRS
             self.rows += forcing.PASSES * FORCED_PAIRS
 
     @cached_property
     def _background(self) -> BackgroundTokens:
-        return BackgroundTokens(self.survey)
+        return BackgroundTokens(self.context)
 
     @torch.no_grad()
     def gate(self, concept: Concept, anchors: Sequence[str] = ()) -> NameGate:
         return fit_name_gate(self._background, concept, anchors)
 
     def mappings(self, neighbours: Neighbours) -> tuple[str, ...]:
-        return default_mappings(self.survey.recipe, neighbours)
+        return default_mappings(self.context.recipe, neighbours)
 
     @torch.no_grad()
     def fit(
@@ -103,7 +103,7 @@ class PairedFitter:
         gate: NameGate | None = None,
     ) -> Eraser:
         """`gate` is that of an earlier fit of the concept."""
-        host, recipe = self.survey.host, self.survey.recipe
+        host, recipe = self.context.host, self.context.recipe
         mappings = mappings or self.mappings(neighbours)
         spared = [*neighbours.anchors, *recipe.keep]
         text_gate = gate or self.gate(concept, neighbours.anchors)
@@ -128,11 +128,11 @@ class PairedFitter:
     def _replayed_edits(
         self, drawn: list[str], target: list[str], mapped: list[str], others: list[str], rank: int
     ) -> dict[str, PairedEdit]:
-        survey, host, recipe = self.survey, self.survey.host, self.survey.recipe
+        context, host, recipe = self.context, self.context.host, self.context.recipe
         queries = sample_queries(self.sampler, drawn, _QUERIES)
         encoded, shape = {}, (len(target), _REPLAYED // len(target))
         for prompt in dict.fromkeys([*target, *mapped, *others]):
-            survey.on_rows(0)
+            context.rows.check_in()
             encoded[prompt] = host.encode(prompt)
 
         ridge = _OBJECT_RIDGE if recipe.kind == "object" else regression.RIDGE
@@ -141,7 +141,7 @@ class PairedFitter:
         triples[1::2] = [_with_a_random_token(host, each, generator) for each in triples[1::2]]
         with host.running(recipe.size, None) as denoiser:
             for layer, kept in queries.items():
-                survey.on_rows(0)
+                context.rows.check_in()
                 started = time.monotonic()
                 chosen = kept[torch.randint(len(kept), shape, generator=generator)]
                 outputs = [
@@ -160,27 +160,36 @@ class PairedFitter:
         self, concept: Concept, mappings: Sequence[str], spared: Sequence[str]
     ) -> tuple[list[str], list[str], list[str]]:
         """The same wordings with the concept, with its mapping, and with something to spare."""
-        survey, host = self.survey, self.survey.host
-        spelled = variants(concept, survey.recipe.kind)
+        context, host = self.context, self.context.host
+        spelled = variants(concept, context.recipe.kind)
         spellings, weights, replacements = cycle(spelled), cycle(_WEIGHTS), cycle(mappings)
-        close, peers, kept = cycle(spared), cycle(survey.peers(_PAIRS)), cycle(survey.recipe.keep)
-        short, long = survey.scenes("pairs", weighted=True), survey.scenes("long pairs", long=True)
-        split = survey.straddling(host.quote(spelled[0]))
+        close, peers, kept = (
+            cycle(spared),
+            cycle(context.names.peers(_PAIRS)),
+            cycle(context.recipe.keep),
+        )
+        short, long = (
+            context.prompts.scenes("pairs", weighted=True),
+            context.prompts.scenes("long pairs", long=True),
+        )
+        split = context.prompts.straddling(host.quote(spelled[0]))
         target, mapped, others = [], [], []
         count = min(max(self._pairs[0], 4 * len(spelled), 4 * len(spared)), self._pairs[1])
         for index in range(count):
             template = next(long if index % 5 in (2, 3) else short)
             if index % 6 == 0:
                 template = next(split, template)
-            others.append(worded(template, survey.quote(next(peers if index % 4 else close))))
-            if survey.recipe.keep and index % 5 == 4:
-                template += ", " + survey.quote(next(kept))
+            others.append(
+                worded(template, context.prompts.quote(next(peers if index % 4 else close)))
+            )
+            if context.recipe.keep and index % 5 == 4:
+                template += ", " + context.prompts.quote(next(kept))
             elif index % 11 == 10:
-                template += ", " + survey.quote(next(close))
+                template += ", " + context.prompts.quote(next(close))
             # Every third is the name as it was typed, however many other spellings there are.
             name = host.quote(next(spellings) if index % 3 else spelled[0])
-            target.append(worded(template, survey.emphasised(name, next(weights))))
-            mapped.append(worded(template, survey.quote(next(replacements))))
+            target.append(worded(template, context.prompts.emphasised(name, next(weights))))
+            mapped.append(worded(template, context.prompts.quote(next(replacements))))
         return target, mapped, others
 
 

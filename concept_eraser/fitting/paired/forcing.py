@@ -18,7 +18,7 @@ from ...edits.gated.eraser import PairedEdit
 from ...edits.gated.precision import full_precision
 from ...models.protocol import Conditioning, Denoiser, Site
 from ...models.sampling import Sampler
-from ..gloce.statistics import not_finite, unseen_layers
+from ..faults import not_finite, unseen_layers
 from . import regression
 
 WIDTH = 128

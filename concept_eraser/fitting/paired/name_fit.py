@@ -40,12 +40,12 @@ class _Form(NamedTuple):
 
 def fit_name_gate(background: BackgroundTokens, concept: Concept, alike: Sequence[str]) -> NameGate:
     """`alike` are names on which it must stay shut, besides those to keep."""
-    survey = background.survey
-    kind, keep = survey.recipe.kind, survey.recipe.keep
+    context = background.context
+    kind, keep = context.recipe.kind, context.recipe.keep
     naming = _naming(background, concept)
-    templates = list(survey.introduced(iter(contexts(kind, survey.texts("fit")))))
+    templates = list(context.prompts.introduced(iter(contexts(kind, context.prompts.texts("fit")))))
     rivals = zip([*alike, *keep], cycle(templates))
-    near = background.encode(["", *(worded(t, survey.quote(name)) for name, t in rivals)])
+    near = background.encode(["", *(worded(t, context.prompts.quote(name)) for name, t in rivals)])
     finder, kept = MentionFinder([naming]), []
 
     def is_other(prompt: str) -> bool:
@@ -77,7 +77,7 @@ def fit_name_gate(background: BackgroundTokens, concept: Concept, alike: Sequenc
 
 
 def _naming(background: BackgroundTokens, concept: Concept) -> Naming:
-    recipe, host = background.survey.recipe, background.survey.host
+    recipe, host = background.context.recipe, background.context.host
     pools = (*recipe.pool, *shipped_pool(recipe.preset.pool))
     others = [name for other in pools for name in other.names]
     start = host.end_of("a")
@@ -94,12 +94,14 @@ def _forms(
     background: BackgroundTokens, concept: Concept, templates: Sequence[str]
 ) -> Iterator[_Form]:
     """One for each spelling that has tokens of its own, in each encoder that has."""
-    survey, seen = background.survey, set[str]()
-    for spelling in map(survey.host.quote, variants(concept, survey.recipe.kind)):
-        if (tokens := survey.host.identify(spelling)) in seen:
+    context, seen = background.context, set[str]()
+    for spelling in map(context.host.quote, variants(concept, context.recipe.kind)):
+        if (tokens := context.host.identify(spelling)) in seen:
             continue
         seen.add(tokens)
-        runs = [survey.spans(spelling, *around(template, spelling)) for template in templates]
+        runs = [
+            context.tokens.spans(spelling, *around(template, spelling)) for template in templates
+        ]
         for each in zip(*runs, strict=True):
             whitened = [background.whitening(run[-LONGEST_SPAN:]) for run in each if len(run)]
             if len(whitened) > 1:

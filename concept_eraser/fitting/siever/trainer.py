@@ -18,7 +18,7 @@ from ...concepts.wordings import forms, worded
 from ...edits.provenance import Provenance
 from ...edits.sieve.sieve import Sieve, Tau
 from ...models.protocol import Conditioning, Network
-from ..context import Survey
+from ..context import FitContext
 from ..training.negation import Negation
 from ..training.passes import Example, backpropagate
 from .dora import Dora
@@ -80,12 +80,12 @@ class SieverTrainer:
 
     stride = 4.0
 
-    def __init__(self, survey: Survey) -> None:
-        self.survey, settings = survey, survey.settings
-        self.preset = PRESETS[survey.recipe.kind].overridden(settings.sieve)
-        self._sampler = survey.sampler(STEPS, _SEED + survey.recipe.seed)
-        declared = survey.host.architecture.transformer
-        self._space = in_space(survey.host.linear_layers(), self.preset.search_space, declared)
+    def __init__(self, context: FitContext) -> None:
+        self.context, settings = context, context.settings
+        self.preset = PRESETS[context.recipe.kind].overridden(settings.sieve)
+        self._sampler = context.sampler(STEPS, _SEED + context.recipe.seed)
+        declared = context.host.architecture.transformer
+        self._space = in_space(context.host.linear_layers(), self.preset.search_space, declared)
         self._used = self.preset.train_steps * _BATCH
         # The paper draws 800 or more, of which its training reaches this many.
         usual = _CALIBRATED_PAIRS if settings.sieve.calibrate else self._used
@@ -95,26 +95,33 @@ class SieverTrainer:
 
     def negations(self, concept: Concept, neighbours: Neighbours) -> list[Negation]:
         noised = [Negation(noise=self.preset.negation_noise * more) for more in _MORE_NOISE]
-        return [*noised, Negation(self.survey.mappings(neighbours)[0])]
+        return [*noised, Negation(self.context.names.mappings(neighbours)[0])]
 
     def fit(self, concept: Concept, neighbours: Neighbours, negation: Negation) -> Sieve:
-        survey = self.survey
+        context = self.context
         layers = self.sieve_of(self._draw(concept, negation))
         made = Provenance(mappings=(negation.mapping,) if negation.mapping else ())
         return Sieve(
-            concept, survey.recipe.kind, "siever", survey.host.architecture, layers,
+            concept, context.recipe.kind, "siever", context.host.architecture, layers,
             self.preset.scale, self.preset.columns, made,
         )  # fmt: skip
 
     def sieve_of(self, pairs: Sequence[Pair]) -> dict[str, Tau]:
-        survey, preset = self.survey, self.preset
+        context, preset = self.context, self.preset
         space = self._space
-        with survey.host.training(survey.recipe.size) as network:
+        with context.host.training(context.recipe.size) as network:
             examples = self._examples(network, pairs)
-            scores = layer_scores(network, space, examples[:_LOCALISING_PAIRS], survey.count)
+            scores = layer_scores(network, space, examples[:_LOCALISING_PAIRS], context.rows.count)
             chosen = sorted(space, key=lambda layer: -scores[layer])[: preset.layers]
             concept, negated = (
-                train(network, chosen, each, preset, survey.settings.sieve.linearised, survey.count)
+                train(
+                    network,
+                    chosen,
+                    each,
+                    preset,
+                    context.settings.sieve.linearised,
+                    context.rows.count,
+                )
                 for each in zip(*examples, strict=True)
             )
             beta = preset.dora_scale
@@ -124,20 +131,20 @@ class SieverTrainer:
             }
 
     def _draw(self, concept: Concept, negation: Negation) -> list[Pair]:
-        survey, sampler, pairs = self.survey, self._sampler, list[Pair]()
-        names = cycle(map(survey.host.quote, forms(concept, survey.recipe.kind)))
-        scenes = list(zip(range(self._pairs), survey.scenes("siever"), names))  # noqa: B905
+        context, sampler, pairs = self.context, self._sampler, list[Pair]()
+        names = cycle(map(context.host.quote, forms(concept, context.recipe.kind)))
+        scenes = list(zip(range(self._pairs), context.prompts.scenes("siever"), names))  # noqa: B905
         for start in range(0, len(scenes), _PICTURES_AT_ONCE):
             some = scenes[start : start + _PICTURES_AT_ONCE]
-            prompts = [survey.host.encode(worded(template, name)) for _, template, name in some]
-            negated = [negation.encode(survey, t, name, sampler.seed + i) for i, t, name in some]
+            prompts = [context.host.encode(worded(template, name)) for _, template, name in some]
+            negated = [negation.encode(context, t, name, sampler.seed + i) for i, t, name in some]
             noise = sampler.noise(number for number, _, _ in some)
             pairs += map(Pair, prompts, sampler.draw(prompts, noise), sampler.draw(negated, noise))
         return pairs
 
     def _examples(self, network: Network, pairs: Sequence[Pair]) -> list[tuple[Example, Example]]:
         """For the diffusion loss. A pair's two pictures get the same timestep and noise."""
-        host, generator = self.survey.host, torch.Generator().manual_seed(self._sampler.seed)
+        host, generator = self.context.host, torch.Generator().manual_seed(self._sampler.seed)
         schedule = torch.tensor(host.sigmas(_TRAINING_LEVELS)[:-1])
         sigmas = schedule[torch.randint(len(schedule), (self._used,), generator=generator)]
         weights, examples = (network.gain(sigmas) ** -2).tolist(), []

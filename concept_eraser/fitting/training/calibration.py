@@ -17,7 +17,7 @@ from ...models.sampling import Sampler
 from ..check.checker import Checker
 from ..check.edited_model import EditedModel
 from ..check.unasked import UnaskedProbe
-from ..context import Survey
+from ..context import FitContext
 from .negation import Negation, Trainer
 
 BUDGET = 8_000
@@ -31,21 +31,21 @@ _CLOSE_ENOUGH = 1.1
 class Calibrator:
     """Wraps a trainer in checks, which choose its negation and then its lambda."""
 
-    def __init__(self, survey: Survey, trainer: Trainer, probe: UnaskedProbe) -> None:
-        self.survey, self._trainer, self._probe = survey, trainer, probe
-        self._checker = Checker(survey, probe=probe)
+    def __init__(self, context: FitContext, trainer: Trainer, probe: UnaskedProbe) -> None:
+        self.context, self._trainer, self._probe = context, trainer, probe
+        self._checker = Checker(context, probe=probe)
         self._full_check = self._checker.first_rows + self._checker.rows
         self.rows = trainer.rows + 2 * self._checker.first_rows + self._checker.rows
         """What a concept costs if its first try passes."""
         self.budget = max(BUDGET, trainer.rows + _MOST_TRIES * self._full_check)
 
     def fit(self, concept: Concept, near: Neighbours) -> Sieve:
-        limit, tried = self.survey.own_rows + self.budget, list[str]()
+        limit, tried = self.context.rows.own + self.budget, list[str]()
         negation, lacks = self._negation(concept, near, tried)
         sieve = self._trainer.fit(concept, near, negation)
         tried += sieve.provenance.tried
         # Judged against a replacement that shows it too, the concept would pass for unknown.
-        mapping = self.survey.mappings(near)[0] if negation.noise else negation.mapping
+        mapping = self.context.names.mappings(near)[0] if negation.noise else negation.mapping
         sieve, finding = self._calibrated(sieve, near, mapping if lacks else "", limit, tried)
         judged = replace(
             sieve.provenance, verdict=finding.verdict, figures=finding.figures, tried=tuple(tried),
@@ -71,14 +71,14 @@ class Calibrator:
     def _draw_negated(
         self, negation: Negation, sampler: Sampler, scenes: list[tuple[str, str]]
     ) -> Tensor:
-        prompts = [negation.encode(self.survey, *scene, seed) for seed, scene in enumerate(scenes)]
+        prompts = [negation.encode(self.context, *scene, seed) for seed, scene in enumerate(scenes)]
         return sampler.draw(prompts, sampler.noise(range(len(prompts))))
 
     def _calibrated(
         self, sieve: Sieve, near: Neighbours, mapping: str, limit: int, tried: list[str]
     ) -> tuple[Sieve, Finding]:
         """Steps up while it is weak and down while it spills, and then halves the gap."""
-        survey, host, stride = self.survey, self.survey.host, self._trainer.stride
+        context, host, stride = self.context, self.context.host, self._trainer.stride
         low, high, poor = 0.0, math.inf, list[tuple[Sieve, Finding]]()
         for attempt in range(_MOST_TRIES):
             edited_model = EditedModel(host=host.with_deltas(deltas_of([sieve], host.weights())))
@@ -86,7 +86,7 @@ class Calibrator:
             tried.append(f"lambda {sieve.scale:.3g}: {finding.verdict}")
             if attempt and finding.verdict == ERASED:
                 # Of several tries, one may suit these very seeds by luck.
-                fresh = Checker(survey, attempt, probe=self._probe)
+                fresh = Checker(context, attempt, probe=self._probe)
                 confirmed = fresh.check(sieve.concept, edited_model, near.anchors, mapping)
                 tried[-1] += f", and on fresh seeds {confirmed.verdict}"
                 finding = finding if confirmed.verdict == UNKNOWN else confirmed
@@ -95,7 +95,7 @@ class Calibrator:
             poor.append((sieve, finding))
             low, high = (sieve.scale, high) if finding.verdict == WEAK else (low, sieve.scale)
             next_try = self._full_check + self._checker.unasked_rows(sieve.concept)
-            if high < _CLOSE_ENOUGH * low or survey.own_rows + 2 * next_try > limit:
+            if high < _CLOSE_ENOUGH * low or context.rows.own + 2 * next_try > limit:
                 break
             scale = low * stride if high == math.inf else (low * high) ** 0.5 or high / stride
             sieve = replace(sieve, scale=scale)

@@ -16,7 +16,7 @@ from ...files.sieves import load_sieve
 from ...models.protocol import Host
 from ...progress import Progress, ProgressTracker, Status, no_progress, no_status
 from ..check import unasked
-from ..context import Survey
+from ..context import FitContext
 from ..distilled import trainer as distilled
 from ..keys import FitKeys
 from ..siever import trainer as siever
@@ -44,31 +44,31 @@ def fit_sieves(
         raise EraserError(f"'{method}' is not a sieve method. Choose from: {', '.join(METHODS)}.")
     listed, settings = listed_concepts(concepts, kind), settings or Settings()
     tracker = ProgressTracker(progress, status)
-    survey = Survey.of(host, library, listed, kind, settings, size, tracker.advance)
+    context = FitContext(host, library, listed, kind, settings, size, tracker.advance)
     listed = tuple(concept for concept in listed if only is None or concept in only)
     versions = [siever.VERSION, distilled.VERSION, unasked.VERSION]
-    keys = FitKeys(survey, f"{method} sieve", [versions, asdict(settings.sieve)])
+    keys = FitKeys(context, f"{method} sieve", [versions, asdict(settings.sieve)])
     chosen = settings.chosen() | settings.sieve.chosen()
-    store = FitStore(survey, listed, keys, FitCache(library, load_sieve), chosen)
+    store = FitStore(context, listed, keys, FitCache(library, load_sieve), chosen)
 
     if missing := [concept for concept in listed if concept not in store.outcomes]:
         library.require_writable()
         host.weights()(host.linear_layers()[0])  # Packed weights fail now, not after the pictures.
-        neighbours = dict(zip(missing, survey.neighbours(missing, known=True), strict=True))
-        probe = unasked.UnaskedProbe(survey)
+        neighbours = context.names.neighbours(missing, known=True)
+        probe = unasked.UnaskedProbe(context)
         trainer: Trainer = (
-            siever.SieverTrainer(survey)
+            siever.SieverTrainer(context)
             if method == "siever"
-            else distilled.DistilledTrainer(survey, probe)
+            else distilled.DistilledTrainer(context, probe)
         )
         checked = method == "auto" or settings.sieve.calibrate
-        calibrator = Calibrator(survey, trainer, probe) if checked else None
+        calibrator = Calibrator(context, trainer, probe) if checked else None
         for concept in tracker.each("Training", missing, (calibrator or trainer).rows):
-            started, start, near = time.monotonic(), survey.own_rows, neighbours[concept]
+            started, start, near = time.monotonic(), context.rows.own, neighbours[concept]
             if calibrator:
                 sieve = calibrator.fit(concept, near)
             else:
                 sieve = trainer.fit(concept, near, trainer.negations(concept, near)[0])
-            made = replace(sieve.provenance, rows=survey.own_rows - start)
+            made = replace(sieve.provenance, rows=context.rows.own - start)
             store.save(replace(sieve, provenance=made), started)
     return store.fit(method)

@@ -9,7 +9,7 @@ from ...concepts.neighbours import Neighbours
 from ...concepts.wordings import around, worded
 from ...edits.sieve.sieve import Sieve
 from ...models.protocol import Conditioning
-from ..context import Survey
+from ..context import FitContext
 
 
 class Negation(NamedTuple):
@@ -18,11 +18,11 @@ class Negation(NamedTuple):
     mapping: str = ""
     noise: float = 0.0
 
-    def encode(self, survey: Survey, template: str, name: str, seed: int) -> Conditioning:
+    def encode(self, context: FitContext, template: str, name: str, seed: int) -> Conditioning:
         if self.noise:
             before, after = around(template, name)
-            return survey.host.encode_noised((before, name, after), self.noise, seed)
-        return survey.host.encode(worded(template, survey.quote(self.mapping)))
+            return context.host.encode_noised((before, name, after), self.noise, seed)
+        return context.host.encode(worded(template, context.prompts.quote(self.mapping)))
 
     def __str__(self) -> str:
         if self.noise:

@@ -1,0 +1,26 @@
+"""Counts a fit's work in denoiser rows. A row is one latent through the denoiser once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+
+class RowCounter:
+    """Keeps the concepts' own rows apart from those whose results later fits reuse."""
+
+    def __init__(self, on_rows: Callable[[int], None]) -> None:
+        """`on_rows` is told of own rows, and of 0 during other work. It cancels by raising."""
+        self._on_rows = on_rows
+        self.own = self.shared = 0
+
+    def count(self, rows: int) -> None:
+        self.own += rows
+        self._on_rows(rows)
+
+    def count_shared(self, rows: int) -> None:
+        self.shared += rows
+        self.check_in()
+
+    def check_in(self) -> None:
+        """Give the user a chance to cancel, during work that is not counted."""
+        self._on_rows(0)
