@@ -18,15 +18,16 @@ from .edits.sieve.deltas import deltas_of
 from .edits.sieve.sieve import Sieve
 from .errors import EraserError
 from .files.bundles import switch_off
+from .files.header import ERASER, SIEVE
 from .files.library import Library
 from .files.paths import read_path
 from .fitting.check.edited_model import EditedModel
 from .fitting.checking import Checked, check_model
 from .fitting.context import FitContext
-from .fitting.driver import fit_erasers
+from .fitting.driver import fit_concepts, listed_concepts
 from .fitting.paired.fitter import PairedFitter
-from .fitting.store import Fit, listed_concepts
-from .fitting.training.fitter import fit_sieves
+from .fitting.registry import DEFAULT_METHOD
+from .fitting.result import Fit
 from .hosts.common.plain.host import PlainHost
 from .hosts.diffusers.backbones import PIXELS_PER_LATENT, PipelineModel, backbone_of
 from .hosts.diffusers.editing import editing
@@ -48,7 +49,7 @@ def fit(
     kind: str = "style",
     *,
     sieve: bool = False,
-    method: str = "auto",
+    method: str = DEFAULT_METHOD,
     folder: str | PathLike[str] = FOLDER,
     settings: Settings | None = None,
     size: tuple[int, int] | None = None,
@@ -63,14 +64,16 @@ def fit(
     """
     if not isinstance(concepts, str):
         concepts = "\n".join(str(Concept((name,))) for name in concepts)
-    fit_all: Any = fit_sieves if sieve else fit_erasers
     host, library = host_of(pipeline), Library(Path(folder))
     listed = {concept.name: concept for concept in listed_concepts(concepts, kind)}
     names = list(listed if only is None else only)
     if unlisted := [name for name in names if name not in listed]:
         raise EraserError(f"'{unlisted[0]}' is in only, but is not one of the concepts.")
     size, chosen = _latent_size(size), {listed[name] for name in names}
-    return fit_all(host, library, concepts, kind, method, settings, size, progress, status, chosen)
+    makes = SIEVE if sieve else ERASER
+    return fit_concepts(
+        makes, host, library, concepts, kind, method, settings, size, progress, status, chosen
+    )
 
 
 def name_gates(

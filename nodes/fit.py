@@ -6,7 +6,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..concept_eraser.fitting.driver import METHODS, fit_erasers
+from ..concept_eraser.files.header import ERASER
 from .fitting import fit_inputs, report_output, run_fit
 from .sockets import CATEGORY, EraserSocket
 
@@ -21,12 +21,7 @@ class FitConceptEraser(io.ComfyNode):
             description="Makes an eraser for each concept and saves it in models/erasers. "
             "A concept that was fitted before is reused at once.",
             is_output_node=True,
-            inputs=fit_inputs(
-                METHODS,
-                "auto fits, checks the result and retries if it is poor. paired is its cheap first "
-                "fit, unchecked. gloce is the published method, unchecked.",
-                "From Eraser Fit Settings.",
-            ),
+            inputs=fit_inputs(ERASER, "From Eraser Fit Settings."),
             outputs=[
                 EraserSocket.Output(display_name="eraser", tooltip="For Apply Gated Eraser."),
                 report_output(),
@@ -36,4 +31,4 @@ class FitConceptEraser(io.ComfyNode):
 
     @classmethod
     def execute(cls, **inputs: Any) -> io.NodeOutput:
-        return run_fit(cls, fit_erasers, **inputs)
+        return run_fit(cls, ERASER, **inputs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from comfy_api.latest import io
@@ -10,7 +9,8 @@ from comfy_api.latest import io
 from ..concept_eraser.concepts.help import HELP
 from ..concept_eraser.concepts.presets import KINDS
 from ..concept_eraser.concepts.settings import Settings
-from ..concept_eraser.fitting.store import Fit
+from ..concept_eraser.fitting.driver import fit_concepts
+from ..concept_eraser.fitting.registry import methods, methods_help
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
@@ -20,9 +20,7 @@ from .previews import previewed, side_by_side
 from .sockets import SettingsSocket
 
 
-def fit_inputs(
-    methods: Sequence[str], methods_tooltip: str, settings_tooltip: str
-) -> list[io.Input]:
+def fit_inputs(makes: str, settings_tooltip: str) -> list[io.Input]:
     return [
         io.Model.Input("model", tooltip="The model that should stop drawing the concepts."),
         io.Clip.Input("clip", tooltip="Its text encoder."),
@@ -34,7 +32,7 @@ def fit_inputs(
             tooltip=HELP["concepts"],
         ),
         io.Combo.Input("kind", options=list(KINDS), tooltip=HELP["kind"]),
-        io.Combo.Input("method", options=list(methods), tooltip=methods_tooltip),
+        io.Combo.Input("method", options=list(methods(makes)), tooltip=methods_help(makes)),
         SettingsSocket.Input("settings", optional=True, tooltip=settings_tooltip),
         io.Latent.Input(
             "latent",
@@ -56,7 +54,7 @@ def report_output() -> io.Output:
 
 def run_fit(
     node: Any,
-    fit_all: Callable[..., Fit[Any]],
+    makes: str,
     model: Any,
     clip: Any,
     concepts: str,
@@ -70,7 +68,9 @@ def run_fit(
     size = size_of(model, latent)
     with services.changing_library() as library:
         with services.status_line(node.hidden.unique_id) as status:
-            fit = fit_all(host, library, concepts, kind, method, settings, size, progress, status)
+            fit = fit_concepts(
+                makes, host, library, concepts, kind, method, settings, size, progress, status
+            )
         pairs = [] if vae is None else before_and_after(host, fit, progress)
         keep_previews(library, fit, pictures := side_by_side(host, pairs, vae))
     report = write_report(fit)

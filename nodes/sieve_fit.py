@@ -6,7 +6,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..concept_eraser.fitting.training.fitter import METHODS, fit_sieves
+from ..concept_eraser.files.header import SIEVE
 from .fitting import fit_inputs, report_output, run_fit
 from .sockets import CATEGORY, SieveSocket
 
@@ -22,12 +22,7 @@ class FitConceptSieve(io.ComfyNode):
             "models/erasers. Unlike a gated eraser it stays in a saved checkpoint, and removes "
             "things that no prompt names, such as watermarks.",
             is_output_node=True,
-            inputs=fit_inputs(
-                METHODS,
-                "auto trains, checks the result and sets its strength. distilled is the same "
-                "training, unchecked. siever is the published method, unchecked.",
-                "From Eraser Fit Settings or Sieve Fit Settings.",
-            ),
+            inputs=fit_inputs(SIEVE, "From Eraser Fit Settings or Sieve Fit Settings."),
             outputs=[
                 SieveSocket.Output(display_name="sieve", tooltip="For Concept Sieve Merge."),
                 report_output(),
@@ -37,4 +32,4 @@ class FitConceptSieve(io.ComfyNode):
 
     @classmethod
     def execute(cls, **inputs: Any) -> io.NodeOutput:
-        return run_fit(cls, fit_sieves, **inputs)
+        return run_fit(cls, SIEVE, **inputs)

@@ -16,9 +16,8 @@ from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.gated.eraser import Eraser
 from concept_eraser.edits.sieve.sieve import Sieve
 from concept_eraser.files.library import Library
-from concept_eraser.fitting.driver import fit_erasers
-from concept_eraser.fitting.store import Fit
-from concept_eraser.fitting.training.fitter import fit_sieves
+from concept_eraser.fitting.driver import fit_erasers, fit_sieves
+from concept_eraser.fitting.result import Fit
 from concept_eraser.hosts.comfyui.merge import merge_sieves
 
 from ..baselines.closed_form import rece, uce

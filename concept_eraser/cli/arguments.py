@@ -11,6 +11,8 @@ from typing import Any
 from ..concepts.help import HELP
 from ..concepts.presets import KINDS
 from ..concepts.settings import UNPROMPTED
+from ..files.header import ERASER, SIEVE
+from ..fitting.registry import DEFAULT_METHOD, METHODS, methods_help
 from ..models.families import UNETS
 
 TEXT_SETTINGS = ("keep", "replace_with", "pool", "templates", "example_prompts")
@@ -46,8 +48,8 @@ def _fit(command: argparse.ArgumentParser) -> None:
     add("--column", default="", help="Its column of names, if that is unclear.")
     add("--kind", choices=KINDS, default="style", help=HELP["kind"] + " Default: style.")
     add("--sieve", action="store_true", help="Edit the weights, instead of fitting gated erasers.")
-    add("--method", default="auto", choices=("auto", "paired", "gloce", "distilled", "siever"),
-        help="auto, the default, fits and checks. The last two give sieves.")  # fmt: skip
+    add("--method", default=DEFAULT_METHOD, choices=list(dict.fromkeys(m.name for m in METHODS)),
+        help=f"For erasers: {methods_help(ERASER)} For sieves: {methods_help(SIEVE)}")  # fmt: skip
     _out(command, "erasers", "Files that are there already are reused.")
     settings = _settings(command)
     settings.add_argument("--unprompted", choices=UNPROMPTED, default=UNPROMPTED[0],

@@ -15,8 +15,10 @@ from ..api import fit
 from ..concepts.settings import SieveSettings
 from ..edits.verdict import POOR as POOR_VERDICTS
 from ..errors import EraserError
+from ..files.header import ERASER, SIEVE
 from ..files.library import Library
-from ..fitting.store import listed_concepts
+from ..fitting.driver import listed_concepts
+from ..fitting.registry import methods
 from .result import DONE, POOR, CommandResult
 from .shared import listed_in, open_model, progress_bar, say, settings_of, verdict_text
 
@@ -37,8 +39,8 @@ def run_fit(arguments: Namespace) -> CommandResult:
     settings = settings_of(
         arguments, SieveSettings(arguments.unprompted, calibrate=arguments.calibrate)
     )
-    sieve = arguments.sieve or arguments.method in ("distilled", "siever")
-    if sieve and arguments.method in ("paired", "gloce"):
+    sieve = arguments.sieve or arguments.method not in methods(ERASER)
+    if sieve and arguments.method not in methods(SIEVE):
         raise EraserError(f"--method {arguments.method} gives gated erasers. Leave out --sieve.")
     Library(arguments.out).require_writable()
 

@@ -17,9 +17,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from .weights import CLIP, LATENT_SCALE, PIXELS_PER_LATENT, TEXT_WIDTH, text_weights, unet_weights
-from .weights import TOKEN_TABLE as TOKEN_TABLE
-from .weights import WEIGHTS as WEIGHTS
-from .weights import untrained_tokens as untrained_tokens
 
 _UNET = {
     "image_size": 32,

@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Generic
 
+from ..edits.gated.eraser import Eraser
+from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
 from . import atomic
-from .format import load
 from .header import read_header
-from .library import Fitted, Library, encoded
+from .library import Library, encoded, read_fitted
 
-_unsaved: dict[tuple[Path, str], Any] = {}
+_unsaved: dict[tuple[Path, str], Eraser | Sieve] = {}
 """Fits that the disk refused. The next run saves them instead of fitting again."""
 
 
-class FitCache(Generic[Fitted]):
+class FitCache:
     """The library's files of one type, found by the key of the fit that made them."""
 
-    def __init__(self, library: Library, read: Callable[[Path], Fitted] | None = None) -> None:
-        """`read` loads a file of the type that is wanted: without it, an eraser."""
-        self.library = library
-        self._read: Callable[[Path], Any] = read or (lambda path: load(path)[0])
+    def __init__(self, library: Library, file_type: str) -> None:
+        self.library, self._type = library, file_type
         self.warnings: list[str] = []
         self._paths = replace(library, shipped=None).files()
         self._names: dict[object, list[str]] = defaultdict(list)
@@ -35,18 +33,20 @@ class FitCache(Generic[Fitted]):
                 self._names[header.get("key")].append(name)
                 self._names[header.get("base_key"), header.get("verdict")].append(name)
 
-    def find(self, key: str) -> Iterator[tuple[str, Fitted]]:
+    def find(self, key: str) -> Iterator[tuple[str, Eraser | Sieve]]:
         """The sound files with this key, whatever they were renamed to, as name and eraser."""
         if eraser := _unsaved.get((self.library.home, key)):
             yield self.store(eraser), eraser
         yield from (found for found in self._load(key) if found[1].provenance.key == key)
 
-    def find_with_other_loras(self, base_key: str, verdict: str) -> Iterator[tuple[str, Fitted]]:
+    def find_with_other_loras(
+        self, base_key: str, verdict: str
+    ) -> Iterator[tuple[str, Eraser | Sieve]]:
         for name, eraser in self._load((base_key, verdict)):
             if (eraser.provenance.base_key, eraser.provenance.verdict) == (base_key, verdict):
                 yield name, eraser
 
-    def store(self, eraser: Fitted, provisional: str | None = None) -> str:
+    def store(self, eraser: Eraser | Sieve, provisional: str | None = None) -> str:
         """`provisional` names the file of this same fit's first try, which it takes over."""
         if provisional and self._finish(provisional, eraser):
             return provisional
@@ -61,18 +61,21 @@ class FitCache(Generic[Fitted]):
         self._paths[name] = self.library.home / name
         return name
 
-    def _finish(self, name: str, eraser: Fitted) -> bool:
+    def _finish(self, name: str, eraser: Eraser | Sieve) -> bool:
         with suppress(EraserError, OSError):
-            there = self._read(self._paths[name]).provenance
+            there = self._read(name).provenance
             if there.key == eraser.provenance.key and not there.final:
                 atomic.replace(self._paths[name], encoded(eraser))
                 return True
         return False
 
-    def _load(self, wanted: object) -> Iterator[tuple[str, Fitted]]:
+    def _read(self, name: str) -> Eraser | Sieve:
+        return read_fitted(self._paths[name], self._type)[0]
+
+    def _load(self, wanted: object) -> Iterator[tuple[str, Eraser | Sieve]]:
         for name in self._names.get(wanted, []):
             try:
-                yield name, self._read(self._paths[name])
+                yield name, self._read(name)
             except EraserError as error:
                 if (warning := f"Not reused, and left as it is: {error}") not in self.warnings:
                     self.warnings.append(warning)

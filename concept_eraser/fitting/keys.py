@@ -1,4 +1,4 @@
-"""What makes two fits the same fit."""
+"""What makes two fits the same fit. Released files hold these keys, so their form is fixed."""
 
 from __future__ import annotations
 
@@ -6,26 +6,23 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from ..concepts.lists import Concept, spellings
+from ..files.header import SIEVE
 from ..models.fingerprint import digest
 from .check import checker
 from .context import FitContext
-from .gloce import fitter as gloce
-from .paired import fitter as paired
+from .method import Method
 
 
 class FitKeys:
     """Makes each concept's cache key from the model, the method and the settings."""
 
-    def __init__(self, context: FitContext, method: str, more: Sequence[object] = ()) -> None:
-        """`more` is whatever else the method depends on."""
-        host, recipe, settings = context.host, context.recipe, context.settings
+    def __init__(self, context: FitContext, method: Method, identity: Sequence[object]) -> None:
+        host, recipe = context.host, context.recipe
         self._host = host
         named = [*recipe.keep, *recipe.mappings, *recipe.surrogates]
         tokens = [host.identify(text) for text in [*recipe.templates, *map(host.quote, named)]]
-        fit = [asdict(recipe), tokens, method, gloce.VERSION, *more]
-        if method != "gloce":  # A recipe holds GLoCE's defaults, and these methods have their own.
-            typed = [settings.steps, settings.pictures]
-            fit += [paired.VERSION, checker.VERSION, typed, settings.own_templates(recipe.preset)]
+        label = f"{method.name} {SIEVE}" if method.makes == SIEVE else method.name
+        fit = [asdict(recipe), tokens, label, *identity]
         model = asdict(context.fingerprint)
         besides_loras = model.pop("besides_loras")
         self._exact = digest([model, *fit])
@@ -36,3 +33,10 @@ class FitKeys:
         spelled = (form for name in concept.names for form in spellings(name))
         tokens = [self._host.identify(self._host.quote(form)) for form in spelled]
         return digest([self._exact, tokens]), digest([self._base, tokens])
+
+
+def beyond_recipe(context: FitContext) -> list[object]:
+    """The end of the identity of a method with its own defaults, since a recipe has GLoCE's."""
+    settings = context.settings
+    typed = [settings.steps, settings.pictures]
+    return [checker.VERSION, typed, settings.own_templates(context.recipe.preset)]

@@ -3,77 +3,58 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
-from typing import Any, Generic
+from typing import Any
 
-from ..concepts.lists import Concept, merge_repeats, parse_concepts
+from ..concepts.lists import Concept
 from ..concepts.naming import KnownNames
-from ..concepts.presets import preset_for, shipped_pool
+from ..concepts.presets import shipped_pool
 from ..concepts.settings import Recipe
+from ..edits.gated.eraser import Eraser
 from ..edits.provenance import Provenance
+from ..edits.sieve.sieve import Sieve
 from ..edits.verdict import ERASED
-from ..errors import EraserError
 from ..files.cache import FitCache
-from ..files.library import Fitted
+from ..files.header import SIEVE
+from ..files.library import Library
 from .context import FitContext
 from .keys import FitKeys
+from .method import Method
+from .result import Fit, Outcome
 
 
-@dataclass(frozen=True)
-class Outcome(Generic[Fitted]):
-    """What a fit made or reused for one concept."""
-
-    eraser: Fitted
-    """A gated eraser, or a sieve."""
-    file: str
-    """Its name in the library."""
-    seconds: float | None
-    """None if it was reused."""
-    other_loras: bool = False
-    """Whether it was reused although it was fitted with other LoRAs."""
-
-
-@dataclass(frozen=True)
-class Fit(Generic[Fitted]):
-    """The result of fitting a list: an eraser or a sieve for each concept, and what it cost."""
-
-    recipe: Recipe
-    outcomes: Mapping[Concept, Outcome[Fitted]]
-    """In the order of the list, and by the names as it spells them."""
-    warnings: tuple[str, ...]
-    method: str = "gloce"
-    shared_rows: int = 0
-    """Denoiser rows that are in no eraser's cost, because later fits reuse their results."""
-    replay_seconds: float = 0.0
-
-    @property
-    def erasers(self) -> tuple[Fitted, ...]:
-        return tuple(outcome.eraser for outcome in self.outcomes.values())
-
-    @property
-    def fresh(self) -> list[Outcome[Fitted]]:
-        return [outcome for outcome in self.outcomes.values() if outcome.seconds is not None]
-
-
-class FitStore(Generic[Fitted]):
+class FitStore:
     """Knows which concepts of a list have a file, and saves each new one at once."""
 
     def __init__(
         self,
         context: FitContext,
+        library: Library,
         listed: Sequence[Concept],
-        keys: FitKeys,
-        cache: FitCache[Fitted],
-        settings: Mapping[str, Any],
+        method: Method,
+        identity: Sequence[object],
     ) -> None:
-        """`settings` are recorded in the new files."""
-        self._context, self._listed, self._keys, self._settings = context, listed, keys, settings
-        self._cache: FitCache[Fitted] = cache
-        self.outcomes: dict[Concept, Outcome[Fitted]] = dict(self._reused())
+        """`identity` is the fitter's."""
+        self._context, self._listed, self._method = context, listed, method
+        self._keys, self._cache = (
+            FitKeys(context, method, identity),
+            FitCache(library, method.makes),
+        )
+        self._settings = context.settings.chosen()
+        if method.makes == SIEVE:
+            self._settings |= context.settings.sieve.chosen()
+        self.outcomes: dict[Concept, Outcome[Any]] = dict(self._reused())
+        self._last_saved = time.monotonic()
 
-    def save(self, eraser: Fitted, started: float, concept: Concept | None = None) -> None:
+    @property
+    def waiting(self) -> list[Concept]:
+        """Those with no file, or with one that its method has not finished with."""
+        done = {c for c, outcome in self.outcomes.items() if outcome.eraser.provenance.final}
+        return [concept for concept in self._listed if concept not in done]
+
+    def save(self, eraser: Eraser | Sieve, concept: Concept | None = None) -> None:
         """`concept` is as the list spells it, if the eraser has it from an earlier list."""
         concept = concept or eraser.concept
         key, base_key = self._keys.of(concept)
@@ -88,14 +69,15 @@ class FitStore(Generic[Fitted]):
         )
         eraser, earlier = replace(eraser, provenance=provenance), self.outcomes.get(concept)
         file = self._cache.store(eraser, earlier.file if earlier else None)
-        seconds = time.monotonic() - started + ((earlier and earlier.seconds) or 0)
+        started, self._last_saved = self._last_saved, time.monotonic()
+        seconds = self._last_saved - started + ((earlier and earlier.seconds) or 0)
         self.outcomes[concept] = Outcome(eraser, file, seconds)
 
-    def fit(self, method: str, replay_seconds: float = 0.0) -> Fit[Fitted]:
+    def result(self, replay_seconds: float) -> Fit[Any]:
         in_order = {concept: self.outcomes[concept] for concept in self._listed}
         costs = self._context.rows.shared, replay_seconds
         warnings = (*self._typos(), *self._cache.warnings)
-        return Fit(self._context.recipe, in_order, warnings, method, *costs)
+        return Fit(self._context.recipe, in_order, warnings, self._method.name, *costs)
 
     def _typos(self) -> Iterator[str]:
         """A gate stays shut for a known name, however near, so a typo of one is pointed out."""
@@ -108,7 +90,7 @@ class FitStore(Generic[Fitted]):
                     "not erased. If you did, correct the spelling and fit again."
                 )
 
-    def _reused(self) -> Iterator[tuple[Concept, Outcome[Fitted]]]:
+    def _reused(self) -> Iterator[tuple[Concept, Outcome[Any]]]:
         recipe: Recipe = self._context.recipe
         # A file is stale once a name that its fit took from a pool has joined the list.
         gone = self._context.erased.among([*recipe.pool, *shipped_pool(recipe.preset.pool)])
@@ -120,20 +102,9 @@ class FitStore(Generic[Fitted]):
                     yield concept, outcome
                     break
 
-    def _candidates(self, key: str, base_key: str) -> Iterator[Outcome[Fitted]]:
+    def _candidates(self, key: str, base_key: str) -> Iterator[Outcome[Any]]:
         exact = sorted(self._cache.find(key), key=lambda found: not found[1].provenance.final)
         yield from (Outcome(eraser, file, None) for file, eraser in exact)
         if not self._context.settings.refit:
             for file, eraser in self._cache.find_with_other_loras(base_key, ERASED):
                 yield Outcome(eraser, file, None, other_loras=True)
-
-
-def listed_concepts(text: str, kind: str) -> tuple[Concept, ...]:
-    typed = [concept.names for concept in parse_concepts(text)]
-    listed = merge_repeats([*((phrase,) for phrase in preset_for(kind).phrases), *typed])
-    if not listed:
-        raise EraserError(
-            "The concept list is empty. Type what to erase, with commas or line breaks between "
-            "concepts."
-        )
-    return listed

@@ -20,6 +20,7 @@ from ..files.format import load_records
 from ..files.header import SIEVE, read_header
 from ..files.library import Library
 from ..files.sieves import load_sieve
+from ..fitting.registry import DEFAULT_METHOD
 from ..models.families import FAMILIES
 
 Card = dict[str, Any]
@@ -99,7 +100,7 @@ def _recipes(fitted: Sequence[Eraser | Sieve]) -> list[Card]:
             "family": family,
             "checkpoint": made.checkpoint,
             "kind": one.kind,
-            "method": "auto" if checked or not made.key else one.method,
+            "method": DEFAULT_METHOD if checked or not made.key else one.method,
             "settings": settings,
             "size": None if native else made.size,
         }

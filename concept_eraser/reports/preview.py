@@ -15,7 +15,7 @@ from ..errors import EraserError
 from ..files.credits import Credits
 from ..files.library import Fitted, Library
 from ..fitting.check.edited_model import EditedModel
-from ..fitting.store import Fit
+from ..fitting.result import Fit
 from ..models.protocol import Host
 from ..models.sampling import Sampler
 from ..progress import Progress, ProgressMeter

@@ -14,11 +14,14 @@ from ..edits.sieve.deltas import deltas_of
 from ..edits.sieve.sieve import Sieve
 from ..edits.verdict import ADVICE, SPILLS, UNCHECKED, UNKNOWN, WEAK, Figures, advice, describe
 from ..files.bundles import Bundle
+from ..files.header import ERASER, SIEVE
 from ..files.library import Fitted
 from ..files.lora import Lora
 from ..fitting.check.edited_model import EditedModel
 from ..fitting.checking import Checked
-from ..fitting.store import Fit, Outcome
+from ..fitting.method import Method
+from ..fitting.registry import DEFAULT_METHOD, methods
+from ..fitting.result import Fit, Outcome
 from ..models.protocol import Host
 from ..progress import Progress
 from .preview import compare
@@ -49,11 +52,15 @@ def write_report(fit: Fit[Fitted]) -> str:
     if fit.replay_seconds:
         cost += f" Replays took {fit.replay_seconds:.1f} s of that time."
     verdicts = [eraser.provenance.verdict for eraser in fit.erasers]
-    unchecked = "Unchecked: no picture was judged. Use Check Eraser, or the method auto."
+    sieves = any(isinstance(one, Sieve) for one in fit.erasers)
+    method = methods(SIEVE if sieves else ERASER).get(fit.method)
+    unchecked = (
+        f"Unchecked: no picture was judged. Use Check Eraser, or the method {DEFAULT_METHOD}."
+    )
     return "\n\n".join(
         [
             f"{_concepts(count)} ({fit.recipe.kind}): {'; '.join(map(str, fit.outcomes))}",
-            *map(_paragraph, fit.outcomes.values()),
+            *(_paragraph(outcome, method) for outcome in fit.outcomes.values()),
             *fit.warnings,
             cost,
             unchecked if UNCHECKED in verdicts else _tally(verdicts),
@@ -162,7 +169,7 @@ def before_and_after(host: Host, fit: Fit[Fitted], progress: Progress) -> list[T
     return compare(host, EditedModel(Bank(gated) if gated else None, merged), fresh, progress)
 
 
-def _paragraph(outcome: Outcome[Fitted]) -> str:
+def _paragraph(outcome: Outcome[Fitted], method: Method | None) -> str:
     eraser, made = outcome.eraser, outcome.eraser.provenance
     action = "reused" if outcome.seconds is None else "saved as"
     lines = [f"{eraser.concept.name}: {action} {outcome.file}"]
@@ -177,12 +184,15 @@ def _paragraph(outcome: Outcome[Fitted]) -> str:
         lines.append(f"{_NEEDS_WORDS}.")
     if len(made.tried) > 1 or (made.tried and isinstance(eraser, Sieve)):
         lines.append(f"Tried: {'; '.join(made.tried)}")
-    if made.mappings or eraser.method != "siever":
+    if made.mappings or made.anchors:
         lines.append(f"Replaced with: {'; '.join(made.mappings) or 'nothing'}")
     if made.anchors:
         lines.append(f"Told apart from: {'; '.join(made.anchors)}")
     if isinstance(eraser, Sieve):
-        lines += _sieve_lines(eraser)
+        edited = f"{len(eraser.layers)} layers, {eraser.columns:g}% of their columns"
+        lines.append(f"Edits: {edited}, lambda {eraser.scale:.3g}")
+    if made.verdict == UNCHECKED and method and method.if_unchecked:
+        lines.append(method.if_unchecked)
     if made.coverage is not None:
         lines.append(f"On a new picture of it, its gates opened on {made.coverage:.0%} of tokens.")
     if _barely_opens(eraser):
@@ -196,19 +206,6 @@ def _paragraph(outcome: Outcome[Fitted]) -> str:
             f"Cost: {made.rows:,} denoiser rows in {outcome.seconds:.0f} s ({eraser.method})"
         )
     return _listing(lines)
-
-
-def _sieve_lines(sieve: Sieve) -> list[str]:
-    edits = (
-        f"{len(sieve.layers)} layers, {sieve.columns:g}% of their columns, lambda {sieve.scale:.3g}"
-    )
-    lines = [f"Edits: {edits}"]
-    if sieve.method == "siever" and sieve.provenance.verdict == UNCHECKED:
-        lines.append(
-            "That lambda is the paper's, for SD1.4, and may do nothing or ruin pictures here. Turn "
-            "on calibrate in Sieve Fit Settings, or find a strength with Sieve Trade-off Grid."
-        )
-    return lines
 
 
 def _verdict(

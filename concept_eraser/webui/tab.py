@@ -18,8 +18,7 @@ from ..concepts.presets import KINDS
 from ..concepts.settings import LIMITS, UNPROMPTED, Settings, SieveSettings
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
-from ..fitting import driver as fitting
-from ..fitting.training import fitter as sieve_fitting
+from ..fitting.registry import methods, methods_help
 from .accordion import TITLE, forgotten, picker, refreshed
 from .work import InterruptedWorkError, TabRequest, TabResult
 
@@ -35,11 +34,13 @@ def tabs() -> list[tuple[Any, str, str]]:
             inputs = _concept_controls() | _settings_controls()
             with gr.Tab("Eraser"):
                 gr.Markdown("It acts only where a prompt names the concept. Choose it if in doubt.")
-                method = _radio("method", "Method", fitting.METHODS)
+                method = _radio("method", "Method", list(methods(ERASER)), methods_help(ERASER))
                 fit = gr.Button("Fit Concept Eraser", variant="primary", elem_id=f"{_ID}_fit")
             with gr.Tab("Sieve"):
                 gr.Markdown("It edits the weights, so it also removes what is drawn unasked.")
-                sieve_method = _radio("sieve_method", "Method", sieve_fitting.METHODS)
+                sieve_method = _radio(
+                    "sieve_method", "Method", list(methods(SIEVE)), methods_help(SIEVE)
+                )
                 inputs["unprompted"] = _radio("unprompted", "Train as drawn unasked", UNPROMPTED)
                 inputs["calibrate"] = gr.Checkbox(label="calibrate", info=HELP["calibrate"])
                 train = gr.Button("Fit Concept Sieve", variant="primary", elem_id=f"{_ID}_train")

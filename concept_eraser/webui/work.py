@@ -15,8 +15,7 @@ from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
 from ..fitting.check.edited_model import EditedModel
 from ..fitting.checking import check_model
-from ..fitting.driver import fit_erasers
-from ..fitting.training.fitter import fit_sieves
+from ..fitting.driver import fit_concepts
 from ..hosts.common.plain.host import PlainHost
 from ..hosts.webui.backbone import WebUiModel
 from ..hosts.webui.models import adapter_for, host_for
@@ -59,9 +58,8 @@ class TabRequest:
     def fit(self, file_type: str, method: str) -> TabResult:
         def work(sd_model: Any) -> TabResult:
             model, host, size = self._host(sd_model)
-            fit_all: Any = fit_sieves if file_type == SIEVE else fit_erasers
             how = self.kind, method, self.settings, size, self._progress, self.status
-            fit = fit_all(host, library(), self.concepts, *how)
+            fit = fit_concepts(file_type, host, library(), self.concepts, *how)
             self.status("Drawing before and after.")
             pictures = _side_by_side(model, before_and_after(host, fit, self._progress))
             keep_previews(library(), fit, pictures)

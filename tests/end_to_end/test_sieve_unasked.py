@@ -2,8 +2,8 @@
 
 from bench.harness.compounds import KINDS
 from concept_eraser.concepts.settings import Settings
+from concept_eraser.fitting.driver import fit_sieves
 from concept_eraser.fitting.training.calibration import BUDGET
-from concept_eraser.fitting.training.fitter import fit_sieves
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.merge import merge_sieves
 from concept_eraser.reports.report import write_report

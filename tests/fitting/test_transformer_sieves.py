@@ -8,7 +8,7 @@ from concept_eraser.concepts.settings import Settings, SieveSettings
 from concept_eraser.edits.sieve.sieve import Change
 from concept_eraser.errors import EraserError
 from concept_eraser.files.lora import to_lora
-from concept_eraser.fitting.training.fitter import fit_sieves
+from concept_eraser.fitting.driver import fit_sieves
 from concept_eraser.fitting.training.passes import (
     Example,
     backpropagate,

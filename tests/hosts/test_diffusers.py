@@ -17,8 +17,7 @@ from concept_eraser.api import host_of
 from concept_eraser.demo.pipeline import demo_pipeline
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.files.library import Library
-from concept_eraser.fitting.driver import fit_erasers
-from concept_eraser.fitting.training.fitter import fit_sieves
+from concept_eraser.fitting.driver import fit_erasers, fit_sieves
 from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.merge import merge_sieves

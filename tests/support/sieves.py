@@ -5,7 +5,7 @@ import torch
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.settings import Settings, SieveSettings
 from concept_eraser.edits.sieve.sieve import Change, Sieve, Tau
-from concept_eraser.fitting.training.fitter import fit_sieves
+from concept_eraser.fitting.driver import fit_sieves
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.layers import Layers
 

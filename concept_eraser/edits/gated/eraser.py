@@ -12,8 +12,7 @@ from torch import Tensor
 from ...concepts.lists import Concept
 from ...concepts.naming import Naming
 from ...models.families import Architecture
-from ..provenance import Provenance as Provenance
-from ..provenance import require_architecture
+from ..provenance import Provenance, require_architecture
 from .name.whitening import Whitening
 
 LONGEST_SPAN = 32

@@ -11,12 +11,17 @@ from ...concepts.lists import Concept
 from ...concepts.neighbours import REMOVED, Neighbours
 from ...edits.gated.bank import Bank, BankMember
 from ...edits.gated.eraser import Eraser, NameGate
-from ...edits.verdict import ERASED, SPILLS, UNKNOWN, Finding
+from ...edits.verdict import ERASED, SPILLS, UNCHECKED, UNKNOWN, Finding
+from ...progress import ProgressTracker
 from ..check.checker import Checker
 from ..check.edited_model import EditedModel
 from ..context import FitContext
+from ..fitter import ListFitter
 from ..gloce import fitter as gloce
+from ..keys import beyond_recipe
+from ..paired.fitter import VERSION as PAIRED_VERSION
 from ..paired.fitter import PairedFitter, with_cut, with_strength
+from ..store import FitStore
 
 BUDGET = 4_000
 """Denoiser rows for one concept, at the default number of steps."""
@@ -31,25 +36,48 @@ class _Retry(NamedTuple):
     make: Callable[[], Eraser]
 
 
-class AutoFitter:
+class AutoFitter(ListFitter):
     """Fits a list cheaply, checks it as a whole, and retries the concepts that did poorly."""
 
-    def __init__(self, context: FitContext, paired: PairedFitter) -> None:
-        self.context, self.paired = context, paired
+    def __init__(self, context: FitContext) -> None:
+        super().__init__(context)
+        self.paired = paired = PairedFitter(context)
         self._checker = Checker(context)
         self._full_check = self._checker.first_rows + self._checker.rows
         self.first_rows = paired.rows + self._full_check
         self.budget = max(BUDGET, BUDGET * self.first_rows // _FIRST_TRY)
         self._fresh: dict[int, Checker] = {}
 
-    def first_check(self, eraser: Eraser, neighbours: Neighbours, listed: Bank) -> Eraser:
+    def identity(self) -> list[object]:
+        return [gloce.VERSION, PAIRED_VERSION, *beyond_recipe(self.context)]
+
+    def fit_list(self, store: FitStore, tracker: ProgressTracker) -> None:
+        """Each stage saves as it goes, so a run that was cancelled goes on where it stopped."""
+        near, outcomes = self.context.names.neighbours(store.waiting, known=True), store.outcomes
+        for concept in tracker.each(
+            "Fitting", [c for c in near if c not in outcomes], self.paired.rows
+        ):
+            eraser = self.paired.fit(concept, near[concept])
+            store.save(replace(eraser, provenance=replace(eraser.provenance, final=False)))
+
+        unchecked = [c for c in near if outcomes[c].eraser.provenance.verdict == UNCHECKED]
+        listed = Bank(BankMember(outcome.eraser) for outcome in outcomes.values())
+        for concept in tracker.each("Checking", unchecked, self._full_check):
+            store.save(self._first_check(outcomes[concept].eraser, near[concept], listed), concept)
+
+        for concept in tracker.each("Retrying", store.waiting, self.budget - self.first_rows):
+            others = [outcome.eraser for c, outcome in outcomes.items() if c != concept]
+            store.save(self._retry(outcomes[concept].eraser, near[concept], others), concept)
+        self.replay_seconds = self.paired.replay_seconds
+
+    def _first_check(self, eraser: Eraser, neighbours: Neighbours, listed: Bank) -> Eraser:
         """`listed` has every eraser of the list. It is final unless a retry could do better."""
         start = self.context.rows.own - eraser.provenance.rows
         finding = self._check(self._checker, eraser.concept, neighbours, listed)
         tried, final = [f"paired: {finding.verdict}"], finding.verdict in (ERASED, UNKNOWN)
         return _judged(eraser, finding, tried, self.context.rows.own - start, final)
 
-    def retry(self, first: Eraser, neighbours: Neighbours, others: Sequence[Eraser]) -> Eraser:
+    def _retry(self, first: Eraser, neighbours: Neighbours, others: Sequence[Eraser]) -> Eraser:
         """The first fit that passes twice beside the list's `others`, or else the least bad."""
         made = first.provenance
         start = self.context.rows.own - made.rows
@@ -73,7 +101,8 @@ class AutoFitter:
                 best = eraser, finding
                 break
             # GLoCE's gates open on other prompts too, which only a pass is worth.
-            if eraser.text_gate and finding.verdict != UNKNOWN and finding.fault < best[1].fault:
+            alike = eraser.method == first.method
+            if alike and finding.verdict != UNKNOWN and finding.fault < best[1].fault:
                 best = eraser, finding
         return _judged(*best, tried, self.context.rows.own - start, final=True)
 
@@ -96,7 +125,7 @@ class AutoFitter:
             yield from (adjusted(f"strength {strength}", strength) for strength in _STRONGER)
         yield _Retry("rank 24", paired.rows, refit(rank=24))
         if not context.settings.replace_with and context.recipe.kind != "explicit":
-            removed = paired.mappings(neighbours) == (REMOVED,)
+            removed = context.names.mappings(neighbours) == (REMOVED,)
             other = neighbours.mappings if removed else (REMOVED,)
             label = "another replacement" if removed else "no replacement"
             yield _Retry(label, paired.rows, refit(mappings=other))
@@ -117,9 +146,8 @@ class AutoFitter:
         yield _Retry("gloce", gloce.planned_rows(context.host, recipe, work), published)
 
     def _check(self, checker: Checker, concept: Concept, near: Neighbours, bank: Bank) -> Finding:
-        return checker.check(
-            concept, EditedModel(bank), near.anchors, self.paired.mappings(near)[0]
-        )
+        mapping = self.context.names.mappings(near)[0]
+        return checker.check(concept, EditedModel(bank), near.anchors, mapping)
 
 
 def _judged(eraser: Eraser, finding: Finding, tried: list[str], rows: int, final: bool) -> Eraser:

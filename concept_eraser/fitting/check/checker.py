@@ -21,7 +21,7 @@ from ...files.shared import Tensors
 from ...models.sampling import Sampler
 from ..context import FitContext
 from ..faults import not_finite
-from .edited_model import EditedModel as EditedModel
+from .edited_model import EditedModel
 from .scoring import LEVELS, PLAINLY_THERE, kept_share, log_errors
 from .side_effects import SideEffects
 from .unasked import PICTURES as _UNASKED_PICTURES

@@ -20,14 +20,11 @@ from ...models.transformer import matching
 from ..check.unasked import UnaskedProbe
 from ..context import FitContext
 from ..training.negation import Negation
-from . import steering as steering
+from . import steering
 from .adapter import Adapter, training_rows
 from .remap import Remap, fit_remap
 from .targets import DistillationTarget, examples_of
 from .wordings import Wording, wordings
-
-VERSION = 1
-"""Part of the cache key: raise it when the same inputs would give another sieve."""
 
 STEPS = 4
 PICTURES = 24
@@ -64,6 +61,7 @@ def new_adapter(
 class DistilledTrainer:
     """Trains one adapter to predict what the model would without the concept."""
 
+    version = 1
     stride = 1.3
 
     def __init__(self, context: FitContext, probe: UnaskedProbe) -> None:

@@ -1,1 +1,21 @@
 """GLoCE, as it was published."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ...files.header import ERASER
+from ..method import Method
+
+if TYPE_CHECKING:
+    from ..context import FitContext
+    from ..fitter import ListFitter
+
+
+def _start(context: FitContext) -> ListFitter:
+    from .fitter import GloceFitter
+
+    return GloceFitter(context)
+
+
+METHOD = Method("gloce", ERASER, "is the published method, unchecked.", _start)

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ...edits.gated.precision import full_precision
 from .statistics import Moments
-from .statistics import top_eigenvectors as top_eigenvectors
 
 EPSILON = 1e-8
 """Added to a score's denominator: a token at the origin scores 0."""

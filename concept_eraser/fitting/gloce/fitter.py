@@ -19,8 +19,10 @@ from ...edits.provenance import Provenance
 from ...files.shared import Shared, Tensors, unshared
 from ...models.protocol import Host, Site
 from ...models.sampling import Sampler
-from ...progress import Progress, ProgressMeter, no_progress
+from ...progress import Progress, ProgressMeter, ProgressTracker, no_progress
 from ..faults import not_finite, unseen_layers
+from ..fitter import ListFitter
+from ..store import FitStore
 from . import closed_form
 from .closed_form import Subspace
 from .statistics import Moments, accumulate, with_poolings
@@ -48,6 +50,20 @@ class _Draft:
     """Of each anchor and kept concept, its highest score per forward pass."""
 
 
+class GloceFitter(ListFitter):
+    """Fits a list's concepts in groups that share their anchors' pictures."""
+
+    def identity(self) -> list[object]:
+        return [VERSION]
+
+    def fit_list(self, store: FitStore, tracker: ProgressTracker) -> None:
+        context = self.context
+        work = list(context.names.neighbours(store.waiting, known=False).items())
+        tracker.begin("Fitting")
+        for eraser in fit_gloce(context.host, context.recipe, work, tracker, context.cache.get):
+            store.save(eraser)
+
+
 def fit_gloce(
     host: Host,
     recipe: Recipe,
@@ -57,7 +73,7 @@ def fit_gloce(
 ) -> Iterator[Eraser]:
     """Yields each concept's eraser as soon as it is finished, not always in the order given."""
     groups = _group([_Draft(concept, neighbours) for concept, neighbours in concepts])
-    fitter = _Fitter(host, recipe, ProgressMeter(progress), shared)
+    fitter = _GroupFitter(host, recipe, ProgressMeter(progress), shared)
     fitter.meter.total = fitter.planned_rows(groups)
     while groups:
         yield from fitter.fit(groups.pop(0))
@@ -66,7 +82,7 @@ def fit_gloce(
 
 def planned_rows(host: Host, recipe: Recipe, concepts: Sequence[tuple[Concept, Neighbours]]) -> int:
     groups = _group([_Draft(concept, neighbours) for concept, neighbours in concepts])
-    return _Fitter(host, recipe, ProgressMeter(no_progress), unshared).planned_rows(groups)
+    return _GroupFitter(host, recipe, ProgressMeter(no_progress), unshared).planned_rows(groups)
 
 
 def _group(drafts: list[_Draft]) -> list[list[_Draft]]:
@@ -84,7 +100,7 @@ def _group(drafts: list[_Draft]) -> list[list[_Draft]]:
     return groups
 
 
-class _Fitter:
+class _GroupFitter:
     """Holds what the concepts of one list have in common: the surrogate and the mappings."""
 
     def __init__(self, host: Host, recipe: Recipe, meter: ProgressMeter, shared: Shared) -> None:

@@ -12,9 +12,7 @@ from typing import Any
 import torch
 
 from ...concepts.lists import Concept
-from ...concepts.neighbours import REMOVED as REMOVED
 from ...concepts.neighbours import Neighbours
-from ...concepts.neighbours import default_mappings as default_mappings
 from ...concepts.presets import preset_for
 from ...concepts.variants import variants
 from ...concepts.wordings import worded
@@ -25,6 +23,8 @@ from ...models.batches import with_tokens
 from ...models.protocol import Conditioning, Host
 from ..context import FitContext
 from ..faults import not_finite
+from ..fitter import Fitter
+from ..keys import beyond_recipe
 from ..queries import sample_queries
 from . import forcing, regression
 from .background import BackgroundTokens
@@ -68,19 +68,21 @@ def with_cut(eraser: Eraser, change: float) -> Eraser:
     return replace(eraser, text_gate=gate._replace(**raised))
 
 
-class PairedFitter:
+class PairedFitter(Fitter):
     """Fits a name gate, and at each layer an edit from the concept's tokens to its mapping's."""
 
     def __init__(self, context: FitContext) -> None:
-        self.context = context
+        super().__init__(context)
         self.sampler = context.sampler(STEPS, context.recipe.seed)
         self.pictures = context.settings.pictures or PICTURES
         self.rows = self.sampler.rows(self.pictures)
-        self.replay_seconds = 0.0
         self._pairs = _PAIRS, _MOST_PAIRS
         if context.host.architecture.transformer:
             self._pairs = FORCED_PAIRS, FORCED_PAIRS
             self.rows += forcing.PASSES * FORCED_PAIRS
+
+    def identity(self) -> list[object]:
+        return [1, VERSION, *beyond_recipe(self.context)]
 
     @cached_property
     def _background(self) -> BackgroundTokens:
@@ -89,9 +91,6 @@ class PairedFitter:
     @torch.no_grad()
     def gate(self, concept: Concept, anchors: Sequence[str] = ()) -> NameGate:
         return fit_name_gate(self._background, concept, anchors)
-
-    def mappings(self, neighbours: Neighbours) -> tuple[str, ...]:
-        return default_mappings(self.context.recipe, neighbours)
 
     @torch.no_grad()
     def fit(
@@ -104,7 +103,7 @@ class PairedFitter:
     ) -> Eraser:
         """`gate` is that of an earlier fit of the concept."""
         host, recipe = self.context.host, self.context.recipe
-        mappings = mappings or self.mappings(neighbours)
+        mappings = mappings or self.context.names.mappings(neighbours)
         spared = [*neighbours.anchors, *recipe.keep]
         text_gate = gate or self.gate(concept, neighbours.anchors)
         target, mapped, others = self._prompts(concept, mappings, spared)

@@ -24,9 +24,6 @@ from ..training.passes import Example, backpropagate
 from .dora import Dora
 from .localisation import in_space, layer_scores
 
-VERSION = 1
-"""Part of the cache key: raise it when the same inputs would give another sieve."""
-
 STEPS = 8
 _BATCH = 2
 _SEED = 420
@@ -78,6 +75,7 @@ class Pair(NamedTuple):
 class SieverTrainer:
     """Trains one adapter on pictures with the concept and one on pictures without it."""
 
+    version = 1
     stride = 4.0
 
     def __init__(self, context: FitContext) -> None:

@@ -18,7 +18,8 @@ from ..check.checker import Checker
 from ..check.edited_model import EditedModel
 from ..check.unasked import UnaskedProbe
 from ..context import FitContext
-from .negation import Negation, Trainer
+from .negation import Negation
+from .trainer import Trainer
 
 BUDGET = 8_000
 """Denoiser rows for one concept, at the default settings."""

@@ -1,13 +1,10 @@
-"""How a prompt is made to lose a concept, and what the two ways of fitting a sieve share."""
+"""How a prompt is made to lose a concept."""
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from ...concepts.lists import Concept
-from ...concepts.neighbours import Neighbours
 from ...concepts.wordings import around, worded
-from ...edits.sieve.sieve import Sieve
 from ...models.protocol import Conditioning
 from ..context import FitContext
 
@@ -28,17 +25,3 @@ class Negation(NamedTuple):
         if self.noise:
             return f"noise {self.noise:g} on its tokens"
         return f"'{self.mapping}' in its place" if self.mapping else "its name left out"
-
-
-class Trainer(Protocol):
-    """The part of a sieve's fit that differs between methods."""
-
-    rows: int
-    """About what a fit costs."""
-    stride: float
-    """By what factor its lambda may be wrong, and so how far a search for it steps."""
-
-    def negations(self, concept: Concept, neighbours: Neighbours) -> list[Negation]:
-        """The method's own first, and then what to try if that leaves the concept in."""
-
-    def fit(self, concept: Concept, neighbours: Neighbours, negation: Negation) -> Sieve: ...

@@ -17,8 +17,8 @@ from ...models.families import FAMILIES, Architecture, titles
 from ...models.protocol import Chunk, Hook, Site
 from ...models.transformer import linears_of, transformer_architecture
 from ..common.taps import Call, tapped
-from ..common.unet import Options as Options
 from ..common.unet import (
+    Options,
     Place,
     by_place,
     cross_attention,

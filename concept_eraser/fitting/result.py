@@ -1,0 +1,50 @@
+"""What a fit gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Generic
+
+from ..concepts.lists import Concept
+from ..concepts.settings import Recipe
+from ..files.library import Fitted
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Fitted]):
+    """What a fit made or reused for one concept."""
+
+    eraser: Fitted
+    """A gated eraser, or a sieve."""
+    file: str
+    """Its name in the library."""
+    seconds: float | None
+    """None if it was reused."""
+    other_loras: bool = False
+    """Whether it was reused although it was fitted with other LoRAs."""
+
+
+@dataclass(frozen=True)
+class Fit(Generic[Fitted]):
+    """The result of fitting a list: an eraser or a sieve for each concept, and what it cost."""
+
+    recipe: Recipe
+    outcomes: Mapping[Concept, Outcome[Fitted]]
+    """In the order of the list, and by the names as it spells them."""
+    warnings: tuple[str, ...]
+    """For the user to read."""
+    method: str
+    shared_rows: int = 0
+    """Denoiser rows that are in no eraser's cost, because later fits reuse their results."""
+    replay_seconds: float = 0.0
+
+    @property
+    def erasers(self) -> tuple[Fitted, ...]:
+        """The erasers, or the sieves, in the order of the list."""
+        return tuple(outcome.eraser for outcome in self.outcomes.values())
+
+    @property
+    def fresh(self) -> list[Outcome[Fitted]]:
+        """The outcomes that were not reused."""
+        return [outcome for outcome in self.outcomes.values() if outcome.seconds is not None]
