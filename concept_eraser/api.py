@@ -13,7 +13,9 @@ from typing import Any
 from .concepts.lists import Concept, identity
 from .concepts.settings import Settings
 from .edits.gated.bank import Bank, BankMember
-from .edits.gated.eraser import Eraser, NameGate
+from .edits.gated.eraser import Eraser
+from .edits.gated.name.gate import NameGate
+from .edits.notices import cautions
 from .edits.sieve.deltas import deltas_of
 from .edits.sieve.sieve import Sieve
 from .errors import EraserError
@@ -34,7 +36,6 @@ from .hosts.diffusers.editing import editing
 from .hosts.diffusers.text import PipelineText
 from .models.protocol import Delta
 from .progress import Progress, Status, no_progress, no_status
-from .reports.report import cautions
 
 Source = str | PathLike[str] | Eraser | Sieve
 """An eraser or a sieve, or the path of a file or folder of them."""

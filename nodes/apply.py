@@ -9,6 +9,7 @@ from comfy_api.latest import io
 
 from ..concept_eraser.concepts.lists import Concept
 from ..concept_eraser.edits.gated.eraser import Eraser
+from ..concept_eraser.edits.notices import cautions
 from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.bundles import switch_off
 from ..concept_eraser.files.header import ERASER
@@ -16,7 +17,6 @@ from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.apply import apply_erasers
 from ..concept_eraser.hosts.comfyui.identity import checkpoint_digest
 from ..concept_eraser.hosts.comfyui.layers import Layers
-from ..concept_eraser.reports.report import cautions
 from .picking import NONE, name_input, shown, stamp, switched_off_input, validate_name
 from .sockets import CATEGORY, EraserSocket
 

@@ -6,12 +6,13 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.edits.notices import cautions
 from ..concept_eraser.edits.sieve.sieve import Sieve
 from ..concept_eraser.files.bundles import switch_off
 from ..concept_eraser.files.header import SIEVE
 from ..concept_eraser.hosts.comfyui.identity import checkpoint_digest
 from ..concept_eraser.hosts.comfyui.merge import merge_noise, merge_sieves
-from ..concept_eraser.reports.report import cautions, rounding_caution
+from ..concept_eraser.reports.report import rounding_caution
 from .picking import (
     SieveNode,
     given_sieves,

@@ -10,8 +10,11 @@ from torch.nn import functional
 
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.naming import naming_of
-from concept_eraser.edits.gated.eraser import Eraser, NameGate, PairedEdit, SubspaceEdit
+from concept_eraser.edits.gated.eraser import Eraser
+from concept_eraser.edits.gated.name.gate import NameGate
 from concept_eraser.edits.gated.name.whitening import AXES, Whitening
+from concept_eraser.edits.gated.paired import PairedEdit
+from concept_eraser.edits.gated.subspace.edit import SubspaceEdit
 from concept_eraser.fitting.paired.fitter import RANK
 from concept_eraser.models.families import Architecture
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,6 +82,12 @@ def identity(name: str) -> str:
     if name.startswith(EMBEDDING_PREFIX):
         return name
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def abridged(names: Sequence[str], most: int, total: int = 0, separator: str = "; ") -> str:
+    """The first few, "and N more". `total` is needed only if `names` are not all of them."""
+    rest = (total or len(names)) - most
+    return separator.join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def unaccented(text: str) -> str:

@@ -18,7 +18,7 @@ from torch.nn import functional
 from tqdm import trange
 
 from ..hosts.comfyui.boot import boot
-from . import captions, judge, world
+from . import captions, judge, weights, world
 
 _START, _END, _LENGTH = 49406, 49407, 77
 
@@ -66,7 +66,7 @@ def train_model(steps: int, batch: int = 32) -> None:
     rng = random.Random(0)
     denoiser = model.empty_denoiser()
     unet, sampling = denoiser.diffusion_model, denoiser.model_sampling
-    text = _TextEncoder(model.empty_clip(), model.untrained_tokens(), rng)
+    text = _TextEncoder(model.empty_clip(), weights.untrained_tokens(), rng)
     _initialise(unet)
     _initialise(text.transformer)
     both = nn.ModuleDict({"unet": unet, "text": text}).requires_grad_(True)
@@ -99,7 +99,7 @@ def train_model(steps: int, batch: int = 32) -> None:
         names.get(name, name.replace("text.transformer.", "text.")): value.half().contiguous()
         for name, value in average.items()
     }
-    save_file(stored | {"tokens.ids": text.ids}, model.WEIGHTS)
+    save_file(stored | {"tokens.ids": text.ids}, weights.WEIGHTS)
 
 
 def train_judge(steps: int, batch: int = 64) -> None:

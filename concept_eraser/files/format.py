@@ -16,18 +16,18 @@ from safetensors.torch import save
 from torch import Tensor
 
 from ..concepts.lists import MAX_CONCEPTS
-from ..edits.gated.eraser import Eraser, LinearGate, NameGate
+from ..edits.gated.eraser import Eraser
+from ..edits.gated.registry import gate_type_of
 from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
 from ..models.families import FAMILIES
 from .credits import NO_AUTHOR, Credits
 from .header import ERASER, PREFIX, SIEVE, Header, damaged, read_header, unreadable
-from .records import decode_records
-from .tensors import RECORDS, assemble, disassemble
+from .records import RECORDS, decode_records
+from .tensors import assemble, disassemble
 
 _CHECKSUM = "modelspec.hash_sha256"
 _BLANK_CHECKSUM = "0x" + "0" * 64
-_VERSIONS = {type(None): 1, LinearGate: 2, NameGate: 4}
 _NAMES_IN_HEADER = 50
 _SETTINGS_IN_HEADER = 16_000
 _DESCRIPTIONS = {ERASER: "A gated eraser of", SIEVE: "A weight edit that erases"}
@@ -49,7 +49,7 @@ def encode(erasers: Sequence[Eraser], credits: Credits | None = None) -> bytes:
         raise EraserError(f"'{erasers[0].concept.name}' cannot be saved: {fault}.") from None
 
     # The lowest version that can hold them, so that older installs read what they can.
-    version = max(_VERSIONS[type(eraser.text_gate)] for eraser in erasers)
+    version = max(gate_type_of(eraser).version for eraser in erasers)
     return sealed(tensors, summary(erasers, ERASER, version) | (credits or Credits()).metadata())
 
 
@@ -62,9 +62,7 @@ def load_records(path: Path) -> list[Eraser]:
     """A file's erasers without their tensors, which stay unread and unchecked."""
     read_header(path)
     with _reading(path), safe_open(str(path), framework="pt") as file:
-        if (records := file.get_tensor(RECORDS)).dtype != torch.uint8:
-            raise ValueError("it has no records")
-        return [record.eraser for record in decode_records(records.numpy().tobytes())]
+        return [record.eraser for record in decode_records(file.get_tensor(RECORDS))]
 
 
 def with_credits(path: Path, credits: Credits) -> bytes:

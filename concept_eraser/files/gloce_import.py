@@ -13,7 +13,8 @@ from torch import Tensor
 
 from ..concepts.lists import parse_concepts
 from ..concepts.presets import preset_for
-from ..edits.gated.eraser import Eraser, SubspaceEdit
+from ..edits.gated.eraser import Eraser
+from ..edits.gated.subspace.edit import SubspaceEdit
 from ..edits.provenance import Provenance
 from ..errors import EraserError
 from ..models.families import UNETS, Architecture

@@ -2,37 +2,23 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from ..edits.sieve.sieve import Sieve, Tau
+from ..edits.stored import LARGEST_VALUE, MAX_RANK
 from ..errors import EraserError
 from .format import opened, sealed, summary
 from .header import SIEVE
-from .records import decode_sieve
-from .tensors import LARGEST_VALUE, RECORDS
+from .records import RECORDS, decode_sieve, encode_sieve_record
 
 _FORMAT = 3
-_LARGEST_RANK = 256
 
 
 def encode_sieve(sieve: Sieve) -> bytes:
-    record = {
-        "model": asdict(sieve.architecture),
-        "names": sieve.concept.names,
-        "kind": sieve.kind,
-        "method": sieve.method,
-        "layers": list(sieve.layers),
-        "scale": sieve.scale,
-        "columns": sieve.columns,
-        "provenance": asdict(sieve.provenance),
-    }
-    text = json.dumps(record, allow_nan=False, separators=(",", ":"))
-    tensors = {RECORDS: torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}
+    tensors = encode_sieve_record(sieve)
     for layer, tau in sieve.layers.items():
         parts = {name: t for name, t in tau._asdict().items() if name != "rows" or t.any()}
         tensors |= {f"{layer}.{name}": t.contiguous() for name, t in parts.items()}
@@ -50,9 +36,7 @@ def load_sieve(path: Path) -> Sieve:
 
 def _assemble(tensors: dict[str, Tensor]) -> Sieve:
     unread = dict(tensors)
-    if (records := unread.pop(RECORDS, None)) is None or records.dtype != torch.uint8:
-        raise ValueError("it has no records")
-    sieve = decode_sieve(records.numpy().tobytes(), lambda layer: _tau(unread, layer))
+    sieve = decode_sieve(unread.pop(RECORDS, None), lambda layer: _tau(unread, layer))
     if unread:
         raise ValueError("it has tensors that belong to none of its layers")
     return sieve
@@ -75,8 +59,8 @@ def _tau(unread: dict[str, Tensor], layer: str) -> Tau:
             raise ValueError(f"{layer[:120]}.{name} holds NaN, infinite or absurd values")
         return tensor
 
-    if len(gains := take("gains", torch.float32, None)) > _LARGEST_RANK:
-        raise ValueError(f"{layer[:120]} has a rank over {_LARGEST_RANK}")
+    if len(gains := take("gains", torch.float32, None)) > MAX_RANK:
+        raise ValueError(f"{layer[:120]} has a rank over {MAX_RANK}")
     left = take("left", torch.float16, None, len(gains))
     scaled = f"{layer}.rows" in unread
     rows = take("rows", torch.float32, len(left)) if scaled else torch.zeros(len(left))

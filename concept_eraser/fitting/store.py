@@ -71,7 +71,7 @@ class FitStore:
         file = self._cache.store(eraser, earlier.file if earlier else None)
         started, self._last_saved = self._last_saved, time.monotonic()
         seconds = self._last_saved - started + ((earlier and earlier.seconds) or 0)
-        self.outcomes[concept] = Outcome(eraser, file, seconds)
+        self.outcomes[concept] = Outcome[Any](eraser, file, seconds)
 
     def result(self, replay_seconds: float) -> Fit[Any]:
         in_order = {concept: self.outcomes[concept] for concept in self._listed}
@@ -104,7 +104,7 @@ class FitStore:
 
     def _candidates(self, key: str, base_key: str) -> Iterator[Outcome[Any]]:
         exact = sorted(self._cache.find(key), key=lambda found: not found[1].provenance.final)
-        yield from (Outcome(eraser, file, None) for file, eraser in exact)
+        yield from (Outcome[Any](eraser, file, None) for file, eraser in exact)
         if not self._context.settings.refit:
             for file, eraser in self._cache.find_with_other_loras(base_key, ERASED):
-                yield Outcome(eraser, file, None, other_loras=True)
+                yield Outcome[Any](eraser, file, None, other_loras=True)

@@ -9,10 +9,12 @@ from pathlib import Path
 from torch import Tensor
 
 from ..edits.gated.bank import Bank, BankMember
-from ..edits.gated.eraser import Eraser, LinearGate, NameGate
+from ..edits.gated.eraser import Eraser
+from ..edits.gated.registry import caution_of
+from ..edits.notices import barely_opens
 from ..edits.sieve.deltas import deltas_of
 from ..edits.sieve.sieve import Sieve
-from ..edits.verdict import ADVICE, SPILLS, UNCHECKED, UNKNOWN, WEAK, Figures, advice, describe
+from ..edits.verdict import ADVICE, UNCHECKED, Figures, advice, describe
 from ..files.bundles import Bundle
 from ..files.header import ERASER, SIEVE
 from ..files.library import Fitted
@@ -26,17 +28,7 @@ from ..models.protocol import Host
 from ..progress import Progress
 from .preview import compare
 
-_BARELY_OPEN = 0.01
 _NOTICEABLE_ROUNDING = 0.25
-_NEEDS_WORDS = (
-    "Erased in typed prompts, but not in blended conditioning or ready-made embeddings, since this "
-    "model encodes the name much like other text"
-)
-_FAULTS = {
-    WEAK: "Checked as weak, so the concept may still be drawn",
-    SPILLS: "Checked as spills, so other things may be damaged",
-    UNKNOWN: "Checked as unknown: the model that it was fitted on did not know the name",
-}
 
 
 def write_report(fit: Fit[Fitted]) -> str:
@@ -53,7 +45,7 @@ def write_report(fit: Fit[Fitted]) -> str:
         cost += f" Replays took {fit.replay_seconds:.1f} s of that time."
     verdicts = [eraser.provenance.verdict for eraser in fit.erasers]
     sieves = any(isinstance(one, Sieve) for one in fit.erasers)
-    method = methods(SIEVE if sieves else ERASER).get(fit.method)
+    method: Method | None = methods(SIEVE if sieves else ERASER).get(fit.method)
     unchecked = (
         f"Unchecked: no picture was judged. Use Check Eraser, or the method {DEFAULT_METHOD}."
     )
@@ -113,40 +105,6 @@ def write_bundle_report(bundles: Sequence[Bundle]) -> str:
     return "\n\n".join(paragraph(*bundle) for bundle in bundles)
 
 
-def cautions(erasers: Sequence[Eraser | Sieve], checkpoint: str, nodes: bool = True) -> list[str]:
-    """What to tell someone who applies these erasers or sieves to this checkpoint."""
-
-    def listed(chosen: Sequence[Eraser | Sieve]) -> str:
-        more = f" and {len(chosen) - 3:,} more" if len(chosen) > 3 else ""
-        return "; ".join(eraser.concept.name for eraser in chosen[:3]) + more
-
-    notices = []
-    if foreign := [e for e in erasers if e.provenance.checkpoint != checkpoint]:
-        fit = "Fit Concept Sieve" if isinstance(foreign[0], Sieve) else "Fit Concept Eraser"
-        remedy = f"Run Check Eraser on this model, or refit with {fit}."
-        notices.append(
-            f"Fitted on another checkpoint, and unchecked on this one: {listed(foreign)}. "
-            + (remedy if nodes else "Check it on this model, or fit it again.")
-        )
-    for verdict, fault in _FAULTS.items():
-        if poor := [eraser for eraser in erasers if eraser.provenance.verdict == verdict]:
-            notices.append(f"{fault}: {listed(poor)}. {advice(verdict, poor[0].provenance.tried)}")
-    gates = [(eraser, eraser.text_gate) for eraser in erasers if isinstance(eraser, Eraser)]
-    if older := [eraser for eraser, gate in gates if isinstance(gate, LinearGate)]:
-        notices.append(
-            f"A refit is advised, since an earlier version fitted these: {listed(older)}. They "
-            "work as before, but may miss other spellings and may change unrelated pictures."
-        )
-    if wordy := [eraser for eraser in erasers if _needs_words(eraser)]:
-        notices.append(f"{_NEEDS_WORDS}: {listed(wordy)}.")
-    if shut := [eraser for eraser in erasers if _barely_opens(eraser)]:
-        notices.append(
-            f"Unlikely to erase, since the gates barely opened when fitted: {listed(shut)}. "
-            "Check the spelling, or refit with another pool or a lower tau1."
-        )
-    return notices
-
-
 def rounding_caution(noise: float) -> list[str]:
     """`noise` is what rounding the merged weights adds, as a multiple of the edit."""
     if noise < _NOTICEABLE_ROUNDING:
@@ -180,8 +138,8 @@ def _paragraph(outcome: Outcome[Fitted], method: Method | None) -> str:
         )
     if made.verdict != UNCHECKED:
         lines += _verdict(made.verdict, made.figures, made.also_hit, made.tried)
-    if _needs_words(eraser):
-        lines.append(f"{_NEEDS_WORDS}.")
+    if caution := caution_of(eraser):
+        lines.append(f"{caution.headline}.")
     if len(made.tried) > 1 or (made.tried and isinstance(eraser, Sieve)):
         lines.append(f"Tried: {'; '.join(made.tried)}")
     if made.mappings or made.anchors:
@@ -195,7 +153,7 @@ def _paragraph(outcome: Outcome[Fitted], method: Method | None) -> str:
         lines.append(method.if_unchecked)
     if made.coverage is not None:
         lines.append(f"On a new picture of it, its gates opened on {made.coverage:.0%} of tokens.")
-    if _barely_opens(eraser):
+    if barely_opens(eraser):
         lines.append(
             "WARNING: that is too little to expect an erasure. The model may not know this name, "
             "or draws it like the names above. Check the spelling; or, in Eraser Fit Settings, "
@@ -215,11 +173,6 @@ def _verdict(
     return [f"Verdict: {describe(verdict, figures, also_hit)}", *untried]
 
 
-def _needs_words(eraser: Eraser | Sieve) -> bool:
-    gate = eraser.text_gate if isinstance(eraser, Eraser) else None
-    return isinstance(gate, NameGate) and not gate.spans
-
-
 def _tally(verdicts: Iterable[str]) -> str:
     return f"Verdicts: {', '.join(f'{n:,} {v}' for v, n in Counter(verdicts).most_common())}."
 
@@ -230,8 +183,3 @@ def _concepts(count: int) -> str:
 
 def _listing(lines: Sequence[str]) -> str:
     return "\n- ".join(lines)  # A list as plain text and as Markdown, which the editor may show.
-
-
-def _barely_opens(eraser: Eraser | Sieve) -> bool:
-    made = eraser.provenance
-    return made.verdict == UNCHECKED and made.coverage is not None and made.coverage < _BARELY_OPEN

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..edits.gated.bank import Bank, BankMember
+from ..edits.notices import cautions
 from ..edits.sieve.deltas import deltas_of, summed
 from ..edits.sieve.sieve import Sieve
 from ..files.bundles import switch_off
@@ -15,7 +16,6 @@ from ..files.library import Library
 from ..hosts.common.plain.parts import Backbone
 from ..models.fingerprint import digest
 from ..models.protocol import Delta
-from ..reports.report import cautions
 from .request import Pick
 
 HASH_LENGTH = 12

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import torch
 
-from concept_eraser.demo import judge, model, world
+from concept_eraser.demo import judge, weights, world
 
 
 def test_the_judge_reads_fresh_pictures_of_the_world():
@@ -24,4 +24,4 @@ def test_the_judge_sees_nothing_in_noise():
 
 
 def test_the_assets_are_under_10_mb():
-    assert model.WEIGHTS.stat().st_size + judge.WEIGHTS.stat().st_size < 10_000_000
+    assert weights.WEIGHTS.stat().st_size + judge.WEIGHTS.stat().st_size < 10_000_000

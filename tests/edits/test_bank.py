@@ -9,7 +9,7 @@ import torch
 
 from concept_eraser.edits.gated import bank as bank_module
 from concept_eraser.edits.gated.bank import Bank, BankMember
-from concept_eraser.edits.gated.eraser import SubspaceEdit
+from concept_eraser.edits.gated.subspace.edit import SubspaceEdit
 from concept_eraser.errors import EraserError
 from concept_eraser.fitting.gloce.closed_form import Subspace, projection
 from concept_eraser.models.families import Architecture

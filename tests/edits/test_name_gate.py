@@ -11,6 +11,7 @@ from bench.harness.server import Server
 from concept_eraser import applied
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.edits.gated.bank import Bank, BankMember
+from concept_eraser.edits.notices import cautions
 from concept_eraser.errors import EraserError
 from concept_eraser.files import format as file_format
 from concept_eraser.fitting.paired import name_fit
@@ -19,7 +20,7 @@ from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.listening import listen
 from concept_eraser.hosts.diffusers.backbones import backbone_of
 from concept_eraser.models.transcripts import note, sample_of, transcript_of
-from concept_eraser.reports.report import cautions, write_report
+from concept_eraser.reports.report import write_report
 from support.erasers import SMALL, orthonormal, random_named, random_paired, site
 from support.pipelines import FAMILIES, draw, tiny_pipeline
 from support.sampling import QUICK, encode, quick_fit, sample

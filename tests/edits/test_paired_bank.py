@@ -71,7 +71,7 @@ def test_erasers_of_one_thing_do_not_overshoot(names, required, shared):
 def test_a_prompt_that_evokes_nothing_gets_its_very_tokens_back():
     bank, x = Bank(BankMember(random_paired(f"c{i}")) for i in range(50)), torch.randn(2, 9, WIDTH)
     assert bank(x, site(text=text([], []))) is x
-    assert not bank.may_edit(text([])[0])
+    assert not bank.edits_any_prompt and not bank.evoked(text([])[0])
 
 
 def test_a_gate_that_needs_no_text_opens_at_its_strict_threshold():

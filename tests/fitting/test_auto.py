@@ -9,6 +9,7 @@ from comfy_extras.nodes_model_merging import ModelMergeSimple
 from concept_eraser import progress
 from concept_eraser.concepts import presets
 from concept_eraser.edits.gated.bank import Bank
+from concept_eraser.edits.notices import cautions
 from concept_eraser.edits.verdict import Finding
 from concept_eraser.errors import EraserError
 from concept_eraser.files import shared
@@ -19,7 +20,7 @@ from concept_eraser.fitting.check.checker import Checker
 from concept_eraser.fitting.paired import fitter as paired
 from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
-from concept_eraser.reports.report import cautions, write_report
+from concept_eraser.reports.report import write_report
 from support.erasers import same
 from support.models import tiny_clip, tiny_model
 from support.sampling import quick_fit, sample, with_lora

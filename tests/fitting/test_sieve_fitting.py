@@ -8,6 +8,7 @@ import torch
 from concept_eraser.concepts import presets
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.settings import Settings, SieveSettings, parse_dora_scale
+from concept_eraser.edits.notices import cautions
 from concept_eraser.edits.verdict import Finding
 from concept_eraser.errors import EraserError
 from concept_eraser.fitting import names
@@ -20,7 +21,7 @@ from concept_eraser.fitting.training import calibration as auto
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.merge import merge_sieves
 from concept_eraser.hosts.comfyui.network import ComfyNetwork
-from concept_eraser.reports.report import cautions, write_report
+from concept_eraser.reports.report import write_report
 from support.models import tiny_clip, tiny_model
 from support.sampling import QUICK, quick_fit, sample
 from support.sieves import plain, quick_sieve

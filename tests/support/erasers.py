@@ -8,8 +8,12 @@ import torch
 
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.naming import naming_of
-from concept_eraser.edits.gated.eraser import Eraser, LinearGate, NameGate, PairedEdit, SubspaceEdit
+from concept_eraser.edits.gated.eraser import Eraser
+from concept_eraser.edits.gated.linear.gate import LinearGate
+from concept_eraser.edits.gated.name.gate import NameGate
 from concept_eraser.edits.gated.name.whitening import Whitening
+from concept_eraser.edits.gated.paired import PairedEdit
+from concept_eraser.edits.gated.subspace.edit import SubspaceEdit
 from concept_eraser.models.families import Architecture
 from concept_eraser.models.protocol import Chunk, Site
 

@@ -1,1 +1,1 @@
-"""Gated erasers: the frozen data, the bank that applies them, and the fit methods."""
+"""Gated erasers and the bank that applies them. Each type of gate has a folder here."""

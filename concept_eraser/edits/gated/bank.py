@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import weakref
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import torch
@@ -16,11 +17,12 @@ from ...concepts.neighbours import ErasedNames
 from ...errors import EraserError
 from ...models.protocol import Chunk, Site
 from ...models.transcripts import Transcript
-from .competing import CompetingStack
-from .eraser import Eraser, LinearGate, NameGate
-from .name.reader import NameReader
+from .eraser import Eraser
+from .gate_type import Evoked, GateReader
+from .paired import SummedStack
 from .precision import full_precision
-from .summed import LinearStack, SummedStack
+from .registry import gate_type_of
+from .subspace.competing import CompetingStack
 from .tally import GateTally
 
 _MAX_SCORES = 2**24
@@ -28,9 +30,6 @@ _MAX_SCORES = 2**24
 _ROUNDING = 1 + 1e-5
 """A step at the window's very edge is inside it, however its noise level was rounded."""
 _SELECTIONS_KEPT = 8
-
-Evoked = tuple[frozenset[int], ...]
-"""For each row, the paired erasers whose text gates are open."""
 
 
 class BankMember(NamedTuple):
@@ -59,10 +58,10 @@ class Bank:
 
     def __init__(self, applied: Iterable[BankMember]) -> None:
         self.members = _canonical(applied)
-        gloce = [member for member in self.members if member.eraser.text_gate is None]
-        self._paired = _Summed(self.members[len(gloce) :], first=len(gloce))
-        self._positive = _Competing(gloce)
-        self._negative = _Competing([m for m in gloce if m.eraser.edit_negative])
+        competing = [member for member in self.members if _competes(member.eraser)]
+        self._paired = _Summed(self.members[len(competing) :], first=len(competing))
+        self._positive = _Competing(competing)
+        self._negative = _Competing([m for m in competing if m.eraser.edit_negative])
 
     def waiting(self, noise_level: float) -> Sequence[BankMember]:
         """The members whose window has not begun at this noise level."""
@@ -72,10 +71,6 @@ class Bank:
     def edits_any_prompt(self) -> bool:
         """Whether a member may act although no text gate is open."""
         return bool(self._positive.members or self._paired.always)
-
-    def may_edit(self, text: Tensor, prompt: str | None = None) -> bool:
-        """False if a prompt with these text tokens, [length, width], cannot be changed at all."""
-        return self.edits_any_prompt or bool(self.evoked(text, prompt))
 
     def evoked(self, text: Tensor, prompt: str | None = None) -> list[Eraser]:
         """The paired erasers whose text gates these tokens open, with or without their words."""
@@ -187,10 +182,10 @@ class _Summed:
     def __init__(self, members: Sequence[BankMember], first: int) -> None:
         self.members = members
         self.always = frozenset(i for i, m in enumerate(members) if not _needs_text(m))
-        gates = dict(enumerate(member.eraser.text_gate for member in members))
-        self._names = NameReader({i: g for i, g in gates.items() if isinstance(g, NameGate)})
-        self._older = {i: gate for i, gate in gates.items() if isinstance(gate, LinearGate)}
-        self._texts = cache(partial(LinearStack.of, self._older))
+        by_type: dict[Any, dict[int, Any]] = defaultdict(dict)
+        for number, (eraser, _) in enumerate(members):
+            by_type[gate_type_of(eraser).reader][number] = eraser.text_gate
+        self._readers: list[GateReader] = [reader(gates) for reader, gates in by_type.items()]
         self._last: tuple[Callable[[], Any], Evoked] = (lambda: None, ())
 
         @lru_cache(_SELECTIONS_KEPT)
@@ -202,10 +197,8 @@ class _Summed:
     def read(self, text: Tensor, words: Sequence[Transcript] = ()) -> Evoked:
         """Without `words`, each row's are looked up."""
         with full_precision(text) as z:
-            named = self._names.evoked(z.float(), words)
-            if not self._older:
-                return named
-            return tuple(map(frozenset.union, named, self._texts(z.device).evoked(z.float())))
+            each = [reader.evoked(z.float(), words) for reader in self._readers]
+        return tuple(frozenset[int]().union(*(e[row] for e in each)) for row in range(len(text)))
 
     def evoked(self, site: Site, rows: int) -> Evoked:
         if not self.members:
@@ -231,8 +224,12 @@ class _Summed:
         return self._selection(chosen, evoked) if chosen else None
 
 
+def _competes(eraser: Eraser) -> bool:
+    return gate_type_of(eraser).reader is None
+
+
 def _needs_text(member: BankMember) -> bool:
-    return member.eraser.text_gate is not None and member.eraser.text_gate.required
+    return member.eraser.text_gate.required
 
 
 def _overlaps(members: Sequence[BankMember]) -> Tensor:
@@ -262,10 +259,10 @@ def _joined(parts: Sequence[Tensor]) -> Tensor:
 
 
 def _canonical(applied: Iterable[BankMember]) -> tuple[BankMember, ...]:
-    """GLoCE's first, none at strength 0. An eraser given twice keeps its higher strength."""
+    """Competing ones first, none at strength 0. One given twice keeps its higher strength."""
 
     def order(eraser: Eraser) -> tuple[Any, ...]:
-        made, place = eraser.provenance, (eraser.text_gate is not None, -eraser.start)
+        made, place = eraser.provenance, (not _competes(eraser), -eraser.start)
         return place, eraser.concept.names, made.key, made.created, eraser.edit_negative
 
     members: list[BankMember] = []

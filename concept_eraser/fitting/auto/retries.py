@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from ...concepts.lists import Concept
 from ...concepts.neighbours import REMOVED, Neighbours
 from ...edits.gated.bank import Bank, BankMember
-from ...edits.gated.eraser import Eraser, NameGate
+from ...edits.gated.eraser import Eraser
+from ...edits.gated.name.gate import NameGate
 from ...edits.verdict import ERASED, SPILLS, UNCHECKED, UNKNOWN, Finding
 from ...progress import ProgressTracker
 from ..check.checker import Checker

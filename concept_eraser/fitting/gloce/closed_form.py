@@ -8,10 +8,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from ...edits.gated.precision import full_precision
+from ...edits.gated.subspace.edit import EPSILON
 from .statistics import Moments
-
-EPSILON = 1e-8
-"""Added to a score's denominator: a token at the origin scores 0."""
 
 
 class Subspace(NamedTuple):

@@ -14,7 +14,8 @@ from torch import Tensor
 from ...concepts.lists import Concept, spellings
 from ...concepts.neighbours import Neighbours
 from ...concepts.settings import Recipe
-from ...edits.gated.eraser import Eraser, SubspaceEdit
+from ...edits.gated.eraser import Eraser
+from ...edits.gated.subspace.edit import SubspaceEdit
 from ...edits.provenance import Provenance
 from ...files.shared import Shared, Tensors, unshared
 from ...models.protocol import Host, Site

@@ -16,7 +16,9 @@ from ...concepts.neighbours import Neighbours
 from ...concepts.presets import preset_for
 from ...concepts.variants import variants
 from ...concepts.wordings import worded
-from ...edits.gated.eraser import Eraser, NameGate, PairedEdit
+from ...edits.gated.eraser import Eraser
+from ...edits.gated.name.gate import NameGate
+from ...edits.gated.paired import PairedEdit
 from ...edits.gated.precision import full_precision
 from ...edits.provenance import Provenance
 from ...models.batches import with_tokens

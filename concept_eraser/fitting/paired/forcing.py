@@ -14,7 +14,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...edits.gated.eraser import PairedEdit
+from ...edits.gated.paired import PairedEdit
 from ...edits.gated.precision import full_precision
 from ...models.protocol import Conditioning, Denoiser, Site
 from ...models.sampling import Sampler

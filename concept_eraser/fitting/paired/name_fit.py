@@ -18,10 +18,10 @@ from ...concepts.presets import shipped_pool
 from ...concepts.variants import variants
 from ...concepts.wordings import around, contexts, worded
 from ...concepts.words import phrase_of
-from ...edits.gated.eraser import LONGEST_SPAN, NameGate
+from ...edits.gated.name.gate import LONGEST_SPAN, NameGate
 from ...edits.gated.name.whitening import windows
+from ...edits.stored import MAX_RANK
 from ...errors import EraserError
-from ...files.records import MAX_RANK
 from .background import BackgroundTokens, WhitenedPrompts
 
 _LEAST_GAP = 0.1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from ...edits.gated.eraser import PairedEdit
+from ...edits.gated.paired import PairedEdit
 
 _GATE_RIDGE = 0.1
 RIDGE = 0.1

@@ -13,7 +13,8 @@ from torch import Tensor
 from ....concepts.lists import EMBEDDING_PREFIX
 from ....concepts.mentions import MentionFinder
 from ....models.transcripts import Transcript, sample_of, transcript_of
-from ..eraser import NameGate
+from ..gate_type import Evoked
+from .gate import NameGate
 from .whitening import Whitening, windows
 
 _ROWS_KEPT = 16
@@ -64,10 +65,8 @@ class NameReader:
     def _finder(self) -> MentionFinder:
         return MentionFinder([gate.naming for gate in self._gates.values()])
 
-    def evoked(self, text: Tensor, words: Sequence[Transcript] = ()) -> tuple[frozenset[int], ...]:
+    def evoked(self, text: Tensor, words: Sequence[Transcript]) -> Evoked:
         """The open gates of each row of [rows, length, C]. It reads back from the device."""
-        if not self._gates:
-            return (frozenset(),) * len(text)
         samples = sample_of(text)
         rows = zip(text, samples, words or map(transcript_of, samples), strict=True)
         return tuple(self._remembered(*row) for row in rows)

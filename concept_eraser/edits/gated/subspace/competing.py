@@ -10,8 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from ...fitting.gloce.closed_form import EPSILON
-from .eraser import SubspaceEdit
+from .edit import EPSILON, SubspaceEdit
 
 
 class CompetingStack(NamedTuple):

@@ -1,0 +1,72 @@
+"""A text gate that compares each token with a few directions, and its reader."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ....models.transcripts import Transcript
+from ..gate_type import Evoked
+
+_SHORTEST = 1e-6
+
+
+class LinearGate(NamedTuple):
+    """The text gate of format 2, which no fit makes. It is open if, for any token z and form i:
+
+    directions[i] . (z - origin) / |z - origin| > thresholds[i]
+    """
+
+    directions: Tensor  # [forms, text width]: one for each name, spelling and plural
+    thresholds: Tensor  # [forms]
+    origin: Tensor  # [text width]
+    required: bool = True
+    """If not, the image gate may open alone, at its strict threshold."""
+
+
+class LinearReader:
+    """Tells which of many linear gates a prompt opens. It does not read the words."""
+
+    def __init__(self, gates: Mapping[int, LinearGate]) -> None:
+        self._stack = cache(partial(_Stack.of, gates))
+
+    def evoked(self, text: Tensor, words: Sequence[Transcript]) -> Evoked:
+        return self._stack(text.device).evoked(text)
+
+
+class _Stack(NamedTuple):
+    """K text gates with F forms in all, and U distinct origins."""
+
+    origins: Tensor  # [U, C]
+    origin_of: Tensor  # [F]
+    directions: Tensor  # [F, C]
+    offsets: Tensor  # [F]
+    thresholds: Tensor  # [F]
+    owners: tuple[int, ...]  # [F]
+
+    @classmethod
+    def of(cls, numbered: Mapping[int, LinearGate], device: torch.device) -> _Stack:
+        numbers, gates = list(numbered), list(numbered.values())
+        owners = [index for index, gate in enumerate(gates) for _ in range(len(gate.thresholds))]
+        origins, origin_of = torch.stack([g.origin for g in gates]).unique(False, True, dim=0)
+        directions = torch.cat([gate.directions for gate in gates])
+        offsets = -(directions * origins[origin_of[owners]]).sum(1)
+        thresholds = torch.cat([gate.thresholds for gate in gates])
+        tensors = origins, origin_of[owners], directions, offsets, thresholds
+        own = tuple(numbers[owner] for owner in owners)
+        return cls(*(tensor.to(device) for tensor in tensors), own)  # type: ignore[call-arg, arg-type]
+
+    def evoked(self, text: Tensor) -> Evoked:
+        """The open gates of each row of [rows, length, C]. It reads back from the device."""
+        distance = torch.cdist(text, self.origins[None]).clamp_min_(_SHORTEST)
+        scores = functional.linear(text, self.directions, self.offsets)
+        peaks = scores.div_(distance.index_select(2, self.origin_of)).amax(1)
+        rows = (peaks > self.thresholds).cpu()
+        return tuple(
+            frozenset(self.owners[i] for i in row.nonzero()[:, 0].tolist()) for row in rows
+        )

@@ -1,0 +1,82 @@
+"""Name gates in a file. Those that were fitted on one encoder share their whitening."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from ....concepts.lists import MAX_NAME_LENGTH
+from ....concepts.naming import Naming
+from ....models.families import Architecture
+from ...stored import MAX_RANK, Fields, StoredTensors, invalid
+from ..eraser import Eraser
+from ..gate_type import Written
+from .gate import LONGEST_SPAN, NameGate
+from .whitening import Whitening, every_nth
+
+_FORM_PARTS = ("directions", "thresholds", "strict_thresholds")
+_MOST_PHRASES = 100_000
+_LONGEST_PHRASE = 4 * MAX_NAME_LENGTH
+
+
+def write(erasers: Sequence[Eraser]) -> Written:
+    numbers: dict[bytes, int] = {}
+    groups: dict[int, list[NameGate]] = defaultdict(list)
+    records, tensors = [], {}
+    for gate in (eraser.text_gate for eraser in erasers):
+        number = numbers.setdefault(gate.whitening.identity(), len(numbers))
+        groups[number].append(gate)
+        own = {"naming": gate.naming._asdict(), "spans": gate.spans, "whitening": number}
+        records.append({"gate_rank": len(gate.directions), "text_required": gate.required, **own})
+    for number, group in groups.items():
+        parts = {name: torch.cat([getattr(g, name) for g in group]) for name in _FORM_PARTS}
+        for name, tensor in (parts | group[0].whitening._asdict()).items():
+            tensors[f"name.{number}.{name}"] = tensor
+    return records, tensors
+
+
+def read(records: Sequence[Fields], model: Architecture, tensors: StoredTensors) -> list[NameGate]:
+    groups: dict[int, list[Fields]] = defaultdict(list)
+    for record in records:
+        groups[record.get("whitening", int)].append(record)
+    gates = {
+        n: _group(f"name.{n}.", own, model.context_width, tensors) for n, own in groups.items()
+    }
+    return [next(gates[record.get("whitening", int)]) for record in records]
+
+
+def _group(
+    key: str, records: Sequence[Fields], width: int, tensors: StoredTensors
+) -> Iterator[NameGate]:
+    spans = [record.items("spans", int) for record in records]
+    if any(len(own) > MAX_RANK or not all(0 < n <= LONGEST_SPAN for n in own) for own in spans):
+        raise invalid("spans")
+    read, axes = (tensors.unread.get(key + n, torch.empty(0)).numel() for n in ("scale", "shrink"))
+    if not (read and axes) or len(every_nth(torch.empty(width), read)) != read:
+        raise ValueError(f"{key}scale or {key}shrink is missing, or does not suit its text")
+    whitening = Whitening(
+        tensors.take(key + "scale", read),
+        tensors.take(key + "axes", axes, read, bits=16),
+        tensors.take(key + "shrink", axes),
+    )
+    forms = list(map(len, spans))
+    directions = tensors.take(key + "directions", sum(forms), read, bits=16).split(forms)
+    usual, strict = (tensors.rows(key + name, forms) for name in _FORM_PARTS[1:])
+    for i, record in enumerate(records):
+        naming, required = _naming(record.part("naming")), record.get("text_required", bool)
+        if not naming.names and not spans[i]:
+            raise ValueError("a gate has nothing to open on")
+        yield NameGate(directions[i], usual[i], strict[i], spans[i], whitening, naming, required)
+
+
+def _naming(stored: Fields) -> Naming:
+    parts = ("names", "surnames", "spared", "given")
+    names, surnames, spared, given = (stored.items(part, str) for part in parts)
+    phrases = [*names, *surnames, *spared, *given]
+    if len(phrases) > _MOST_PHRASES or not all(
+        0 < len(phrase.strip()) <= len(phrase) <= _LONGEST_PHRASE for phrase in phrases
+    ):
+        raise invalid("naming")
+    return Naming(names, surnames, spared, stored.get("thing", bool), given)

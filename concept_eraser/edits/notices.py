@@ -1,0 +1,57 @@
+"""What to tell someone who applies some erasers or sieves."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ..concepts.lists import abridged
+from .gated.eraser import Eraser
+from .gated.gate_type import Caution
+from .gated.registry import caution_of
+from .sieve.sieve import Sieve
+from .verdict import SPILLS, UNCHECKED, UNKNOWN, WEAK, advice
+
+_BARELY_OPEN = 0.01
+_FAULTS = {
+    WEAK: "Checked as weak, so the concept may still be drawn",
+    SPILLS: "Checked as spills, so other things may be damaged",
+    UNKNOWN: "Checked as unknown: the model that it was fitted on did not know the name",
+}
+_BARELY_OPENED = Caution(
+    "Unlikely to erase, since the gates barely opened when fitted",
+    "Check the spelling, or refit with another pool or a lower tau1.",
+)
+
+
+def cautions(
+    fitted: Sequence[Eraser | Sieve], checkpoint: str, in_editor: bool = True
+) -> list[str]:
+    """One for each weakness, with the concepts that have it. An editor's advice names its nodes."""
+    affected: dict[Caution, list[Eraser | Sieve]] = defaultdict(list)
+    if foreign := [one for one in fitted if one.provenance.checkpoint != checkpoint]:
+        fit = "Fit Concept Sieve" if isinstance(foreign[0], Sieve) else "Fit Concept Eraser"
+        remedy = f"Run Check Eraser on this model, or refit with {fit}."
+        remedy = remedy if in_editor else "Check it on this model, or fit it again."
+        affected[Caution("Fitted on another checkpoint, and unchecked on this one", remedy)] = (
+            foreign
+        )
+    for verdict, fault in _FAULTS.items():
+        if poor := [one for one in fitted if one.provenance.verdict == verdict]:
+            affected[Caution(fault, advice(verdict, poor[0].provenance.tried))] = poor
+    for one in fitted:
+        if caution := caution_of(one):
+            affected[caution].append(one)
+        if barely_opens(one):
+            affected[_BARELY_OPENED].append(one)
+    return [_notice(caution, own) for caution, own in affected.items()]
+
+
+def barely_opens(eraser: Eraser | Sieve) -> bool:
+    made = eraser.provenance
+    return made.verdict == UNCHECKED and made.coverage is not None and made.coverage < _BARELY_OPEN
+
+
+def _notice(caution: Caution, fitted: Sequence[Eraser | Sieve]) -> str:
+    names = list(dict.fromkeys(one.concept.name for one in fitted))
+    return f"{caution.headline}: {abridged(names, 3)}. {caution.advice}".strip()
