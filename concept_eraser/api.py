@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from .concepts.lists import Concept, identity
+from .concepts.lists import Concept
 from .concepts.settings import Settings
-from .edits.gated.bank import Bank, BankMember
+from .edits import edit as edits
 from .edits.gated.eraser import Eraser
 from .edits.gated.name.gate import NameGate
-from .edits.notices import cautions
-from .edits.sieve.deltas import deltas_of
 from .edits.sieve.sieve import Sieve
 from .errors import EraserError
-from .files.bundles import switch_off
 from .files.header import ERASER, SIEVE
-from .files.library import Library
-from .files.paths import read_path
+from .files.library import Library, files_at, newest, read_fitted
+from .files.picks import Pick, load_edit
 from .fitting.check.edited_model import EditedModel
 from .fitting.checking import Checked, check_model
 from .fitting.context import FitContext
@@ -34,7 +30,6 @@ from .hosts.common.plain.host import PlainHost
 from .hosts.diffusers.backbones import PIXELS_PER_LATENT, PipelineModel, backbone_of
 from .hosts.diffusers.editing import editing
 from .hosts.diffusers.text import PipelineText
-from .models.protocol import Delta
 from .progress import Progress, Status, no_progress, no_status
 
 Source = str | PathLike[str] | Eraser | Sieve
@@ -94,7 +89,11 @@ def name_gates(
 
 def load(*paths: str | PathLike[str]) -> tuple[Eraser | Sieve, ...]:
     """The erasers and sieves in these files. Of a folder, each concept's newest."""
-    return tuple(one for path in paths for one in read_path(Path(path)))
+    loaded: list[Eraser | Sieve] = []
+    for path in map(Path, paths):
+        found = [one for file in files_at(path).values() for one in read_fitted(file)]
+        loaded += newest(found) if path.is_dir() else found
+    return tuple(loaded)
 
 
 @contextmanager
@@ -134,11 +133,10 @@ def check_erasure(
     edit = Edit.of(backbone_of(pipeline), erasers, strength)
     if not strength:
         raise EraserError("At strength 0 nothing is erased, so there is nothing to check.")
-    merged = host.with_deltas(edit.deltas) if edit.deltas else None
     return check_model(
-        host, EditedModel(edit.bank if edit.bank.members else None, merged), Library(Path(folder)),
+        host, EditedModel.of(host, edit.bank, edit.deltas), Library(Path(folder)),
         settings=settings, size=_latent_size(size), progress=progress, status=status,
-        sieves=[one for one in edit.fitted if isinstance(one, Sieve)],
+        sieves=edit.sieves,
     )  # fmt: skip
 
 
@@ -152,14 +150,8 @@ def host_of(pipeline: Any) -> PlainHost:
     return PlainHost(model, PipelineText(model))
 
 
-@dataclass(frozen=True)
-class Edit:
-    """Erasers and sieves, made ready for one model."""
-
-    fitted: list[Eraser | Sieve]
-    bank: Bank
-    deltas: Mapping[str, Delta]
-    notices: list[str]
+class Edit(edits.Edit):
+    """The edit that every front end applies, with a way to make it from what a script holds."""
 
     @classmethod
     def of(
@@ -170,47 +162,19 @@ class Edit:
         columns: float = 0.0,
         switched_off: str = "",
     ) -> Edit:
-        notices: list[str] = []
-        given: list[Any] = _gathered(sources, model.architecture.family, notices)
-        for one in given:
-            one.require(model.architecture, f"The file of '{one.concept.name}'")
-        fitted, unknown = switch_off(given, switched_off)
-        bank = Bank(BankMember(one, strength) for one in fitted if isinstance(one, Eraser))
-        sieves = {
-            (one.concept, one.provenance.key, one.provenance.created): one
-            for one in fitted
-            if isinstance(one, Sieve)
-        }
-        deltas = deltas_of(list(sieves.values()), model.weight_reader(), strength, columns)
-        checkpoint = model.checkpoint() if model.readable else ""
-        return cls(fitted, bank, deltas, notices + unknown + cautions(fitted, checkpoint, False))
+        if not (picks := [Pick(source, strength, columns) for source in _flattened(sources)]):
+            raise EraserError("No eraser or sieve was given, so nothing would be erased.")
+        return cls(**vars(load_edit(model, picks, switched_off=switched_off)))
 
 
-def _gathered(sources: Sources, family: str, notices: list[str]) -> list[Eraser | Sieve]:
+def _flattened(sources: Sources) -> Iterator[Path | Eraser | Sieve]:
     if isinstance(sources, (Eraser, Sieve)):
-        return [sources]
-    if isinstance(sources, (str, PathLike)):
-        found = read_path(Path(sources))
-        return _of_family(found, family, sources, notices) if Path(sources).is_dir() else found
-    each = sources.erasers if isinstance(sources, Fit) else sources
-    if not (found := [one for source in each for one in _gathered(source, family, notices)]):
-        raise EraserError("No eraser or sieve was given, so nothing would be erased.")
-    return found
-
-
-def _of_family(
-    found: list[Eraser | Sieve], family: str, folder: object, notices: list[str]
-) -> list[Eraser | Sieve]:
-    if not (own := [one for one in found if one.architecture.family == family]):
-        theirs = ", ".join(sorted({one.architecture.family for one in found}))
-        raise EraserError(
-            f"The folder '{folder}' has files for {theirs}, but the model is {family}."
-        )
-    covered = {identity(one.concept.name) for one in own}
-    if rest := sorted({o.concept.name for o in found if identity(o.concept.name) not in covered}):
-        names = "; ".join(rest[:5]) + f" and {len(rest) - 5:,} more" * (len(rest) > 5)
-        notices.append(f"Not erased, since '{folder}' has no file of them for {family}: {names}.")
-    return own
+        yield sources
+    elif isinstance(sources, (str, PathLike)):
+        yield Path(sources)
+    else:
+        for source in sources.erasers if isinstance(sources, Fit) else sources:
+            yield from _flattened(source)
 
 
 def _latent_size(pixels: tuple[int, int] | None) -> tuple[int, int] | None:

@@ -9,15 +9,10 @@ from comfy_api.latest import io
 
 from ..concept_eraser.concepts.lists import Concept
 from ..concept_eraser.edits.gated.eraser import Eraser
-from ..concept_eraser.edits.notices import cautions
-from ..concept_eraser.errors import EraserError
-from ..concept_eraser.files.bundles import switch_off
 from ..concept_eraser.files.header import ERASER
 from ..concept_eraser.hosts.comfyui import services
-from ..concept_eraser.hosts.comfyui.apply import apply_erasers
-from ..concept_eraser.hosts.comfyui.identity import checkpoint_digest
-from ..concept_eraser.hosts.comfyui.layers import Layers
-from .picking import NONE, name_input, shown, stamp, switched_off_input, validate_name
+from ..concept_eraser.hosts.comfyui.apply import add_erasers
+from .picking import name_input, picked_edit, shown, stamp, switched_off_input, validate_name
 from .sockets import CATEGORY, EraserSocket
 
 _AJAR = 1e-4
@@ -72,19 +67,9 @@ class ApplyGatedEraser(io.ComfyNode):
         eraser: tuple[Eraser, ...] | None = None,
         switched_off: str = "",
     ) -> io.NodeOutput:
-        erasers = list(eraser or ())
-        if eraser_name != NONE:
-            erasers += services.library().select(eraser_name, Layers.of(model).architecture)
-        if not erasers:
-            raise EraserError(
-                "No eraser was given. Pick a file in eraser_name, or connect Fit Concept Eraser to "
-                "the eraser socket."
-            )
-        erasers, notices = switch_off(erasers, switched_off)
-        listener = partial(_announce, cls.hidden.unique_id, {e.concept for e in erasers})
-        patched = apply_erasers(model, erasers, strength, listener)
-        notices += cautions(erasers, checkpoint_digest(model))
-        return io.NodeOutput(patched, ui=shown(model, notices))
+        edit = picked_edit(model, ERASER, eraser_name, eraser, strength, switched_off=switched_off)
+        listener = partial(_announce, cls.hidden.unique_id, {one.concept for one in edit.fitted})
+        return io.NodeOutput(add_erasers(model, edit.bank, listener), ui=shown(model, edit.notices))
 
 
 def _announce(node_id: str, own: set[Concept], shares: list[tuple[Eraser, float]]) -> None:

@@ -7,12 +7,14 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.edits.edit import Edit
+from ..concept_eraser.edits.gated.eraser import Eraser
 from ..concept_eraser.edits.sieve.sieve import Sieve
 from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.header import SIEVE
+from ..concept_eraser.files.picks import Pick, load_edit
 from ..concept_eraser.hosts.comfyui import services
-from ..concept_eraser.hosts.comfyui.identity import checkpoint_digest
-from ..concept_eraser.hosts.comfyui.layers import Layers
+from ..concept_eraser.hosts.comfyui.model import ComfyModel
 from .sockets import SieveSocket
 
 NONE = "none"
@@ -37,11 +39,28 @@ def switched_off_input() -> io.Input:
     )
 
 
+def picked_edit(
+    model: Any, file_type: str, name: str, linked: Sequence[Eraser | Sieve] | None,
+    strength: float = 1.0, columns: float = 0.0, switched_off: str = "",
+) -> Edit:  # fmt: skip
+    """What a node's socket and its name widget give together. Its notices go to the log."""
+    sources: list[Eraser | Sieve | str] = [*(linked or ()), *([] if name == NONE else [name])]
+    if not sources:
+        raise EraserError(
+            f"No {file_type} was given. Pick a file in {file_type}_name, or connect Fit Concept "
+            f"{file_type.title()} to the {file_type} socket."
+        )
+    picks = [Pick(source, strength, columns, type=file_type) for source in sources]
+    edit = load_edit(ComfyModel(model), picks, services.library(), switched_off)
+    services.log(edit.notices)
+    return edit
+
+
 def shown(model: Any, notices: Sequence[str]) -> dict[str, Any]:
     """What Apply and Merge tell the user, and their cards."""
-    services.log(notices)
-    family = Layers.of(model).architecture.family
-    return {"text": notices, "model": [{"family": family, "checkpoint": checkpoint_digest(model)}]}
+    own = ComfyModel(model)
+    about = {"family": own.architecture.family, "checkpoint": own.checkpoint()}
+    return {"text": notices, "model": [about]}
 
 
 def validate_name(name: str | None, file_type: str) -> bool | str:
@@ -97,20 +116,3 @@ def strength_and_columns() -> list[io.Input]:
             "0 is what the fit chose. Sieve Trade-off Grid shows what it spares.",
         ),
     ]
-
-
-def given_sieves(model: Any, name: str, linked: tuple[Sieve, ...] | None) -> list[Sieve]:
-    """One that is both picked and linked counts once."""
-    sieves, architecture = list(linked or ()), Layers.of(model).architecture
-    for sieve in sieves:
-        sieve.require(architecture, f"The sieve of '{sieve.concept.name}'")
-    if name != NONE:
-        made = [(sieve.provenance.key, sieve.provenance.created) for sieve in sieves]
-        picked = services.library().select_sieves(name, architecture)
-        sieves += [s for s in picked if (s.provenance.key, s.provenance.created) not in made]
-    if not sieves:
-        raise EraserError(
-            "No sieve was given. Pick a file in sieve_name, or connect Fit Concept Sieve to the "
-            "sieve socket."
-        )
-    return sieves

@@ -11,10 +11,9 @@ from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.header import SIEVE
 from ..concept_eraser.files.lora import save_lora, to_lora
 from ..concept_eraser.hosts.comfyui import services
-from ..concept_eraser.hosts.comfyui.merge import sieve_deltas
 from ..concept_eraser.reports.report import write_export_report
 from .fitting import report_output
-from .picking import SieveNode, given_sieves, name_input, sieve_socket, strength_and_columns
+from .picking import SieveNode, name_input, picked_edit, sieve_socket, strength_and_columns
 from .sockets import CATEGORY
 
 
@@ -65,9 +64,11 @@ class ExportSieve(SieveNode):
         name: str,
         sieve: tuple[Sieve, ...] | None = None,
     ) -> io.NodeOutput:
-        sieves = given_sieves(model, sieve_name, sieve)
-        if not (deltas := sieve_deltas(model, sieves, strength, columns)):
+        edit = picked_edit(model, SIEVE, sieve_name, sieve, strength, columns)
+        if not edit.deltas:
             raise EraserError("At strength 0 the LoRA would do nothing. Raise the strength.")
-        lora = to_lora(deltas, rank)
-        report = write_export_report(lora, save_lora(lora, sieves, services.lora_folder(), name))
+        lora = to_lora(edit.deltas, rank)
+        report = write_export_report(
+            lora, save_lora(lora, edit.sieves, services.lora_folder(), name)
+        )
         return io.NodeOutput(report, ui={"report": [report]})

@@ -16,7 +16,7 @@ from ..concept_eraser.models.families import FAMILIES
 from ..concept_eraser.models.sampling import Sampler
 from ..concept_eraser.progress import ProgressMeter
 from ..concept_eraser.reports.grid import cells_of, default_prompts, draw_grid, parse_numbers
-from .picking import MOST_STRENGTH, SieveNode, given_sieves, name_input, sieve_socket
+from .picking import MOST_STRENGTH, SieveNode, name_input, picked_edit, sieve_socket
 from .sockets import CATEGORY
 
 
@@ -88,7 +88,8 @@ class SieveGrid(SieveNode):
         sieve: tuple[Sieve, ...] | None = None,
         latent: dict[str, Any] | None = None,
     ) -> io.NodeOutput:
-        host, sieves = ComfyHost(model, clip), given_sieves(model, sieve_name, sieve)
+        host = ComfyHost(model, clip)
+        sieves = picked_edit(model, SIEVE, sieve_name, sieve, strength=0).sieves
         axes = (
             parse_numbers(strengths, "strengths", MOST_STRENGTH),
             parse_numbers(columns, "columns", 100),

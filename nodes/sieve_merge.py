@@ -6,17 +6,15 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..concept_eraser.edits.notices import cautions
 from ..concept_eraser.edits.sieve.sieve import Sieve
-from ..concept_eraser.files.bundles import switch_off
 from ..concept_eraser.files.header import SIEVE
-from ..concept_eraser.hosts.comfyui.identity import checkpoint_digest
-from ..concept_eraser.hosts.comfyui.merge import merge_noise, merge_sieves
+from ..concept_eraser.hosts.comfyui import services
+from ..concept_eraser.hosts.comfyui.merge import add_sieves, merge_noise
 from ..concept_eraser.reports.report import rounding_caution
 from .picking import (
     SieveNode,
-    given_sieves,
     name_input,
+    picked_edit,
     shown,
     sieve_socket,
     strength_and_columns,
@@ -55,8 +53,6 @@ class ConceptSieveMerge(SieveNode):
         sieve: tuple[Sieve, ...] | None = None,
         switched_off: str = "",
     ) -> io.NodeOutput:
-        sieves, notices = switch_off(given_sieves(model, sieve_name, sieve), switched_off)
-        merged = merge_sieves(model, sieves, strength, columns)
-        notices += cautions(sieves, checkpoint_digest(model))
-        notices += rounding_caution(merge_noise(model, sieves, strength, columns))
-        return io.NodeOutput(merged, ui=shown(model, notices))
+        edit = picked_edit(model, SIEVE, sieve_name, sieve, strength, columns, switched_off)
+        services.log(rounding := rounding_caution(merge_noise(model, edit.deltas)))
+        return io.NodeOutput(add_sieves(model, edit), ui=shown(model, edit.notices + rounding))

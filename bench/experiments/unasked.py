@@ -16,9 +16,9 @@ from ..harness.server import comfyui_path
 boot(comfyui_path(), "--use-pytorch-cross-attention")
 
 from concept_eraser.edits.gated.bank import Bank, BankMember
-from concept_eraser.hosts.comfyui.merge import merge_sieves
 
 from ..harness import compounds, methods
+from ..harness.edits import merge_sieves
 from ..harness.lab import CFG, UNEDITED, Lab, Treatment
 from ..harness.trial import percent
 

@@ -18,7 +18,6 @@ from concept_eraser.edits.sieve.sieve import Sieve
 from concept_eraser.files.library import Library
 from concept_eraser.fitting.driver import fit_erasers, fit_sieves
 from concept_eraser.fitting.result import Fit
-from concept_eraser.hosts.comfyui.merge import merge_sieves
 
 from ..baselines.closed_form import rece, uce
 from ..baselines.common import templates
@@ -27,6 +26,7 @@ from ..baselines.esd import esd
 from ..baselines.leace import leace
 from ..baselines.mace import mace
 from .compounds import KINDS
+from .edits import merge_sieves
 from .lab import SIZE, UNEDITED, Lab, Treatment
 
 POOL = ", ".join(KINDS)

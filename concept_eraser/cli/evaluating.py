@@ -31,10 +31,8 @@ def run_evaluate(arguments: Namespace) -> CommandResult:
     Library(arguments.out).require_writable()
     pipeline = open_model(arguments)
     model = backbone_of(pipeline)
-    edit, demo = (
-        Edit.of(model, arguments.files, arguments.strength),
-        model.architecture.family == "demo",
-    )
+    edit = Edit.of(model, arguments.files, arguments.strength)
+    demo = model.architecture.family == "demo"
     for notice in edit.notices:
         say(notice)
 

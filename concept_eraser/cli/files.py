@@ -15,10 +15,9 @@ from ..files.credits import Credits, read_credits
 from ..files.format import encode
 from ..files.gloce_import import import_gloce
 from ..files.header import GloceFileError, read_header
-from ..files.library import Library
+from ..files.library import Library, files_at, read_fitted
 from ..files.lora import save_lora, to_lora
 from ..files.names import file_names, numbered, portable
-from ..files.paths import files_at, read_file
 from ..hosts.diffusers.backbones import backbone_of
 from ..reports.report import write_bundle_report, write_export_report
 from .result import DONE, FAILED, POOR, CommandResult
@@ -26,7 +25,7 @@ from .shared import open_model, say
 
 
 def run_inspect(arguments: Namespace) -> CommandResult:
-    cards = [_card(file) for path in arguments.files for file in files_at(path)]
+    cards = [_card(file) for path in arguments.files for file in files_at(path).values()]
     verdicts = {concept["verdict"] for card in cards for concept in card.get("concepts", ())}
     code = (
         FAILED
@@ -40,7 +39,7 @@ def run_inspect(arguments: Namespace) -> CommandResult:
 
 def _card(path: Path) -> dict[str, Any]:
     try:
-        fitted, header = read_file(path), read_header(path, None)
+        fitted, header = read_fitted(path), read_header(path, None)
     except EraserError as error:
         return {"file": str(path), "error": str(error)}
     concepts = [
@@ -100,7 +99,7 @@ def run_bundle(arguments: Namespace) -> CommandResult:
 def run_import(arguments: Namespace) -> CommandResult:
     path, library = arguments.file, Library(arguments.out)
     try:
-        read_file(path)
+        read_fitted(path)
         name = library.add(path.read_bytes(), numbered(portable(path.name)))
     except GloceFileError:
         answers = {name: getattr(arguments, name) for name in ("concept", "kind", "family")}
@@ -119,8 +118,9 @@ def run_export(arguments: Namespace) -> CommandResult:
         raise EraserError("A gated eraser cannot become a LoRA. Fit the concept with --sieve.")
     model = backbone_of(open_model(arguments))
     edit = Edit.of(model, arguments.files, arguments.strength, arguments.columns)
-    sieves = [one for one in edit.fitted if not isinstance(one, Eraser)]
-    if not sieves:
+    for notice in edit.notices:
+        say(notice)
+    if not (sieves := edit.sieves):
         raise EraserError(f"None of these sieves is for {model.architecture}.")
     if edit.bank.members:
         say(f"{len(edit.bank.members):,} left out: a gated eraser cannot become a LoRA.")

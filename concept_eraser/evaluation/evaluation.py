@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..api import Edit
+from ..edits.edit import Edit
 from ..errors import EraserError
 from ..hosts.diffusers.backbones import PipelineModel
 from ..hosts.diffusers.editing import editing

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,6 +41,17 @@ class Header(NamedTuple):
     def get(self, field: str) -> str:
         return self.metadata.get(PREFIX + field, "")
 
+    @property
+    def concepts(self) -> list[str]:
+        """The first of its concepts' names, as far as they can be read."""
+        with suppress(ValueError, TypeError, RecursionError):
+            return [name for name in json.loads(self.get("concepts")) if isinstance(name, str)]
+        return []
+
+    @property
+    def concept_count(self) -> int:
+        return int(count) if (count := self.get("count")[:9]).isdecimal() else len(self.concepts)
+
 
 def damaged(path: Path, fault: str) -> EraserError:
     return EraserError(f"'{path.name}' is damaged: {fault}. {_FETCH_AGAIN}")
@@ -76,7 +88,8 @@ def read_header(path: Path, wanted: str | None = ERASER, size: int = 0) -> Heade
         if any(name.startswith(GLOCE_MARK) for name in index):
             raise GloceFileError(
                 f"'{path.name}' was made by the GLoCE authors' code, and does not say what it "
-                "erases or for which model. Drop it on the Erasers panel to import it."
+                "erases or for which model. Drop it on the Erasers panel to import it, or run "
+                "`concept-eraser import`."
             )
         if any(mark in name for name in index for mark in _LORA_MARKS):
             raise EraserError(f"'{path.name}' is a LoRA, not {what}. Use it with Load LoRA.")

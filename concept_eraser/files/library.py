@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ..concepts.lists import identity
 from ..edits.gated.eraser import Eraser
 from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
-from ..models.families import Architecture
 from . import atomic
 from .credits import Credits
 from .format import encode, load, same_file, with_credits
@@ -23,7 +22,7 @@ from .header import ERASER, SIEVE, read_header
 from .names import SUFFIX, file_names
 from .sieves import encode_sieve, load_sieve
 
-Fitted = TypeVar("Fitted", Eraser, Sieve)
+T = TypeVar("T", bound=Eraser | Sieve)
 
 
 @dataclass(frozen=True)
@@ -81,43 +80,10 @@ class Library:
         return next((listed[name] for name in wanted if name in listed), written)
 
     def stamp(self, name: str | None, file_type: str = ERASER) -> list[tuple[str, int, int]]:
-        """Changes whenever what `select` gives may have: for this name, or with None for any."""
+        """Changes whenever a file of this name does, or with None any file."""
         files = self.files() if name is None else self.resolve(name, file_type)
         stats = {file: path.stat() for file, path in files.items() if path.exists()}
         return [(file, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()]
-
-    def select(self, name: str, model: Architecture) -> tuple[Eraser, ...]:
-        """A file's erasers, or from a folder each concept's newest for the model's family."""
-        return tuple(eraser for eraser, _ in self.located(name, model, ERASER))
-
-    def select_sieves(self, name: str, model: Architecture) -> tuple[Sieve, ...]:
-        return tuple(sieve for sieve, _ in self.located(name, model, SIEVE))
-
-    def located(self, name: str, model: Architecture, file_type: str) -> list[tuple[Any, str]]:
-        """What `select` or `select_sieves` gives, each with the name of its file."""
-        files = self.resolve(name, file_type)
-        is_file = list(files) == [PureWindowsPath(name).as_posix()]
-        families: dict[Path, str] = {
-            path: read_header(path, file_type).get("family") for path in files.values()
-        }
-        found = [
-            (eraser, file)
-            for file, path in files.items()
-            if is_file or families[path] == model.family
-            for eraser in read_fitted(path, file_type)
-        ]
-        if not is_file:
-            found.sort(key=lambda pair: pair[0].provenance.created)
-            found = list({identity(pair[0].concept.name): pair for pair in found}.values())
-        if not found:
-            theirs = ", ".join(sorted({*families.values()}))
-            raise EraserError(
-                f"The folder '{name}' has {file_type}s for {theirs}, but the model is {model}. "
-                "Fit its concepts again on this model."
-            )
-        for eraser, file in found:
-            eraser.require(model, f"'{file}'")
-        return found
 
     def save(self, eraser: Eraser | Sieve) -> str:
         """Write a new file, and return its name."""
@@ -167,8 +133,26 @@ class Library:
         return (name for name in names if not any((root / name).exists() for root in elsewhere))
 
 
-def read_fitted(path: Path, file_type: str) -> Sequence[Eraser | Sieve]:
-    return [load_sieve(path)] if file_type == SIEVE else load(path)
+def read_fitted(path: Path, file_type: str | None = None) -> Sequence[Eraser | Sieve]:
+    """With no `file_type`, a file of either."""
+    is_sieve = (file_type or read_header(path, None).get("type")) == SIEVE
+    return [load_sieve(path)] if is_sieve else load(path)
+
+
+def newest(fitted: Iterable[T]) -> list[T]:
+    """Each concept's newest, for each type of file and model family. It is what a folder gives."""
+    by_date = sorted(fitted, key=lambda one: one.provenance.created)
+    latest = {(type(o), o.architecture.family, identity(o.concept.name)): o for o in by_date}
+    return list(latest.values())
+
+
+def files_at(path: Path) -> dict[str, Path]:
+    """The file at a path, or the files in the folder there, by their names."""
+    if not path.exists():
+        raise EraserError(f"'{path}' was not found.")
+    if not (files := Library(path).files() if path.is_dir() else {path.name: path}):
+        raise EraserError(f"The folder '{path}' has no {SUFFIX} file.")
+    return files
 
 
 def encoded(eraser: Eraser | Sieve) -> bytes:

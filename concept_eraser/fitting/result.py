@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Generic
+from typing import Generic, TypeVar
 
 from ..concepts.lists import Concept
 from ..concepts.settings import Recipe
-from ..files.library import Fitted
+from ..edits.gated.eraser import Eraser
+from ..edits.sieve.sieve import Sieve
+
+Fitted = TypeVar("Fitted", Eraser, Sieve)
 
 
 @dataclass(frozen=True)

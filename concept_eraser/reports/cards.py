@@ -5,12 +5,10 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ..concepts.lists import identity
 from ..edits.gated.eraser import Eraser
 from ..edits.sieve.sieve import Sieve
 from ..edits.verdict import UNCHECKED
@@ -18,7 +16,7 @@ from ..errors import EraserError
 from ..files.credits import read_credits, read_preview
 from ..files.format import load_records
 from ..files.header import SIEVE, read_header
-from ..files.library import Library
+from ..files.library import Library, newest
 from ..files.sieves import load_sieve
 from ..fitting.registry import DEFAULT_METHOD
 from ..models.families import FAMILIES
@@ -45,12 +43,7 @@ def describe(library: Library, name: str, file_type: str) -> Card:
         except EraserError as error:
             card["error"] = str(error)
         cards.append(card)
-    if name not in files:  # Of a folder, only each concept's newest is applied.
-        fitted.sort(key=lambda one: one.provenance.created)
-        fitted = list(
-            {(o.architecture.family, identity(o.concept.name)): o for o in fitted}.values()
-        )
-    return {"files": cards, "recipes": _recipes(fitted)}
+    return {"files": cards, "recipes": _recipes(fitted if name in files else newest(fitted))}
 
 
 def card_of(path: Path) -> Card | None:
@@ -69,17 +62,14 @@ def _card(path: Path, size: int, changed: int) -> Card:
         header = read_header(path, None)
     except EraserError as error:
         return stamp | {"error": str(error)}
-    names: list[str] = []
-    with suppress(ValueError, TypeError, RecursionError):
-        names = [name for name in json.loads(header.get("concepts")) if isinstance(name, str)]
-    count, family = header.get("count")[:9], FAMILIES.get(header.get("family"))
+    family = FAMILIES.get(header.get("family"))
     return {
         **stamp,
         **{field: header.get(field)[:40] for field in _SUMMARY},
         **read_credits(header.metadata),
         "family_title": family.title if family else header.get("family")[:40],
-        "concepts": names,
-        "count": int(count) if count.isdecimal() else len(names),
+        "concepts": header.concepts,
+        "count": header.concept_count,
         "preview": read_preview(header.metadata) is not None,
     }
 

@@ -13,9 +13,9 @@ from ..concepts.lists import Concept, spellings
 from ..concepts.settings import Recipe
 from ..errors import EraserError
 from ..files.credits import Credits
-from ..files.library import Fitted, Library
+from ..files.library import Library
 from ..fitting.check.edited_model import EditedModel
-from ..fitting.result import Fit
+from ..fitting.result import Fit, Fitted
 from ..models.protocol import Host
 from ..models.sampling import Sampler
 from ..progress import Progress, ProgressMeter

@@ -17,13 +17,12 @@ from ..edits.sieve.sieve import Sieve
 from ..edits.verdict import ADVICE, UNCHECKED, Figures, advice, describe
 from ..files.bundles import Bundle
 from ..files.header import ERASER, SIEVE
-from ..files.library import Fitted
 from ..files.lora import Lora
 from ..fitting.check.edited_model import EditedModel
 from ..fitting.checking import Checked
 from ..fitting.method import Method
 from ..fitting.registry import DEFAULT_METHOD, methods
-from ..fitting.result import Fit, Outcome
+from ..fitting.result import Fit, Fitted, Outcome
 from ..models.protocol import Host
 from ..progress import Progress
 from .preview import compare
@@ -123,8 +122,8 @@ def before_and_after(host: Host, fit: Fit[Fitted], progress: Progress) -> list[T
         return []
     gated = [BankMember(eraser) for eraser in fit.erasers if isinstance(eraser, Eraser)]
     sieves = [sieve for sieve in fit.erasers if isinstance(sieve, Sieve)]
-    merged = host.with_deltas(deltas_of(sieves, host.weights())) if sieves else None
-    return compare(host, EditedModel(Bank(gated) if gated else None, merged), fresh, progress)
+    edited = EditedModel.of(host, Bank(gated), deltas_of(sieves, host.weights()) if sieves else {})
+    return compare(host, edited, fresh, progress)
 
 
 def _paragraph(outcome: Outcome[Fitted], method: Method | None) -> str:

@@ -6,21 +6,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from modules import shared
-from torch import Tensor
 
-from ..errors import EraserError
+from ..edits.edit import Edit
+from ..edits.guard import Guard
 from ..hosts.common.plain.sieving import sieved
 from ..hosts.webui.models import adapter_for
 from ..hosts.webui.services import ALWAYS_ON, library, setting
 from ..hosts.webui.text import note_prompts
-from ..models.protocol import Site
 from . import infotext
-from .edit import Edit, edit_for, forget
+from .edit import edit_for, forget
 from .heatmaps import HeatmapRecorder, keep_recordings
 from .request import asks_anything, choices_of, picks_of
+
+_REMEDY = (
+    "TensorRT or another extension replaces the model's layers: set SD Unet to None in the "
+    "settings, or turn that extension off."
+)
 
 _running: list[_Job] = []
 
@@ -86,8 +91,10 @@ class _Job:
         self._recorder = HeatmapRecorder(p.batch_size) if self._choices.heatmap else None
 
     def prepare(self, model: Any) -> Edit:
-        edit = edit_for(library(), self._picks, str(self._choices.switched_off or ""), model)
-        self._hashes |= edit.hashes
+        edit, hashes = edit_for(
+            library(), self._picks, str(self._choices.switched_off or ""), model
+        )
+        self._hashes |= hashes
         self.p.extra_generation_params.update(
             infotext.write(self._choices, setting(ALWAYS_ON), self._hashes)
         )
@@ -102,9 +109,9 @@ class _Job:
             self._attach()
             yield
             if self._steps or not _interrupted():
-                self._require_reached()
+                self._guard.require_reached()
             if not _interrupted():
-                self._require_windows()
+                self._guard.require_started(self.p.steps)
             if self._recorder:
                 keep_recordings(self.p, self._recorder)
         finally:
@@ -114,10 +121,10 @@ class _Job:
     def step(self, step: Any) -> None:
         hires = getattr(self.p, "is_hr_pass", False)
         if self._steps:
-            self._require_reached()
+            self._guard.require_reached()
         if hires != self._hires or not self._model.is_current(shared.sd_model):
             if hires != self._hires and self._steps:
-                self._require_windows()
+                self._guard.require_started(self.p.steps)
             self._attach()
         if not self._steps:
             note_prompts(self.p, hires)
@@ -137,36 +144,13 @@ class _Job:
         self._model = adapter_for(shared.sd_model)
         self._edit = self.prepare(self._model)
         self._hires, self._steps = getattr(self.p, "is_hr_pass", False), 0
-        self._reached: set[str] = set()
-        self._lowest_level = float("inf")
-        self._hooks.enter_context(sieved(self._model.module, self._edit.deltas, self._reached))
+        self._guard = Guard(self._model.architecture, self._edit.bank, _REMEDY, self._edit.deltas)
+        self._hooks.enter_context(
+            sieved(self._model.module, self._edit.deltas, self._guard.reached)
+        )
         if self._edit.bank.members:
-            self._hooks.enter_context(self._model.editing(self._hook))
-
-    def _hook(self, tokens: Tensor, site: Site) -> Tensor:
-        self._reached.add(site.layer)
-        self._lowest_level = min(self._lowest_level, site.noise_level)
-        return self._edit.bank(tokens, site, self._recorder.observe if self._recorder else None)
-
-    def _require_reached(self) -> None:
-        gated = self._model.architecture.layers if self._edit.bank.members else ()
-        if missed := [
-            layer for layer in [*gated, *self._edit.deltas] if layer not in self._reached
-        ]:
-            raise EraserError(
-                f"The eraser never ran at {len(missed)} of its layers, such as {missed[0]}, so no "
-                "picture was made. TensorRT or another extension replaces the model's layers: set "
-                "SD Unet to None in the settings, or turn that extension off."
-            )
-
-    def _require_windows(self) -> None:
-        if waiting := self._edit.bank.waiting(self._lowest_level):
-            eraser = waiting[0].eraser
-            raise EraserError(
-                f"'{eraser.concept.name}' was not erased: its eraser starts at noise level "
-                f"{eraser.start:.3g}, and no step came below {self._lowest_level:.3g}. Sample with "
-                "more steps, or fit it again with the method auto."
-            )
+            observer = self._recorder.observe if self._recorder else None
+            self._hooks.enter_context(self._model.editing(partial(self._guard, observer=observer)))
 
 
 def _interrupted() -> bool:

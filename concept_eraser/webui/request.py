@@ -10,6 +10,7 @@ from modules import extra_networks
 
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
+from ..files.picks import Pick
 from ..hosts.webui.services import ALWAYS_ON, setting
 
 _CHOICES = "concept_eraser_choices"
@@ -27,17 +28,6 @@ class Choices(NamedTuple):
     columns: Any = 0.0
     switched_off: Any = ""
     heatmap: Any = False
-
-
-class Pick(NamedTuple):
-    """A file or folder that a job asks for."""
-
-    type: str
-    name: str
-    strength: float
-    columns: float = 0.0
-    always: bool = False
-    """Such a pick cannot be switched off by a job."""
 
 
 def choose(p: Any, values: Sequence[Any]) -> None:
@@ -66,9 +56,9 @@ def picks_of(p: Any) -> tuple[Pick, ...]:
     strengths = [
         _number(s, "The strength") for s in (choices.eraser_strength, choices.sieve_strength)
     ]
-    picks = [Pick(ERASER, name, strengths[0]) for name in names_of(choices.erasers)]
-    picks += [Pick(SIEVE, name, strengths[1], columns) for name in names_of(choices.sieves)]
-    picks += [Pick(ERASER, name, 1.0, always=True) for name in names_of(setting(ALWAYS_ON))]
+    picks = [Pick(name, strengths[0]) for name in names_of(choices.erasers)]
+    picks += [Pick(name, strengths[1], columns, type=SIEVE) for name in names_of(choices.sieves)]
+    picks += [Pick(name, always=True) for name in names_of(setting(ALWAYS_ON))]
     if any(mark in prompt.lower() for prompt in _negative_prompts(p) for mark in _MARKS):
         raise EraserError(
             "The negative prompt has an <eraser:...> or <sieve:...> tag, which does nothing there. "
@@ -96,7 +86,7 @@ def _tagged(prompt: str) -> Iterator[Pick]:
             if not name or len(numbers) > 1 + (kind.lower() == SIEVE):
                 raise EraserError(f"Cannot read {written}. Write it as <{kind}:name:1.0>.")
             values = [_number(number, f"A number in {written}") for number in numbers] or [1.0]
-            yield Pick(kind.lower(), name, *values)  # type: ignore[arg-type]
+            yield Pick(name, *values, type=kind.lower())  # type: ignore[arg-type, misc]
 
 
 def _prompts(p: Any) -> list[str]:

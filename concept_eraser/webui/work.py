@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ..concepts.settings import Settings
 from ..errors import EraserError
-from ..files.header import ERASER, SIEVE
+from ..files.header import SIEVE
+from ..files.picks import Pick
 from ..fitting.check.edited_model import EditedModel
 from ..fitting.checking import check_model
 from ..fitting.driver import fit_concepts
@@ -25,7 +26,6 @@ from ..reports.heatmap.drawing import to_image
 from ..reports.preview import compare, keep_previews
 from ..reports.report import before_and_after, write_check_report, write_report
 from .edit import edit_for
-from .request import Pick
 
 _PIXELS_PER_LATENT = 8
 
@@ -68,17 +68,15 @@ class TabRequest:
         return with_model(self.loras, work)
 
     def check(self, erasers: Sequence[str], sieves: Sequence[str]) -> TabResult:
-        picks = [Pick(ERASER, name, 1.0) for name in erasers]
-        picks += [Pick(SIEVE, name, 1.0) for name in sieves]
+        picks = [Pick(name) for name in erasers]
+        picks += [Pick(name, type=SIEVE) for name in sieves]
         if not picks:
             raise EraserError("Nothing was picked. Pick the erasers or sieves to check.")
 
         def work(sd_model: Any) -> TabResult:
             model, host, size = self._host(sd_model)
-            edit = edit_for(library(), picks, "", model)
-            edited_model = EditedModel(
-                edit.bank, host.with_deltas(edit.deltas) if edit.deltas else None
-            )
+            edit, _ = edit_for(library(), picks, "", model)
+            edited_model = EditedModel.of(host, edit.bank, edit.deltas)
             how = self.kind, self.settings, size, self._progress, self.status
             checked = check_model(host, edited_model, library(), "", *how, edit.sieves)
             pairs = compare(

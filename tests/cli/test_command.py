@@ -11,9 +11,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import concept_eraser
+from bench.harness.edits import merge_sieves
 from bench.harness.server import ROOT
 from concept_eraser.api import host_of
-from concept_eraser.hosts.comfyui.merge import merge_sieves
 from concept_eraser.hosts.diffusers.loading import load_pipeline
 from support import pipelines
 from support.command import POOL, QUICK, run

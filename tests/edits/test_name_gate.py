@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from bench.harness.edits import apply_erasers
 from bench.harness.graph import Studio
 from bench.harness.server import Server
 from concept_eraser import applied
@@ -15,7 +16,6 @@ from concept_eraser.edits.notices import cautions
 from concept_eraser.errors import EraserError
 from concept_eraser.files import format as file_format
 from concept_eraser.fitting.paired import name_fit
-from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.listening import listen
 from concept_eraser.hosts.diffusers.backbones import backbone_of

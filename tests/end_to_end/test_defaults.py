@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from bench.harness.edits import apply_erasers
 from bench.harness.lab import Lab
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.edits.gated.bank import Bank, BankMember
@@ -11,7 +12,6 @@ from concept_eraser.files.library import Library
 from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
 from concept_eraser.fitting.driver import fit_erasers
-from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.reports.report import write_report
 from support.sampling import count_showing, sample
 

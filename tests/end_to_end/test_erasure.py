@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from bench.harness.cases import SETTINGS, cases
+from bench.harness.edits import apply_erasers
 from bench.harness.graph import Studio, fitted_file
 from bench.harness.scoring import average, sample_cases, score
 from concept_eraser.demo import model as demo_model
 from concept_eraser.demo.captions import QUALITY_TAGS
 from concept_eraser.demo.world import STYLES
 from concept_eraser.files.format import load
-from concept_eraser.hosts.comfyui.apply import apply_erasers
 from support.sampling import count_showing, encode, in_two_tiles, quick_fit, sample
 
 ROOT = Path(__file__).parents[2]

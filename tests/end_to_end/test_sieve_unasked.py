@@ -1,11 +1,11 @@
 """The demo model's signature, which it draws in a third of its pictures without being asked."""
 
 from bench.harness.compounds import KINDS
+from bench.harness.edits import merge_sieves
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.fitting.driver import fit_sieves
 from concept_eraser.fitting.training.calibration import BUDGET
 from concept_eraser.hosts.comfyui.host import ComfyHost
-from concept_eraser.hosts.comfyui.merge import merge_sieves
 from concept_eraser.reports.report import write_report
 from support.sampling import count_showing, sample
 

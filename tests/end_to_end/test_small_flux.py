@@ -4,14 +4,13 @@ import pytest
 import torch
 
 from bench.harness.compounds import KINDS
+from bench.harness.edits import apply_erasers, merge_sieves
 from bench.models.flux.model import load
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.demo import judge
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.fitting.driver import fit_erasers, fit_sieves
-from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
-from concept_eraser.hosts.comfyui.merge import merge_sieves
 from support.sampling import sample
 
 PICTURES = 20

@@ -16,6 +16,7 @@ from concept_eraser.files.library import Library
 from concept_eraser.files.names import slug
 from concept_eraser.models.families import Architecture
 from support.erasers import SMALL, random_eraser, same
+from support.files import select
 
 SDXL = Architecture("sdxl", 2048, {"first": 12})
 
@@ -110,7 +111,7 @@ def test_files_and_folders_of_all_roots_are_listed(tmp_path):
         (home.home / junk).write_text("junk")
     listed = replace(home, shipped=shipped.home).names()
     assert listed == ["A.safetensors", "b/", "b/c/", "b/c/x.safetensors"]
-    assert len(home.select("b\\c\\x.safetensors", SMALL)) == 1
+    assert len(select(home, "b\\c\\x.safetensors", SMALL)) == 1
 
 
 @pytest.mark.parametrize(
@@ -119,14 +120,14 @@ def test_files_and_folders_of_all_roots_are_listed(tmp_path):
 def test_a_name_cannot_leave_the_library(library, name):
     put(library, "../x.safetensors", random_eraser())
     with pytest.raises(EraserError, match="outside the erasers folder"):
-        library.select(name, SMALL)
+        select(library, name, SMALL)
 
 
 @pytest.mark.parametrize("name", ["missing.safetensors", "", ".", "thing"])
 def test_a_missing_name(library, name):
     library.save(random_eraser())
     with pytest.raises(EraserError, match="was not found"):
-        library.select(name, SMALL)
+        select(library, name, SMALL)
 
 
 def test_a_folder_gives_each_concepts_newest_file_for_the_family(library):
@@ -137,17 +138,17 @@ def test_a_folder_gives_each_concepts_newest_file_for_the_family(library):
     put(library, "list/2.safetensors", dated("ada", 2025), dated("Bo", 2025))
     put(library, "list/3.safetensors", dated("Ada", 2027, SDXL))
     put(library, "list-2/4.safetensors", dated("Cy", 2026))
-    chosen = {e.concept.name: e.provenance.created[:4] for e in library.select("list/", SMALL)}
+    chosen = {e.concept.name: e.provenance.created[:4] for e in select(library, "list/", SMALL)}
     assert chosen == {"Ada": "2026", "Bo": "2025"}
     with pytest.raises(EraserError, match="erasers for sd15, but the model is SDXL"):
-        library.select("list-2/", SDXL)
+        select(library, "list-2/", SDXL)
 
 
 def test_a_broken_file_in_a_folder_is_not_skipped_in_silence(library):
     put(library, "list/good.safetensors", random_eraser())
     (library.home / "list" / "bad.safetensors").touch()
     with pytest.raises(EraserError, match=r"bad.safetensors.*empty"):
-        library.select("list/", SMALL)
+        select(library, "list/", SMALL)
 
 
 @pytest.mark.parametrize(
@@ -163,4 +164,4 @@ def test_a_broken_file_in_a_folder_is_not_skipped_in_silence(library):
 def test_a_file_for_another_model_is_refused_by_name(library, model, cause):
     name = library.save(random_eraser())
     with pytest.raises(EraserError, match=f"{name}.*{cause}"):
-        library.select(name, model)
+        select(library, name, model)

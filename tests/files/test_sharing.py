@@ -11,12 +11,13 @@ import torch
 from PIL import Image
 from safetensors.torch import save
 
+from concept_eraser.edits.edit import switch_off
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.gated.tally import GateTally
 from concept_eraser.edits.provenance import Provenance
 from concept_eraser.errors import EraserError
 from concept_eraser.files import header
-from concept_eraser.files.bundles import save_bundles, switch_off
+from concept_eraser.files.bundles import save_bundles
 from concept_eraser.files.credits import Credits, read_preview
 from concept_eraser.files.format import encode, load
 from concept_eraser.files.gloce_import import import_gloce

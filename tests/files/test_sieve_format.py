@@ -15,7 +15,7 @@ from concept_eraser.errors import EraserError
 from concept_eraser.files.format import load
 from concept_eraser.files.sieves import encode_sieve, load_sieve
 from support.erasers import SMALL, random_eraser
-from support.files import metadata_of, rewrite
+from support.files import metadata_of, rewrite, select
 from support.sieves import plain, random_change
 
 
@@ -95,8 +95,8 @@ def test_each_type_is_listed_apart_and_sent_to_its_own_node(sieve, library):
     sieve_file, eraser_file = inside.save(sieve), inside.save(random_eraser())
     assert library.names("sieve") == ["set/", f"set/{sieve_file}"]
     assert library.names() == ["set/", f"set/{eraser_file}"]
-    assert len(library.select("set/", SMALL)) == len(library.select_sieves("set/", SMALL)) == 1
+    assert len(select(library, "set/", SMALL)) == len(select(library, "set/", SMALL, "sieve")) == 1
     with pytest.raises(EraserError, match="Use it with Concept Sieve Merge"):
         load(inside.home / sieve_file)
     with pytest.raises(EraserError, match="Use it with Apply Gated Eraser"):
-        library.select_sieves(f"set/{eraser_file}", SMALL)
+        select(library, f"set/{eraser_file}", SMALL, "sieve")

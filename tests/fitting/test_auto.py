@@ -6,6 +6,7 @@ import pytest
 import torch
 from comfy_extras.nodes_model_merging import ModelMergeSimple
 
+from bench.harness.edits import apply_erasers
 from concept_eraser import progress
 from concept_eraser.concepts import presets
 from concept_eraser.edits.gated.bank import Bank
@@ -18,10 +19,10 @@ from concept_eraser.files.library import Library
 from concept_eraser.fitting import model_cache, names
 from concept_eraser.fitting.check.checker import Checker
 from concept_eraser.fitting.paired import fitter as paired
-from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.reports.report import write_report
 from support.erasers import same
+from support.files import select
 from support.models import tiny_clip, tiny_model
 from support.sampling import quick_fit, sample, with_lora
 
@@ -67,7 +68,7 @@ def auto(model, clip, library):
 def test_other_families_are_fitted_checked_and_edited(library, family):
     model, clip = tiny_model(family), tiny_clip(family)
     fit = quick_fit(model, clip, library, method="auto", settings={"steps": 1})
-    erasers = library.select(f"ada-lune.{family}.safetensors", fit.erasers[0].architecture)
+    erasers = select(library, f"ada-lune.{family}.safetensors", fit.erasers[0].architecture)
     assert erasers[0].provenance.verdict != "unchecked"
     assert same(erasers[0], fit.erasers[0])
     before, after = (

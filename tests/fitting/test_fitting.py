@@ -12,16 +12,17 @@ from comfy_extras.nodes_freelunch import FreeU_V2
 from comfy_extras.nodes_model_advanced import ModelSamplingDiscrete
 from safetensors.torch import save_file
 
+from bench.harness.edits import apply_erasers
 from concept_eraser.concepts.presets import PRESETS, shipped_pool
 from concept_eraser.errors import EraserError
 from concept_eraser.files.library import Library
 from concept_eraser.fitting.gloce import closed_form
 from concept_eraser.hosts.comfyui import host as host_module
-from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.models.sampling import Sampler
 from concept_eraser.progress import no_progress
 from concept_eraser.reports.report import before_and_after, write_report
+from support.files import select
 from support.models import tiny_clip, tiny_model
 from support.sampling import quick_fit, sample, with_lora
 
@@ -55,7 +56,7 @@ def test_every_cross_attention_layer_of_each_family_is_fitted(library, family, l
     names = [name for name, _ in model.model.diffusion_model.named_modules()]
     expected = [name for name in names if name.endswith("attn2")]
 
-    (eraser,) = library.select(f"ada-lune.{family}.safetensors", fit.erasers[0].architecture)
+    (eraser,) = select(library, f"ada-lune.{family}.safetensors", fit.erasers[0].architecture)
     assert list(eraser.layers) == expected
     assert len(expected) == layers
     assert sample(apply_erasers(model, [eraser]), clip, size=(9, 12), steps=2).isfinite().all()

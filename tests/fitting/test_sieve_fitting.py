@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 
+from bench.harness.edits import merge_sieves
 from concept_eraser.concepts import presets
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.settings import Settings, SieveSettings, parse_dora_scale
@@ -19,9 +20,9 @@ from concept_eraser.fitting.distilled import wordings
 from concept_eraser.fitting.siever import trainer as siever
 from concept_eraser.fitting.training import calibration as auto
 from concept_eraser.hosts.comfyui.host import ComfyHost
-from concept_eraser.hosts.comfyui.merge import merge_sieves
 from concept_eraser.hosts.comfyui.network import ComfyNetwork
 from concept_eraser.reports.report import write_report
+from support.files import select
 from support.models import tiny_clip, tiny_model
 from support.sampling import QUICK, quick_fit, sample
 from support.sieves import plain, quick_sieve
@@ -66,8 +67,8 @@ def test_each_family_is_fitted_in_inference_mode_and_its_model_left_as_it_was(
         model, clip = tiny_model(family), tiny_clip(family)
         before = sample(model, clip, "Ada Lune", **SMALL)
         fit = quick_sieve(model, clip, library, method=method, own={"learning_rate": 1e-3})
-    (sieve,) = library.select_sieves(
-        f"ada-lune.sieve.{family}.safetensors", fit.erasers[0].architecture
+    (sieve,) = select(
+        library, f"ada-lune.sieve.{family}.safetensors", fit.erasers[0].architecture, "sieve"
     )
     assert plain(sieve) == plain(fit.erasers[0])
     assert (sieve.provenance.verdict != "unchecked") == (method == "auto")

@@ -4,6 +4,7 @@ import comfy.sd
 import pytest
 import torch
 
+from bench.harness.edits import edit_of, merge_sieves
 from concept_eraser.concepts.settings import Settings, SieveSettings
 from concept_eraser.edits.sieve.sieve import Change
 from concept_eraser.errors import EraserError
@@ -16,7 +17,7 @@ from concept_eraser.fitting.training.passes import (
     predict_linearised,
 )
 from concept_eraser.hosts.comfyui.host import ComfyHost
-from concept_eraser.hosts.comfyui.merge import merge_sieves, sieve_deltas
+from support.files import select
 from support.sampling import QUICK, sample
 from support.transformers import tiny_encoder, tiny_transformer
 
@@ -47,10 +48,12 @@ def test_fit_merge_and_export(parts, method, library, warm):
 
     before = draw(model)
     fit(model, clip, library, method, learning_rate=0.01)
-    sieves = library.select_sieves(next(iter(library.files())), ComfyHost(model, clip).architecture)
+    sieves = select(
+        library, next(iter(library.files())), ComfyHost(model, clip).architecture, "sieve"
+    )
     merged = draw(merge_sieves(model, sieves))
     assert (merged - before).abs().max() > 1e-2
-    lora = to_lora(sieve_deltas(model, sieves)).tensors
+    lora = to_lora(edit_of(model, sieves).deltas).tensors
     loaded, _ = comfy.sd.load_lora_for_models(model, None, lora, 1.0, 0.0)
     assert torch.allclose(draw(loaded), merged, atol=1e-3)
     assert torch.equal(draw(model), before)

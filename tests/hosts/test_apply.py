@@ -9,10 +9,11 @@ from comfy.patcher_extension import WrappersMP
 from comfy_api.torch_helpers import set_torch_compile_wrapper
 from comfy_extras.nodes_custom_sampler import Guider_DualCFG
 
+from bench.harness.edits import apply_erasers
 from concept_eraser.demo.model import load
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.errors import EraserError
-from concept_eraser.hosts.comfyui.apply import apply_erasers, with_bank
+from concept_eraser.hosts.comfyui.apply import with_bank
 from concept_eraser.hosts.comfyui.identity import checkpoint_digest
 from concept_eraser.hosts.comfyui.layers import Layers, noise_level
 from support.erasers import open_eraser, random_eraser

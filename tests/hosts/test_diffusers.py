@@ -12,15 +12,14 @@ import pytest
 import torch
 
 import concept_eraser
+from bench.harness.edits import apply_erasers, merge_sieves
 from concept_eraser import EraserError, Settings, SieveSettings, applied
 from concept_eraser.api import host_of
 from concept_eraser.demo.pipeline import demo_pipeline
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.files.library import Library
 from concept_eraser.fitting.driver import fit_erasers, fit_sieves
-from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
-from concept_eraser.hosts.comfyui.merge import merge_sieves
 from concept_eraser.hosts.diffusers.backbones import backbone_of
 from concept_eraser.hosts.diffusers.editing import editing
 from concept_eraser.models.sampling import Sampler

@@ -10,18 +10,12 @@ import torch
 from comfy_extras.nodes_model_merging import ModelMergeSimple
 from safetensors.torch import load_file
 
+from bench.harness.edits import apply_erasers, edit_of, merge_sieves
 from concept_eraser.edits.sieve.deltas import as_matrix
 from concept_eraser.errors import EraserError
 from concept_eraser.files.lora import save_lora, to_lora
-from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
-from concept_eraser.hosts.comfyui.merge import (
-    merge_noise,
-    merge_sieves,
-    sieve_deltas,
-    sieves_of,
-    without_sieves,
-)
+from concept_eraser.hosts.comfyui.merge import merge_noise, sieves_of, without_sieves
 from concept_eraser.hosts.comfyui.weights import Weights
 from concept_eraser.models.sampling import Sampler
 from concept_eraser.reports.grid import draw_grid, parse_numbers
@@ -41,7 +35,7 @@ def close(a, b):
     return float((a - b).norm() / b.norm()) < 1e-4
 
 
-def edit_of(merged, layer):
+def change_in(merged, layer):
     weights = Weights(merged)
     return weights.effective(f"{layer}.weight") - weights.of_layer(layer)
 
@@ -51,9 +45,9 @@ def test_strength_and_columns_shape_the_merged_weights(model, dense):
     sieve = random_sieve(model, dense=dense, scale=2.0, columns=50.0)
     layer, tau = next(iter(sieve.layers.items()))
     whole = tau.change.dense(Weights(model).of_layer(layer))
-    assert close(edit_of(merge_sieves(model, [sieve], 1.5, 100), layer), -3 * whole)
+    assert close(change_in(merge_sieves(model, [sieve], 1.5, 100), layer), -3 * whole)
     for columns, count in (0, 32), (25, 16):
-        edit = edit_of(merge_sieves(model, [sieve], 1, columns), layer)
+        edit = change_in(merge_sieves(model, [sieve], 1, columns), layer)
         assert int((kept := edit.any(0)).sum()) == count
         assert close(edit[:, kept], -2 * whole[:, kept])
 
@@ -99,7 +93,7 @@ def test_a_merge_and_another_patch_both_act_in_either_order(model, draw, other):
 def test_on_a_merged_checkpoint_rows_scale_the_merged_weights(model):
     other, sieve = tiny_model("sd15", 1), random_sieve(model, dense=True)
     (mixed,) = ModelMergeSimple().merge(model, other, 0.0)
-    ours, expected = (sieve_deltas(each, [sieve]) for each in (mixed, other))
+    ours, expected = (edit_of(each, [sieve]).deltas for each in (mixed, other))
     assert all(close(ours[layer], delta) for layer, delta in expected.items())
 
 
@@ -115,7 +109,7 @@ def test_scaled_fp8_weights_are_read_at_their_true_size(model):
     stored["comfy_quant"] = torch.tensor(list(form), dtype=torch.uint8)
     attention.to_v.load_state_dict(stored, strict=False)
     torch.testing.assert_close(Weights(model).of_layer(layer), weight, atol=1e-3, rtol=0.07)
-    assert rounding_caution(merge_noise(model, [sieve], 1, 0))
+    assert rounding_caution(merge_noise(model, edit_of(model, [sieve]).deltas))
 
 
 def test_a_sieve_that_does_not_fit_the_model_is_refused_and_changes_nothing(model):
@@ -139,9 +133,9 @@ def test_a_small_edit_survives_rounding_or_the_user_is_told(model, dtype):
     sieve = random_sieve(model, size=0.006)  # About 1% of the weights.
     model.model.diffusion_model.requires_grad_(False).to(dtype)
     merged, weights = merge_sieves(model, [sieve]), Weights(model)
-    wanted = {n: as_matrix(delta) for n, delta in sieve_deltas(model, [sieve]).items()}
+    wanted = {n: as_matrix(delta) for n, delta in edit_of(model, [sieve]).deltas.items()}
     meant = {layer: weights.of_layer(layer) + delta for layer, delta in wanted.items()}
-    predicted = merge_noise(model, [sieve], 1, 0)
+    predicted = merge_noise(model, edit_of(model, [sieve]).deltas)
 
     merged.patch_model(torch.device("cpu"))
     loaded = merged.model.diffusion_model.get_submodule
@@ -155,7 +149,7 @@ def test_a_small_edit_survives_rounding_or_the_user_is_told(model, dtype):
 def test_an_exact_export_gives_the_same_picture_through_the_stock_loader(tmp_path, family, dense):
     model, clip = tiny_model(family), tiny_clip(family)
     sieves = [random_sieve(model, dense=dense, columns=50.0), random_sieve(model)]
-    lora = to_lora(sieve_deltas(model, sieves, 0.7))
+    lora = to_lora(edit_of(model, sieves, 0.7).deltas)
     loaded, _ = comfy.sd.load_lora_for_models(
         model, None, load_file(save_lora(lora, sieves, tmp_path)), 1.0, 0
     )
@@ -168,11 +162,11 @@ def test_an_exact_export_gives_the_same_picture_through_the_stock_loader(tmp_pat
 
 
 def test_a_low_rank_export_reports_the_error_that_the_loader_gives(model):
-    deltas, errors = sieve_deltas(model, [random_sieve(model, dense=True)]), []
+    deltas, errors = edit_of(model, [random_sieve(model, dense=True)]).deltas, []
     for rank in 1, 4, 16:
         lora = to_lora(deltas, rank)
         loaded, _ = comfy.sd.load_lora_for_models(model, None, lora.tensors, 1.0, 0)
-        lost = sum((edit_of(loaded, n) - delta).norm() ** 2 for n, delta in deltas.items())
+        lost = sum((change_in(loaded, n) - delta).norm() ** 2 for n, delta in deltas.items())
         whole = sum(delta.norm() ** 2 for delta in deltas.values())
         assert lora.error == pytest.approx(float(lost / whole) ** 0.5, rel=1e-3)
         assert not lora.dense
@@ -182,7 +176,7 @@ def test_a_low_rank_export_reports_the_error_that_the_loader_gives(model):
 
 def test_an_export_never_replaces_a_file_or_leaves_its_folder(model, tmp_path):
     sieves, folder = [random_sieve(model)], tmp_path / "loras"
-    weak, strong = (to_lora(sieve_deltas(model, sieves, strength)) for strength in (0.5, 1))
+    weak, strong = (to_lora(edit_of(model, sieves, strength).deltas) for strength in (0.5, 1))
     paths = [save_lora(lora, sieves, folder, "../mine") for lora in (weak, strong, weak)]
     assert [path.name for path in paths] == [f"mine{n}.sd15.safetensors" for n in ("", ".2", "")]
     assert set(tmp_path.rglob("*.*")) == set(paths) == set(folder.iterdir())

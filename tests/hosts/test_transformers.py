@@ -10,6 +10,7 @@ import node_helpers
 import pytest
 import torch
 
+from bench.harness.edits import apply_erasers
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.gated.name import whitening
@@ -17,7 +18,6 @@ from concept_eraser.errors import EraserError
 from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
 from concept_eraser.fitting.context import FitContext
-from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.heatmap import pictures_of, sample_recording
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.latents import with_time
@@ -26,6 +26,7 @@ from concept_eraser.models.sampling import sigma_at
 from concept_eraser.reports.heatmap.atlas import atlas
 from concept_eraser.reports.heatmap.drawing import draw_heat, heat_of
 from support.erasers import open_eraser, random_eraser
+from support.files import select
 from support.sampling import QUICK, encode, quick_fit, sample
 from support.transformers import CONFIGS, TEXT, tiny_encoder, tiny_transformer
 
@@ -66,7 +67,7 @@ def test_fit_save_load_and_sample(family, method, library, warm):
     with torch.inference_mode():
         quick_fit(model, encoder_of(family), library, method=method)
     architecture = ComfyHost(model, encoder_of(family)).architecture
-    (eraser,) = library.select(library.names()[0], architecture)
+    (eraser,) = select(library, library.names()[0], architecture)
     if method == "gloce":  # A random model knows no concept, so these gates may never open.
         opened = {n: e._replace(threshold=torch.tensor(-1.0)) for n, e in eraser.layers.items()}
         eraser = replace(eraser, layers=opened)

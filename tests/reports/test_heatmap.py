@@ -3,9 +3,9 @@
 import pytest
 import torch
 
+from bench.harness.edits import apply_erasers
 from concept_eraser.edits.gated.bank import Gates
 from concept_eraser.errors import EraserError
-from concept_eraser.hosts.comfyui.apply import apply_erasers
 from concept_eraser.hosts.comfyui.heatmap import pictures_of, sample_recording
 from concept_eraser.hosts.comfyui.layers import Layers
 from concept_eraser.models.protocol import Area, Chunk

@@ -7,6 +7,8 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save
 
+from concept_eraser.files.picks import Pick, find
+
 
 def metadata_of(path):
     with safe_open(path, "pt") as file:
@@ -25,3 +27,7 @@ def rewrite(path, change):
     tensors["records"] = torch.tensor(list(json.dumps(records).encode()), dtype=torch.uint8)
     metadata["modelspec.hash_sha256"] = data_checksum(save(tensors))
     path.write_bytes(save(tensors, metadata))
+
+
+def select(library, name, architecture, file_type="eraser"):
+    return find(Pick(name, type=file_type), architecture, library).fitted

@@ -6,6 +6,8 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
+from concept_eraser.files.library import read_fitted
+
 sys.path.append(str(Path(__file__).parents[2]))
 
 from bench.harness.server import comfyui_path
@@ -25,8 +27,8 @@ def outputs(host, library):
     found, prompts = {}, [host.encode("a box by Ada Lune, Cy Verlo, Bo Marsh")]
     x = torch.linspace(0, 4000, 4 * 24 * 24).sin().view(1, 4, 24, 24) * 3
     for name in ["none", *library.files()]:
-        erasers = library.select(name, host.architecture) if name in library.names() else ()
-        sieves = library.select_sieves(name, host.architecture) if ".sieve." in name else ()
+        fitted = [] if name == "none" else read_fitted(library.files()[name])
+        erasers, sieves = ([], fitted) if ".sieve." in name else (fitted, [])
 
         def hook(tokens, site, name=name, bank=Bank(map(BankMember, erasers))):  # noqa: B008
             found[f"{name}/{site.layer}"] = edited = bank(tokens, site).contiguous()

@@ -9,6 +9,7 @@ import torch
 import forge
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.errors import EraserError
+from concept_eraser.files.picks import Pick, find
 from pictures import ADA, PROMPT, hooks, random_sieve
 
 X = torch.randn(2, 4, 25, 19, generator=torch.Generator().manual_seed(0))
@@ -47,7 +48,7 @@ def test_it_gives_the_numbers_of_the_a1111_adapter_on_the_positive_rows(
 
     a1111, timesteps = adapter_for(core.model), torch.full([2], float(TIMESTEP))
     plain = core.unet(X, timesteps, texts[0])
-    with a1111.editing(Bank(map(BankMember, library.select(ADA, a1111.architecture)))):
+    with a1111.editing(Bank(map(BankMember, find(Pick(ADA), a1111.architecture, library).fitted))):
         edited = core.unet(X, timesteps, texts[0])
     outputs = run(core, lambda _: forge.step(host, X, TIMESTEP, texts, calls), [ADA])
     assert torch.allclose(outputs[0], edited, atol=1e-4) and (edited - plain).abs().max() > 0.1

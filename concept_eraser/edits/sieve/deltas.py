@@ -52,7 +52,7 @@ def as_matrix(delta: Delta) -> Tensor:
 
 
 def rounding_noise(
-    deltas: dict[str, Delta], weights: WeightReader, stored_as: Callable[[str], torch.dtype]
+    deltas: Mapping[str, Delta], weights: WeightReader, stored_as: Callable[[str], torch.dtype]
 ) -> float:
     """What rounding the merged weights adds, as a multiple of the deltas themselves."""
     noise = sum(

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...concepts.lists import Concept, identity
 from ...edits.gated.bank import Bank, BankMember
 from ...edits.gated.eraser import Eraser
-from ...models.protocol import Host
+from ...models.protocol import Delta, Host
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,10 @@ class EditedModel:
 
     bank: Bank | None = None
     host: Host | None = None
+
+    @classmethod
+    def of(cls, host: Host, bank: Bank, deltas: Mapping[str, Delta]) -> EditedModel:
+        return cls(bank if bank.members else None, host.with_deltas(deltas) if deltas else None)
 
     def only(self, concept: Concept) -> EditedModel:
         """With just the concept's own erasers, if it has any: others' faults are not its own."""

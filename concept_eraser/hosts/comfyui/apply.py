@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,10 +11,10 @@ from typing import Any
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ...edits.gated.bank import Bank, BankMember, Observer
+from ...edits.gated.bank import Bank, Observer
 from ...edits.gated.eraser import Eraser
 from ...edits.gated.tally import GateTally
-from ...errors import EraserError
+from ...edits.guard import Guard
 from ...models.protocol import Area, Chunk, Site
 from ..common.taps import uncompiled
 from ..common.unet import Options, note_inputs
@@ -24,25 +23,23 @@ from .listening import listen
 
 _KEY = "concept_eraser"
 _RUN, _CALL, _LISTENERS = f"{_KEY}_run", f"{_KEY}_call", f"{_KEY}_listeners"
+_REMEDY = (
+    "Another node replaces the model's attention blocks or drops its patches: bypass it, or put "
+    "Apply Gated Eraser after it."
+)
 
 Listener = Callable[[list[tuple[Eraser, float]]], None]
 """After each run it gets every eraser of the bank, with its mean gate."""
 
 
-def apply_erasers(
-    model: Any, erasers: Sequence[Eraser], strength: float = 1.0, listener: Listener | None = None
-) -> Any:
-    """A clone with these erasers, in one bank with any that the model already has."""
+def add_erasers(model: Any, bank: Bank, listener: Listener | None = None) -> Any:
+    """A clone with the bank's erasers, in one bank with any that the model already has."""
     listen()
-    layers = Layers.of(model)
-    for eraser in erasers:
-        eraser.require(layers.architecture, f"The eraser of '{eraser.concept.name}'")
     earlier = bank_of(model)
     if listener:
         model = model.clone()
         model.set_attachments(_LISTENERS, (*_listeners(model), listener))
-    added = [BankMember(eraser, strength) for eraser in erasers]
-    return with_bank(model, Bank([*(earlier.members if earlier else ()), *added]))
+    return with_bank(model, Bank([*earlier.members, *bank.members]) if earlier else bank)
 
 
 def bank_of(model: Any) -> Bank | None:
@@ -73,9 +70,8 @@ def with_bank(model: Any, bank: Bank, observer: Observer | None = None) -> Any:
 
     def edit(options: Options, tokens: Tensor, site: Site) -> Tensor:
         if run := options.get(_RUN):
-            run.reached.add(site.layer)
-            run.lowest_level = min(run.lowest_level, site.noise_level)
-        return bank(tokens, site, observer, run and run.tally)
+            return run.guard(tokens, site, observer, run.tally)
+        return bank(tokens, site, observer)
 
     # A closure, because ComfyUI copies patch objects and moves them between devices.
     def patch(tokens: Tensor, options: Options) -> Tensor:
@@ -85,8 +81,8 @@ def with_bank(model: Any, bank: Bank, observer: Observer | None = None) -> Any:
         setattr(patch, _KEY, True)
         clone.set_model_attn2_output_patch(patch)
         note_inputs_last(clone.model_options["transformer_options"])
-    guard = partial(_guard_run, layers, bank, _listeners(model))
-    clone.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, _KEY, guard)
+    guarded = partial(_guard_run, layers, bank, _listeners(model))
+    clone.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, _KEY, guarded)
     clone.add_wrapper_with_key(WrappersMP.APPLY_MODEL, _KEY, partial(_call, layers, edit))
     return clone
 
@@ -100,8 +96,7 @@ class _Run:
     negative: dict[Any, Options]
     negative_first: bool
     """DualCFGGuider numbers its prompts from the negative one."""
-    reached: set[str]
-    lowest_level: float = math.inf
+    guard: Guard
     tally: GateTally | None = None
 
     def chunk(self, number: int, uuid: Any, size: Sequence[int]) -> Chunk:
@@ -132,30 +127,19 @@ def _guard_run(
         return {cond.get("uuid"): cond for conds in named for cond in conds or ()}
 
     noise = kw["noise"] if "noise" in kw else rest[1]
-    run = _Run(tuple(noise.shape[-2:]), by_id(False), by_id(True), "middle" in guider.conds, set())
+    guard = Guard(layers.architecture, bank, _REMEDY)
+    run = _Run(tuple(noise.shape[-2:]), by_id(False), by_id(True), "middle" in guider.conds, guard)
     run.tally = GateTally(len(bank.members)) if listeners else None
     extra_args["model_options"]["transformer_options"][_RUN] = run
     if not layers.architecture.transformer:
         note_inputs_last(extra_args["model_options"]["transformer_options"])
     samples = executor(guider, sigmas, extra_args, *rest, **kw)
-    missed = [name for name in layers.architecture.layers if name not in run.reached]
-    if missed and len(sigmas) > 1:
-        count = len(layers.architecture.layers)
-        raise EraserError(
-            f"The eraser never ran at {len(missed)} of the model's {count} layers, "
-            f"such as {missed[0]}, so the picture may not be erased. Another node replaces the "
-            "model's attention blocks or drops its patches: bypass it, or put Apply Gated Eraser "
-            "after it."
-        )
+    if len(sigmas) > 1:
+        guard.require_reached()
     # A sampler that stops above sigma 0 is a first pass, and the window may begin in the next.
-    if run.reached and sigmas[-1] == 0 and (waiting := bank.waiting(run.lowest_level)):
-        eraser = waiting[0].eraser
-        raise EraserError(
-            f"'{eraser.concept.name}' was not erased: its eraser starts at noise level "
-            f"{eraser.start:.3g}, and no step came below {run.lowest_level:.3g}. Sample with more "
-            f"steps, or fit it with steps set to {len(sigmas) - 1} in Eraser Fit Settings."
-        )
-    if run.tally and run.reached:
+    if guard.reached and sigmas[-1] == 0:
+        guard.require_started(len(sigmas) - 1)
+    if run.tally and guard.reached:
         shares = list(zip((m.eraser for m in bank.members), run.tally.shares(), strict=True))
         for listener in listeners:
             listener(shares)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from comfy.weight_adapter import LoRAAdapter
 from torch import Tensor
 
-from ...edits.sieve.deltas import deltas_of, rounding_noise
+from ...edits.edit import Edit
+from ...edits.sieve.deltas import rounding_noise
 from ...edits.sieve.sieve import Sieve
 from ...models.protocol import Delta
-from .layers import Layers
 from .weights import DENOISER, Weights
 
 _KEY = "concept_sieve"
@@ -23,23 +23,12 @@ class _Merged(NamedTuple):
     patches: tuple[Any, ...] = ()
 
 
-def sieve_deltas(
-    model: Any, sieves: Sequence[Sieve], strength: float = 1.0, columns: float = 0.0
-) -> dict[str, Delta]:
-    architecture = Layers.of(model).architecture
-    for sieve in sieves:
-        sieve.require(architecture, f"The sieve of '{sieve.concept.name}'")
-    return deltas_of(sieves, Weights(model).of_layer, strength, columns)
-
-
-def merge_sieves(
-    model: Any, sieves: Sequence[Sieve], strength: float = 1.0, columns: float = 0.0
-) -> Any:
-    """A clone with these sieves, on top of any that the model already has."""
-    patches = _patches(sieve_deltas(model, sieves, strength, columns))
+def add_sieves(model: Any, edit: Edit) -> Any:
+    """A clone with the edit's sieves, on top of any that the model already has."""
+    patches = _patches(edit.deltas)
     clone, earlier = _patched(model, patches), _merged(model)
     if patches:
-        merged = _Merged((*earlier.sieves, *sieves), (*earlier.patches, *patches.values()))
+        merged = _Merged((*earlier.sieves, *edit.sieves), (*earlier.patches, *patches.values()))
         clone.set_attachments(_KEY, merged)
     return clone
 
@@ -48,9 +37,9 @@ def add_deltas(model: Any, deltas: Mapping[str, Delta]) -> Any:
     return _patched(model, _patches(deltas))
 
 
-def merge_noise(model: Any, sieves: Sequence[Sieve], strength: float, columns: float) -> float:
+def merge_noise(model: Any, deltas: Mapping[str, Delta]) -> float:
     """What rounding to the model's weight type adds, as a multiple of the sieves' edit."""
-    weights, deltas = Weights(model), sieve_deltas(model, sieves, strength, columns)
+    weights = Weights(model)
     return rounding_noise(deltas, weights.of_layer, lambda n: weights.stored_as(f"{n}.weight"))
 
 

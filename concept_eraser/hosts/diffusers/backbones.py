@@ -62,6 +62,9 @@ class PipelineModel(Backbone):
         """Not under sequential offload, which leaves the modules without their weights."""
         return not any(weight.is_meta for weight in self.network.parameters())
 
+    def checkpoint(self) -> str:
+        return super().checkpoint() if self.readable else ""
+
     @contextmanager
     def loaded(self, shape: tuple[int, ...]) -> Iterator[None]:
         """An offloaded pipeline frees each part only when the next one in its own order runs."""

@@ -12,26 +12,30 @@ import torch
 from torch import Tensor
 
 from ...edits.gated.bank import Bank
-from ...errors import EraserError
+from ...edits.guard import Guard
 from ...models import transcripts
-from ...models.protocol import Chunk, Delta, Site
+from ...models.protocol import Chunk, Delta
 from ..common.plain.sieving import sieved
 from ..common.taps import Call, tapped, uncompiled
 from .backbones import PipelineModel
 
+_REMEDY = "Undo whatever fuses or skips them, as with unfuse_qkv_projections()."
+
 
 @contextmanager
 def editing(model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta]) -> Iterator[None]:
-    network, watch = model.network, _Watch(model, bank, deltas)
+    network, watch = model.network, _CallWatcher(model, bank, deltas)
     with ExitStack() as hooks:
         hooks.enter_context(uncompiled())
-        hooks.enter_context(sieved(model.module, deltas, watch.reached))
+        hooks.enter_context(sieved(model.module, deltas, watch.guard.reached))
         hooks.enter_context(network.register_forward_hook(watch.after))
         hooks.enter_context(network.register_forward_pre_hook(watch.before, with_kwargs=True))
         if bank.members:
             modules = {layer: model.module(layer) for layer in model.architecture.layers}
             hooks.enter_context(watch.noting_prompts())
-            hooks.enter_context(tapped(model.architecture, modules, watch.edit, lambda: watch.call))
+            hooks.enter_context(
+                tapped(model.architecture, modules, watch.guard, lambda: watch.call)
+            )
         yield
 
 
@@ -43,19 +47,17 @@ def _note(prompts: list[Any], encoded: Tensor | None) -> None:
         transcripts.note(encoded, *("\n".join(dict.fromkeys(row)) for row in rows))
 
 
-class _Watch:
+class _CallWatcher:
     """Describes each call of the network, and fails it if the edit did not run."""
 
     call: Call
 
     def __init__(self, model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta]) -> None:
-        self._model, self._bank = model, bank
-        self._expected = [*deltas, *(model.architecture.layers if bank.members else ())]
+        self._model, self.guard = model, Guard(model.architecture, bank, _REMEDY, deltas)
         self._names = list(inspect.signature(type(model.network).forward).parameters)[1:]
         self._positive: Tensor | None = None  # Its words are known for as long as it is held.
         self._negative: Tensor | None = None
         self._steps: Tensor | None = None
-        self.reached: set[str] = set()
 
     @contextmanager
     def noting_prompts(self) -> Iterator[None]:
@@ -86,24 +88,16 @@ class _Watch:
         steps = getattr(self._model.pipeline.scheduler, "timesteps", None)
         if steps is not self._steps:  # A new picture. Within one, a cache may skip layers.
             self._steps = steps
-            self.reached.clear()
+            self.guard.restart()
         model, given = self._model, dict(zip(self._names, arguments, strict=False)) | options
         level = model.schedule.level_at(float(torch.as_tensor(given["timestep"]).max()))
         text = given["encoder_hidden_states"]
         self.call = Call(model.size_of(given), level, self._chunks(text), text)
-        self._require_windows(level)
-
-    def edit(self, tokens: Tensor, site: Site) -> Tensor:
-        self.reached.add(site.layer)
-        return self._bank(tokens, site)
+        if steps is not None and len(steps):
+            self.guard.require_started(len(steps), min(level, model.level_of(steps[-1])))
 
     def after(self, *_: Any) -> None:
-        if missed := [layer for layer in self._expected if layer not in self.reached]:
-            raise EraserError(
-                f"The edit never ran at {len(missed)} layers, such as {missed[0]}, so the picture "
-                "would not be erased. Undo whatever fuses or skips them, as with "
-                "unfuse_qkv_projections()."
-            )
+        self.guard.require_reached()
 
     def _chunks(self, text: Tensor) -> tuple[Chunk, ...]:
         negative = self._negative
@@ -111,15 +105,3 @@ class _Watch:
         if guided and torch.equal(text[: len(text) // 2], negative.to(text)):  # type: ignore[union-attr]
             return Chunk(conditional=False), Chunk(conditional=True)
         return (Chunk(conditional=True),)
-
-    def _require_windows(self, level: float) -> None:
-        if (steps := self._steps) is None or not len(steps):
-            return
-        lowest = min(level, self._model.level_of(steps[-1]))
-        if waiting := self._bank.waiting(lowest):
-            eraser = waiting[0].eraser
-            raise EraserError(
-                f"'{eraser.concept.name}' would not be erased: its eraser starts at noise level "
-                f"{eraser.start:.3g}, and no step comes below {lowest:.3g}. Sample with more "
-                f"steps, or fit it with steps set to {len(steps)}."
-            )
