@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from .concepts.controls import LEAST_SIDE, MOST_SIDE
 from .concepts.lists import Concept
 from .concepts.settings import Settings
 from .edits import edit as edits
@@ -180,8 +181,9 @@ def _flattened(sources: Sources) -> Iterator[Path | Eraser | Sieve]:
 def _latent_size(pixels: tuple[int, int] | None) -> tuple[int, int] | None:
     if pixels is None:
         return None
-    if not all(32 <= side <= 4096 and side % 16 == 0 for side in pixels):
+    if not all(LEAST_SIDE <= side <= MOST_SIDE and side % 16 == 0 for side in pixels):
         raise EraserError(
-            f"The size is {pixels[1]} x {pixels[0]}. Give multiples of 16, from 32 to 4,096."
+            f"The size is {pixels[1]} x {pixels[0]}. Give multiples of 16, from {LEAST_SIDE} to "
+            f"{MOST_SIDE:,}."
         )
     return pixels[0] // PIXELS_PER_LATENT, pixels[1] // PIXELS_PER_LATENT

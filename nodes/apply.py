@@ -7,13 +7,15 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.concepts.controls import ERASER_STRENGTH, SWITCHED_OFF
 from ..concept_eraser.concepts.lists import Concept
 from ..concept_eraser.edits.gated.eraser import Eraser
 from ..concept_eraser.files.header import ERASER
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.apply import add_erasers
-from .picking import name_input, picked_edit, shown, stamp, switched_off_input, validate_name
+from .picking import name_input, picked_edit, shown, stamp, validate_name
 from .sockets import CATEGORY, EraserSocket
+from .widgets import widget
 
 _AJAR = 1e-4
 """A mean gate below this is a sigmoid's tail, not an opening."""
@@ -31,20 +33,13 @@ class ApplyGatedEraser(io.ComfyNode):
             inputs=[
                 io.Model.Input("model", tooltip="It is not changed."),
                 name_input(ERASER),
-                io.Float.Input(
-                    "strength",
-                    default=1.0,
-                    min=0.0,
-                    max=3.0,
-                    step=0.05,
-                    tooltip="1 is what the fit chose, and 0 is off.",
-                ),
+                widget(ERASER_STRENGTH),
                 EraserSocket.Input(
                     "eraser",
                     optional=True,
                     tooltip="From Fit Concept Eraser. With a name too, both apply.",
                 ),
-                switched_off_input(),
+                widget(SWITCHED_OFF, optional=True),
             ],
             outputs=[io.Model.Output(tooltip="For a sampler, or for Gate Heatmap.")],
             hidden=[io.Hidden.unique_id],

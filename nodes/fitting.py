@@ -6,8 +6,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..concept_eraser.concepts.help import HELP
-from ..concept_eraser.concepts.presets import KINDS
+from ..concept_eraser.concepts.controls import CONCEPTS, KIND
 from ..concept_eraser.concepts.settings import Settings
 from ..concept_eraser.fitting.driver import fit_concepts
 from ..concept_eraser.fitting.registry import methods, methods_help
@@ -18,6 +17,7 @@ from ..concept_eraser.reports.preview import keep_previews
 from ..concept_eraser.reports.report import before_and_after, write_report
 from .previews import previewed, side_by_side
 from .sockets import SettingsSocket
+from .widgets import widget
 
 
 def fit_inputs(makes: str, settings_tooltip: str) -> list[io.Input]:
@@ -29,9 +29,9 @@ def fit_inputs(makes: str, settings_tooltip: str) -> list[io.Input]:
             multiline=True,
             default="",
             placeholder="What to erase: Van Gogh, Claude Monet",
-            tooltip=HELP["concepts"],
+            tooltip=CONCEPTS.help,
         ),
-        io.Combo.Input("kind", options=list(KINDS), tooltip=HELP["kind"]),
+        widget(KIND),
         io.Combo.Input("method", options=list(methods(makes)), tooltip=methods_help(makes)),
         SettingsSocket.Input("settings", optional=True, tooltip=settings_tooltip),
         io.Latent.Input(

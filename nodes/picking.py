@@ -18,7 +18,6 @@ from ..concept_eraser.hosts.comfyui.model import ComfyModel
 from .sockets import SieveSocket
 
 NONE = "none"
-MOST_STRENGTH = 100.0
 
 
 def name_input(file_type: str) -> io.Input:
@@ -26,16 +25,6 @@ def name_input(file_type: str) -> io.Input:
         f"{file_type}_name",
         options=[NONE, *services.library().names(file_type)],
         tooltip="A file in models/erasers, or a folder there for all its concepts.",
-    )
-
-
-def switched_off_input() -> io.Input:
-    return io.String.Input(
-        "switched_off",
-        default="",
-        optional=True,
-        tooltip="Concepts of a bundle or folder that are not to be erased. The card's boxes fill "
-        "it in.",
     )
 
 
@@ -94,25 +83,3 @@ def sieve_socket() -> io.Input:
     return SieveSocket.Input(
         "sieve", optional=True, tooltip="From Fit Concept Sieve. With a name too, both apply."
     )
-
-
-def strength_and_columns() -> list[io.Input]:
-    return [
-        io.Float.Input(
-            "strength",
-            default=1.0,
-            min=0.0,
-            max=MOST_STRENGTH,
-            step=0.05,
-            tooltip="1 is what the fit chose, and 0 is off.",
-        ),
-        io.Float.Input(
-            "columns",
-            default=0.0,
-            min=0.0,
-            max=100.0,
-            step=5.0,
-            tooltip="The percentage of each layer's columns that are edited: fewer erases less. "
-            "0 is what the fit chose. Sieve Trade-off Grid shows what it spares.",
-        ),
-    ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.concepts.controls import COLUMNS, LORA_RANK, SIEVE_STRENGTH
 from ..concept_eraser.edits.sieve.sieve import Sieve
 from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.header import SIEVE
@@ -13,8 +14,9 @@ from ..concept_eraser.files.lora import save_lora, to_lora
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.reports.report import write_export_report
 from .fitting import report_output
-from .picking import SieveNode, name_input, picked_edit, sieve_socket, strength_and_columns
+from .picking import SieveNode, name_input, picked_edit, sieve_socket
 from .sockets import CATEGORY
+from .widgets import widget
 
 
 class ExportSieve(SieveNode):
@@ -30,15 +32,9 @@ class ExportSieve(SieveNode):
             inputs=[
                 io.Model.Input("model", tooltip="The checkpoint that the LoRA is for."),
                 name_input(SIEVE),
-                *strength_and_columns(),
-                io.Int.Input(
-                    "rank",
-                    default=0,
-                    min=0,
-                    max=256,
-                    tooltip="0 is exact. Any other gives the nearest LoRA of that rank, and its "
-                    "error.",
-                ),
+                widget(SIEVE_STRENGTH),
+                widget(COLUMNS),
+                widget(LORA_RANK),
                 io.String.Input("name", default="", tooltip="Blank names it after its concepts."),
                 sieve_socket(),
             ],

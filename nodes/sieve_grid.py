@@ -7,6 +7,7 @@ from typing import Any
 
 from comfy_api.latest import io, ui
 
+from ..concept_eraser.concepts.controls import COLUMNS, SIEVE_STRENGTH, Control
 from ..concept_eraser.edits.sieve.sieve import Sieve
 from ..concept_eraser.files.header import SIEVE
 from ..concept_eraser.hosts.comfyui import services
@@ -16,14 +17,9 @@ from ..concept_eraser.models.families import FAMILIES
 from ..concept_eraser.models.sampling import Sampler
 from ..concept_eraser.progress import ProgressMeter
 from ..concept_eraser.reports.grid import cells_of, default_prompts, draw_grid, parse_numbers
-from .picking import MOST_STRENGTH, SieveNode, name_input, picked_edit, sieve_socket
+from .picking import SieveNode, name_input, picked_edit, sieve_socket
 from .sockets import CATEGORY
-
-
-def _prompt(name: str, tooltip: str) -> io.Input:
-    return io.String.Input(
-        name, default="", multiline=True, placeholder=f"{name}: {tooltip}", tooltip=tooltip
-    )
+from .widgets import widget
 
 
 class SieveGrid(SieveNode):
@@ -41,8 +37,18 @@ class SieveGrid(SieveNode):
                 io.Clip.Input("clip", tooltip="Its text encoder."),
                 io.Vae.Input("vae", tooltip="Its VAE."),
                 name_input(SIEVE),
-                _prompt("with_concept", "A prompt that draws the concept. Blank writes one."),
-                _prompt("without_concept", "One that should not change. Blank uses a look-alike."),
+                widget(
+                    Control(
+                        "with_concept", "", "A prompt that draws the concept. Blank writes one."
+                    )
+                ),
+                widget(
+                    Control(
+                        "without_concept",
+                        "",
+                        "One that should not change. Blank uses a look-alike.",
+                    )
+                ),
                 io.String.Input("strengths", default="0, 0.5, 1, 1.5", tooltip="Left to right."),
                 io.String.Input(
                     "columns",
@@ -91,8 +97,8 @@ class SieveGrid(SieveNode):
         host = ComfyHost(model, clip)
         sieves = picked_edit(model, SIEVE, sieve_name, sieve, strength=0).sieves
         axes = (
-            parse_numbers(strengths, "strengths", MOST_STRENGTH),
-            parse_numbers(columns, "columns", 100),
+            parse_numbers(strengths, "strengths", SIEVE_STRENGTH.most),
+            parse_numbers(columns, "columns", COLUMNS.most),
         )
         named, other = default_prompts(sieves[0], host.quote)
         prompts = with_concept.strip() or named, without_concept.strip() or other

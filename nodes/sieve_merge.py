@@ -6,21 +6,15 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.concepts.controls import COLUMNS, SIEVE_STRENGTH, SWITCHED_OFF
 from ..concept_eraser.edits.sieve.sieve import Sieve
 from ..concept_eraser.files.header import SIEVE
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.merge import add_sieves, merge_noise
 from ..concept_eraser.reports.report import rounding_caution
-from .picking import (
-    SieveNode,
-    name_input,
-    picked_edit,
-    shown,
-    sieve_socket,
-    strength_and_columns,
-    switched_off_input,
-)
+from .picking import SieveNode, name_input, picked_edit, shown, sieve_socket
 from .sockets import CATEGORY
+from .widgets import widget
 
 
 class ConceptSieveMerge(SieveNode):
@@ -35,9 +29,10 @@ class ConceptSieveMerge(SieveNode):
             inputs=[
                 io.Model.Input("model", tooltip="It is not changed."),
                 name_input(SIEVE),
-                *strength_and_columns(),
+                widget(SIEVE_STRENGTH),
+                widget(COLUMNS),
                 sieve_socket(),
-                switched_off_input(),
+                widget(SWITCHED_OFF, optional=True),
             ],
             outputs=[io.Model.Output(tooltip="For a sampler, or for Save Checkpoint.")],
             hidden=[io.Hidden.unique_id],

@@ -7,72 +7,28 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..concept_eraser.concepts.help import HELP
-from ..concept_eraser.concepts.settings import (
-    SEARCH_SPACES,
-    SIEVE_LIMITS,
-    UNPROMPTED,
-    Settings,
-    SieveSettings,
-    parse_dora_scale,
-)
+from ..concept_eraser.concepts.settings import SIEVE_SETTINGS, Settings, settings_from
 from .sockets import CATEGORY, SettingsSocket
+from .widgets import widget
 
-_PRESET = "preset"
-
-
-def _whole(name: str, tooltip: str) -> io.Input:
-    return io.Int.Input(name, default=0, min=0, max=SIEVE_LIMITS[name], tooltip=tooltip)
-
-
-def _number(name: str, step: float, tooltip: str) -> io.Input:
-    return io.Float.Input(
-        name, default=0.0, min=0, max=SIEVE_LIMITS[name], step=step, round=False, tooltip=tooltip
-    )
+_REQUIRED = 10
+"""As in Eraser Fit Settings."""
 
 
 class SieveFitSettings(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
+        controls = [
+            widget(each, place >= _REQUIRED, round=False)
+            for place, each in enumerate(SIEVE_SETTINGS)
+        ]
         return io.Schema(
             node_id="ConceptSieveSettings",
             display_name="Sieve Fit Settings",
             category=CATEGORY,
             description="Optional choices for a sieve's fit. Blank or 0 keeps the preset's value.",
             inputs=[
-                io.Combo.Input(
-                    "unprompted",
-                    options=list(UNPROMPTED),
-                    tooltip="For auto and distilled: whether to remove the concept from prompts "
-                    "that never name it. Choose always if the fit misses a watermark.",
-                ),
-                _whole("rank", "Of each adapter. 0 means 8, or for siever the paper's."),
-                _whole(
-                    "train_steps",
-                    "0 means 32, or 96 for a thing drawn unasked, or 100 for siever.",
-                ),
-                _number("learning_rate", 1e-5, "0 means 0.01, or 0.00001 for siever."),
-                _whole("layers", "For siever: how many of the best-scoring layers are trained."),
-                io.Combo.Input(
-                    "search_space",
-                    options=[_PRESET, *SEARCH_SPACES],
-                    tooltip="For siever: the layers that are scored. Later choices spare more.",
-                ),
-                io.String.Input(
-                    "dora_scale", default="", tooltip="For siever: beta. A number, or infinite."
-                ),
-                _number(
-                    "negation_noise",
-                    0.5,
-                    "For siever: the noise on the concept's tokens. 0 means 1.",
-                ),
-                io.Boolean.Input(
-                    "linearised",
-                    default=True,
-                    tooltip="For siever: train the network linearised about its weights. Off "
-                    "saves a pass in each step.",
-                ),
-                io.Boolean.Input("calibrate", default=False, tooltip=HELP["calibrate"]),
+                *controls,
                 SettingsSocket.Input(
                     "settings",
                     optional=True,
@@ -85,9 +41,5 @@ class SieveFitSettings(io.ComfyNode):
         )
 
     @classmethod
-    def execute(
-        cls, search_space: str, dora_scale: str, settings: Settings | None = None, **choices: Any
-    ) -> io.NodeOutput:
-        space = "" if search_space == _PRESET else search_space
-        own = SieveSettings(search_space=space, dora_scale=parse_dora_scale(dora_scale), **choices)
-        return io.NodeOutput(replace(settings or Settings(), sieve=own))
+    def execute(cls, settings: Settings | None = None, **choices: Any) -> io.NodeOutput:
+        return io.NodeOutput(replace(settings or Settings(), sieve=settings_from(choices).sieve))

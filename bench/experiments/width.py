@@ -16,7 +16,8 @@ from torch import Tensor
 
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.neighbours import Neighbours
-from concept_eraser.concepts.settings import Settings, make_recipe
+from concept_eraser.concepts.recipe import make_recipe
+from concept_eraser.concepts.settings import Settings
 from concept_eraser.edits.gated.eraser import Eraser
 from concept_eraser.files.format import encode
 from concept_eraser.fitting.gloce import fitter as gloce

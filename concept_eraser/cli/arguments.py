@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..concepts.help import HELP
+from ..concepts.controls import COLUMNS, CONCEPTS, KIND, LORA_RANK, SIEVE_STRENGTH, Control
 from ..concepts.presets import KINDS
-from ..concepts.settings import UNPROMPTED
+from ..concepts.settings import SETTINGS, SIEVE_SETTINGS
 from ..files.header import ERASER, SIEVE
 from ..fitting.registry import DEFAULT_METHOD, METHODS, methods_help
 from ..models.families import UNETS
 
-TEXT_SETTINGS = ("keep", "replace_with", "pool", "templates", "example_prompts")
-NUMBER_SETTINGS = {"steps": int, "cfg": float, "pictures": int, "fit_seed": int}
 METRICS = ("clip", "fid", "kid", "lpips", "structure")
 
 _EXIT_CODES = (
@@ -43,18 +41,16 @@ def parser() -> argparse.ArgumentParser:
 def _fit(command: argparse.ArgumentParser) -> None:
     _model(command)
     add = command.add_argument
-    add("concepts", nargs="*", help=HELP["concepts"])
+    add("concepts", nargs="*", help=CONCEPTS.help)
     add("--list", type=Path, metavar="FILE", help="A txt or csv file of concepts.")
     add("--column", default="", help="Its column of names, if that is unclear.")
-    add("--kind", choices=KINDS, default="style", help=HELP["kind"] + " Default: style.")
+    add("--kind", choices=KINDS, default=KIND.default, help=f"{KIND.help} Default: {KIND.default}.")
     add("--sieve", action="store_true", help="Edit the weights, instead of fitting gated erasers.")
     add("--method", default=DEFAULT_METHOD, choices=list(dict.fromkeys(m.name for m in METHODS)),
         help=f"For erasers: {methods_help(ERASER)} For sieves: {methods_help(SIEVE)}")  # fmt: skip
     _out(command, "erasers", "Files that are there already are reused.")
-    settings = _settings(command)
-    settings.add_argument("--unprompted", choices=UNPROMPTED, default=UNPROMPTED[0],
-        help="Whether a sieve trains against a thing that is drawn unasked.")  # fmt: skip
-    settings.add_argument("--calibrate", action="store_true", help=HELP["calibrate"])
+    _settings(command, "settings", SETTINGS)
+    _settings(command, "sieve settings", SIEVE_SETTINGS)
 
 
 def _check(command: argparse.ArgumentParser) -> None:
@@ -63,7 +59,7 @@ def _check(command: argparse.ArgumentParser) -> None:
     _strength(command)
     command.add_argument("--cache", type=Path, default=Path("erasers"), metavar="FOLDER",
         help="Its .cache keeps what checks and fits share. Default: erasers.")  # fmt: skip
-    _settings(command)
+    _settings(command, "settings", SETTINGS)
 
 
 def _bundle(command: argparse.ArgumentParser) -> None:
@@ -90,8 +86,13 @@ def _export(command: argparse.ArgumentParser) -> None:
     _files(command)
     _strength(command)
     add = command.add_argument
-    add("--columns", type=_within(float, 0, 100), default=0.0, help="0 is the fit's percentage.")
-    add("--rank", type=_within(int, 0, 256), default=0, help="0, the default, is exact.")
+    for control in (COLUMNS, LORA_RANK):
+        add(
+            flag_of(control),
+            type=_within(control.kind, 0, control.most),
+            default=control.default,
+            help=control.help,
+        )
     add("--name", default="", help="By default it is named after its concepts.")
     _out(command, ".")
 
@@ -140,7 +141,10 @@ def _files(command: argparse.ArgumentParser) -> None:
 
 def _strength(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "--strength", type=_within(float, 0.01, 100), default=1.0, help="Default: 1."
+        "--strength",
+        type=_within(float, 0.01, SIEVE_STRENGTH.most),
+        default=1.0,
+        help="Default: 1.",
     )
 
 
@@ -149,15 +153,29 @@ def _out(command: argparse.ArgumentParser, default: str, more: str = "") -> None
     command.add_argument("--out", type=Path, default=Path(default), metavar="FOLDER", help=text)
 
 
-def _settings(command: argparse.ArgumentParser) -> Any:
-    group = command.add_argument_group("settings")
-    for name in TEXT_SETTINGS:
-        text = f"{HELP[name]} @FILE reads them from a file."
-        group.add_argument(f"--{name.replace('_', '-')}", default="", metavar="TEXT", help=text)
-    for name, kind in NUMBER_SETTINGS.items():
-        flag = f"--{name.replace('_', '-')}"
-        group.add_argument(flag, type=kind, default=0, metavar="N", help=HELP[name])
-    return group
+def _settings(command: argparse.ArgumentParser, title: str, controls: Sequence[Control]) -> None:
+    """Their limits are left to `Settings`, as in every front end."""
+    add = command.add_argument_group(title).add_argument
+    for control in controls:
+        flag, text = flag_of(control), control.help
+        if control.choices:
+            add(flag, choices=control.options, default=control.initial, help=text)
+        elif control.kind is bool:
+            add(
+                flag,
+                dest=control.name,
+                action="store_false" if control.default else "store_true",
+                help=text,
+            )
+        elif control.kind is str:
+            text += " @FILE reads them from a file." * bool(control.holds)
+            add(flag, default="", metavar="TEXT", help=text)
+        else:
+            add(flag, type=control.kind, default=0, metavar="N", help=text)
+
+
+def flag_of(control: Control) -> str:
+    return f"--{'no-' * (control.default is True)}{control.name.replace('_', '-')}"
 
 
 def _within(kind: Callable[[str], Any], least: float, most: float) -> Callable[[str], Any]:

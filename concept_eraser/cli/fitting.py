@@ -12,7 +12,6 @@ from typing import Any
 import torch
 
 from ..api import fit
-from ..concepts.settings import SieveSettings
 from ..edits.verdict import POOR as POOR_VERDICTS
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
@@ -36,9 +35,7 @@ def run_fit(arguments: Namespace) -> CommandResult:
     from_file = listed_in(arguments.list, arguments.column) if arguments.list else ()
     text = "\n".join([*arguments.concepts, *map(str, from_file)])
     listed = listed_concepts(text, arguments.kind)
-    settings = settings_of(
-        arguments, SieveSettings(arguments.unprompted, calibrate=arguments.calibrate)
-    )
+    settings = settings_of(arguments)
     sieve = arguments.sieve or arguments.method not in methods(ERASER)
     if sieve and arguments.method not in methods(SIEVE):
         raise EraserError(f"--method {arguments.method} gives gated erasers. Leave out --sieve.")

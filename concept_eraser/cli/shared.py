@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,9 +13,9 @@ from typing import Any
 from tqdm import tqdm
 
 from ..concepts.lists import Concept, list_bytes, read_list, read_text
-from ..concepts.settings import Settings, SieveSettings
+from ..concepts.settings import SETTINGS, Settings, settings_from
 from ..edits.verdict import UNCHECKED, advice, describe
-from .arguments import NUMBER_SETTINGS, TEXT_SETTINGS
+from .arguments import flag_of
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
 
@@ -33,14 +34,14 @@ def open_model(arguments: Namespace, device: str = "") -> Any:
     )
 
 
-def settings_of(arguments: Namespace, sieve: SieveSettings | None = None) -> Settings:
-    given = {name: getattr(arguments, name) for name in (*TEXT_SETTINGS, *NUMBER_SETTINGS)}
-    for name in TEXT_SETTINGS:
-        if given[name].startswith("@"):
-            path = Path(given[name][1:])
-            prompts = name in ("templates", "example_prompts")
-            given[name] = read_text(path) if prompts else "\n".join(map(str, listed_in(path)))
-    return Settings(**given, sieve=sieve or SieveSettings())
+def settings_of(arguments: Namespace) -> Settings:
+    given = dict(vars(arguments))
+    for control in SETTINGS:
+        if control.holds and given[control.name].startswith("@"):
+            path = Path(given[control.name][1:])
+            names = control.holds == "names"
+            given[control.name] = "\n".join(map(str, listed_in(path))) if names else read_text(path)
+    return settings_from(given)
 
 
 def listed_in(path: Path, column: str = "") -> tuple[Concept, ...]:
@@ -73,7 +74,6 @@ def verdict_text(
     if verdict == UNCHECKED:
         return "unchecked."
     untried = advice(verdict, tried)
-    for name in TEXT_SETTINGS:
-        if "_" in name or name == "keep":
-            untried = untried.replace(name, f"--{name.replace('_', '-')}")
+    for control in SETTINGS:
+        untried = re.sub(rf"\b{control.name}\b", flag_of(control), untried)
     return f"{describe(verdict, figures, also_hit)} {untried}".strip()

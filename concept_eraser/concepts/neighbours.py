@@ -14,7 +14,7 @@ from torch.nn import functional
 from ..errors import EraserError
 from .lists import Concept, identity
 from .presets import shipped_pool
-from .settings import Recipe
+from .recipe import Recipe
 from .words import as_typed
 
 _COUNT = 3

@@ -1,51 +1,70 @@
-"""The user's settings for a fit, and the recipe that they make with a preset."""
+"""A fit's settings. Each is declared here once, with its help and limits, for every front end."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, TypeVar
 
 from ..errors import EraserError
+from .controls import Control
 from .lists import Concept, parse_concepts
-from .presets import Preset, preset_for, shipped_pool
+from .presets import Preset
 
 MAX_PROMPTS = 200
 MAX_PROMPT_LENGTH = 5_000
-LIMITS = {"steps": 200, "cfg": 30, "fit_seed": 2**53, "tau1": 20, "eta": 20, "pictures": 200}
-SIEVE_LIMITS = {
-    "rank": 64,
-    "layers": 1_000,
-    "train_steps": 10_000,
-    "learning_rate": 1,
-    "negation_noise": 1_000,
-    "dora_scale": math.inf,
-}
 SEARCH_SPACES = ALL, CROSS_ATTENTION, QUERY_AND_KEY = "all", "cross-attention", "query and key"
 UNPROMPTED = IF_FOUND, ALWAYS, NEVER = "if found", "always", "never"
+
+T = TypeVar("T")
+
+
+def _setting(default: T, help: str, **limits: Any) -> T:
+    """The keywords are `Control`'s. Saved workflows go by position, so only ever append."""
+    return field(default=default, metadata={"help": help, **limits})
 
 
 @dataclass(frozen=True)
 class SieveSettings:
-    """What only a sieve's fit reads. Blank or 0 means the preset's value."""
+    """The choices that only a sieve's fit reads. Blank or 0 means the preset's value."""
 
-    unprompted: str = IF_FOUND
-    rank: int = 0
-    train_steps: int = 0
-    learning_rate: float = 0.0
-    layers: int = 0
-    search_space: str = ""
-    dora_scale: float = 0.0
-    negation_noise: float = 0.0
-    linearised: bool = True
-    calibrate: bool = False
+    unprompted: str = _setting(
+        IF_FOUND,
+        "For auto and distilled: whether to remove the concept from prompts that never name it. "
+        "Choose always if the fit misses a watermark.",
+        choices=UNPROMPTED,
+    )
+    rank: int = _setting(0, "Of each adapter. 0 means 8, or for siever the paper's.", most=64)
+    train_steps: int = _setting(
+        0, "0 means 32, or 96 for a thing drawn unasked, or 100 for siever.", most=10_000
+    )
+    learning_rate: float = _setting(0.0, "0 means 0.01, or 0.00001 for siever.", most=1, step=1e-5)
+    layers: int = _setting(
+        0, "For siever: how many of the best-scoring layers are trained.", most=1_000
+    )
+    search_space: str = _setting(
+        "",
+        "For siever: the layers that are scored. Later choices spare more.",
+        choices=SEARCH_SPACES,
+    )
+    dora_scale: float = _setting(0.0, "For siever: beta. A number, or infinite.", short=True)
+    negation_noise: float = _setting(
+        0.0, "For siever: the noise on the concept's tokens. 0 means 1.", most=1_000, step=0.5
+    )
+    linearised: bool = _setting(
+        True,
+        "For siever: train the network linearised about its weights. Off saves a pass a step.",
+    )
+    calibrate: bool = _setting(
+        False,
+        "For siever: as auto does, raise the noise until the concept is negated, search for "
+        "lambda, and give a verdict.",
+    )
 
     def __post_init__(self) -> None:
-        _require_within(self, SIEVE_LIMITS)
-        for name, choices in ("search_space", SEARCH_SPACES), ("unprompted", UNPROMPTED):
-            if (value := getattr(self, name)) and value not in choices:
-                raise EraserError(f"The setting {name} is '{value}'. Give: {', '.join(choices)}.")
+        for control in SIEVE_SETTINGS:
+            control.require_valid(getattr(self, control.name))
 
     def chosen(self) -> dict[str, Any]:
         """Those that differ from their defaults, as JSON can hold them."""
@@ -53,56 +72,95 @@ class SieveSettings:
         return {name: "infinite" if value == math.inf else value for name, value in sorted(own)}
 
 
-def parse_dora_scale(text: str) -> float:
-    """Blank is 0, the preset's."""
-    word = text.strip().lower()
-    try:
-        return math.inf if word in ("infinite", "\N{INFINITY}") else float(word or 0)
-    except ValueError:
-        raise EraserError(f"dora_scale is '{text[:40]}'. Give a number, or infinite.") from None
-
-
-def _require_within(settings: object, limits: Mapping[str, float]) -> None:
-    for name, limit in limits.items():
-        if not 0 <= (value := getattr(settings, name)) <= limit:
-            most = f"to {limit:,}" if limit < math.inf else "or more"
-            raise EraserError(f"The setting {name} is {value}. Give 0 {most}.")
-
-
 @dataclass(frozen=True)
 class Settings:
-    """Choices as they were typed. Blank or 0 means the preset's value."""
+    """The optional choices for a fit or a check, as typed. Blank or 0 means the preset's value."""
 
-    templates: str = ""
-    pool: str = ""
-    keep: str = ""
-    replace_with: str = ""
-    surrogate: str = ""
-    example_prompts: str = ""
-    steps: int = 0
-    cfg: float = 0.0
-    fit_seed: int = 0
-    tau1: float = 0.0
-    eta: float = 0.0
-    pictures: int = 0
-    edit_negative: bool = False
-    refit: bool = False
+    templates: str = _setting(
+        "", "Prompts to fit on, one a line, with {} for the concept.", holds="prompts"
+    )
+    pool: str = _setting(
+        "", "Names from which the concept's look-alikes are chosen.", holds="names"
+    )
+    keep: str = _setting("", "Concepts that must survive.", holds="names")
+    replace_with: str = _setting(
+        "", "What to draw in the concept's place.", holds="names", short=True
+    )
+    surrogate: str = _setting(
+        "",
+        "For gloce: a general term for such concepts, like 'famous artist'.",
+        holds="names",
+        short=True,
+    )
+    example_prompts: str = _setting(
+        "", "Your own prompts, one a line. No {} is needed.", holds="prompts"
+    )
+    steps: int = _setting(
+        0,
+        "Sampling steps for each picture. 0 means 4 for paired and distilled, 6 for the check, 8 "
+        "for siever and 50 for gloce.",
+        most=200,
+    )
+    cfg: float = _setting(
+        0.0, "Guidance while fitting. 0 means the model family's usual value.", most=30, step=0.05
+    )
+    fit_seed: int = _setting(0, "Another number fits on other pictures.", most=2**53)
+    tau1: float = _setting(
+        0.0,
+        "For gloce: how far beyond the look-alikes a gate opens. Lower erases more and spares "
+        "less. 0 means 2.5, or 1.5 for explicit.",
+        most=20,
+        step=0.05,
+    )
+    eta: float = _setting(
+        0.0,
+        "How strongly the replacement is drawn. 0 means 1, or 5 for explicit.",
+        most=20,
+        step=0.05,
+    )
+    pictures: int = _setting(
+        0,
+        "Pictures to fit on. 0 means 8 for paired, 24 for distilled and 200 pairs for siever. For "
+        "gloce, those of each look-alike: 3 (8 for explicit), or one for each of your prompts if "
+        "more.",
+        most=200,
+    )
+    edit_negative: bool = _setting(
+        False,
+        "Also edit the negative prompt's pass, as the GLoCE paper does. It cancels a negative "
+        "prompt that names the concept.",
+    )
+    refit: bool = _setting(
+        False,
+        "Fit again when the LoRAs have changed, instead of reusing a file that passed its check "
+        "with other LoRAs.",
+    )
     sieve: SieveSettings = field(default_factory=SieveSettings)
 
     def __post_init__(self) -> None:
-        _require_within(self, LIMITS)
-        for template in _lines(self.templates, "templates"):
+        for control in SETTINGS:
+            control.require_valid(getattr(self, control.name))
+            if control.holds:
+                (self.concepts if control.holds == "names" else self.prompts)(control.name)
+        for template in self.prompts("templates"):
             if "{}" not in template:
                 raise EraserError(
                     f"The template '{template}' has no {{}} to show where the concept goes. Write "
                     "one, as in 'a painting by {}', or move the line to example_prompts."
                 )
-        _lines(self.example_prompts, "example_prompts")
-        for name in ("pool", "keep", "replace_with", "surrogate"):
-            self.concepts(name)
 
     def concepts(self, setting: str) -> tuple[Concept, ...]:
         return parse_concepts(getattr(self, setting), f"the setting {setting}")
+
+    def prompts(self, setting: str) -> list[str]:
+        lines = [line.strip() for line in getattr(self, setting).lstrip("\ufeff").splitlines()]
+        lines = [line for line in lines if line and not line.startswith("#")]
+        if len(lines) > MAX_PROMPTS or any(len(line) > MAX_PROMPT_LENGTH for line in lines):
+            raise EraserError(
+                f"The setting {setting} takes at most {MAX_PROMPTS} lines of "
+                f"{MAX_PROMPT_LENGTH:,} characters. Shorten it."
+            )
+        return lines
 
     def chosen(self) -> dict[str, Any]:
         """The settings that shape an eraser and differ from their defaults."""
@@ -112,70 +170,25 @@ class Settings:
 
     def own_templates(self, preset: Preset) -> list[str]:
         """The user's templates, and their example prompts with the concept worked in."""
-        templates = _lines(self.templates, "templates")
-        for prompt in _lines(self.example_prompts, "example_prompts"):
+        templates = self.prompts("templates")
+        for prompt in self.prompts("example_prompts"):
             worked_in = preset.example_template.replace("<prompt>", prompt.strip(", "))
             templates.append(prompt if "{}" in prompt else worked_in)
         return templates
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """Everything that decides a fit, apart from the model and the concept."""
-
-    kind: str
-    preset: Preset
-    """With the user's numbers in place of the published ones."""
-    templates: tuple[str, ...]
-    pool: tuple[Concept, ...]
-    keep: tuple[str, ...]
-    mappings: tuple[str, ...]
-    """Empty where they come from the pool."""
-    surrogates: tuple[str, ...]
-    cfg: float
-    seed: int
-    size: tuple[int, int]
-    """Height and width of the latent."""
-    edit_negative: bool
-
-
-def make_recipe(kind: str, settings: Settings, size: tuple[int, int], default_cfg: float) -> Recipe:
-    preset = preset_for(kind)
-    templates = settings.own_templates(preset)
-    if not _lines(settings.templates, "templates"):
-        templates.insert(0, preset.template)
-
-    def names(setting: str, default: str | None = None) -> tuple[str, ...]:
-        given = tuple(name for concept in settings.concepts(setting) for name in concept.names)
-        return given or ((default,) if default else ())
-
-    return Recipe(
-        kind=kind,
-        preset=replace(
-            preset,
-            steps=settings.steps or preset.steps,
-            tau1=float(settings.tau1 or preset.tau1),
-            eta=float(settings.eta or preset.eta),
-            pictures=settings.pictures or max(preset.pictures, len(templates)),
-        ),
-        templates=tuple(templates),
-        pool=settings.concepts("pool") or shipped_pool(preset.pool),
-        keep=names("keep"),
-        mappings=names("replace_with", preset.mapping),
-        surrogates=names("surrogate", preset.surrogate),
-        cfg=float(settings.cfg or default_cfg),
-        seed=settings.fit_seed,
-        size=size,
-        edit_negative=settings.edit_negative,
+SETTINGS, SIEVE_SETTINGS = (
+    tuple(
+        Control(each.name, each.default, **each.metadata) for each in fields(group) if each.metadata
     )
+    for group in (Settings, SieveSettings)
+)
 
 
-def _lines(text: str, setting: str) -> list[str]:
-    lines = [line.strip() for line in text.lstrip("\ufeff").splitlines()]
-    lines = [line for line in lines if line and not line.startswith("#")]
-    if len(lines) > MAX_PROMPTS or any(len(line) > MAX_PROMPT_LENGTH for line in lines):
-        raise EraserError(
-            f"The setting {setting} takes at most {MAX_PROMPTS} lines of "
-            f"{MAX_PROMPT_LENGTH:,} characters. Shorten it."
-        )
-    return lines
+def settings_from(shown: Mapping[str, Any]) -> Settings:
+    """From a front end's values by name. Those that are absent keep their defaults."""
+    general, sieve = (
+        {each.name: each.parse(shown[each.name]) for each in group if each.name in shown}
+        for group in (SETTINGS, SIEVE_SETTINGS)
+    )
+    return Settings(**general, sieve=SieveSettings(**sieve))

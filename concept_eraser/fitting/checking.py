@@ -11,7 +11,8 @@ from typing import Any
 from ..concepts.lists import Concept, identity, merge_repeats, parse_concepts
 from ..concepts.neighbours import ErasedNames
 from ..concepts.presets import PRESETS, preset_for
-from ..concepts.settings import Recipe, Settings
+from ..concepts.recipe import Recipe
+from ..concepts.settings import Settings
 from ..edits.gated.eraser import Eraser
 from ..edits.sieve.sieve import Sieve
 from ..edits.verdict import Finding

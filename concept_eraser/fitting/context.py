@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 from ..concepts.lists import Concept
 from ..concepts.neighbours import ErasedNames, refuse_conflicts
-from ..concepts.settings import Settings, make_recipe
+from ..concepts.recipe import make_recipe
+from ..concepts.settings import Settings
 from ..files.library import Library
 from ..models.families import FAMILIES
 from ..models.protocol import Host

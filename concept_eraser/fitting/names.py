@@ -18,7 +18,7 @@ from ..concepts.neighbours import (
     default_mappings,
 )
 from ..concepts.presets import shipped_pool
-from ..concepts.settings import Recipe
+from ..concepts.recipe import Recipe
 from ..concepts.wordings import CARRIERS, MADE_UP, MORE_MADE_UP, Cast, worded
 from ..files.shared import Tensors
 from ..models.protocol import Host

@@ -10,7 +10,8 @@ from itertools import cycle, filterfalse
 from typing import Literal
 
 from ..concepts.neighbours import ErasedNames
-from ..concepts.settings import Recipe, Settings
+from ..concepts.recipe import Recipe
+from ..concepts.settings import Settings
 from ..concepts.wordings import lifelike, scenes, short_sentences
 from ..models.protocol import Host
 from .names import NameRanker, quoted

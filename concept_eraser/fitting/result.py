@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from ..concepts.lists import Concept
-from ..concepts.settings import Recipe
+from ..concepts.recipe import Recipe
 from ..edits.gated.eraser import Eraser
 from ..edits.sieve.sieve import Sieve
 

@@ -11,7 +11,7 @@ from typing import Any
 from ..concepts.lists import Concept
 from ..concepts.naming import KnownNames
 from ..concepts.presets import shipped_pool
-from ..concepts.settings import Recipe
+from ..concepts.recipe import Recipe
 from ..edits.gated.eraser import Eraser
 from ..edits.provenance import Provenance
 from ..edits.sieve.sieve import Sieve

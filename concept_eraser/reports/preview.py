@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..concepts.lists import Concept, spellings
-from ..concepts.settings import Recipe
+from ..concepts.recipe import Recipe
 from ..errors import EraserError
 from ..files.credits import Credits
 from ..files.library import Library

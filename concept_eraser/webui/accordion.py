@@ -7,6 +7,7 @@ from typing import Any
 
 import gradio as gr
 
+from ..concepts.controls import COLUMNS, ERASER_STRENGTH, SIEVE_STRENGTH, SWITCHED_OFF, Control
 from ..files.header import ERASER, SIEVE
 from ..hosts.webui.services import library
 from . import infotext
@@ -14,6 +15,8 @@ from .request import Choices
 
 TITLE = "Concept Eraser"
 """The API's key in `alwayson_scripts`, so it never changes."""
+_SIEVE_SLIDER = SIEVE_STRENGTH._replace(most=10)
+"""A longer one is too coarse to drag. A tag or the API can give more."""
 
 
 def picker(file_type: str, label: str, elem_id: str) -> Any:
@@ -36,27 +39,26 @@ def refreshed() -> list[Any]:
 
 
 def build(tab: str) -> Choices:
-    def slider(name: str, label: str, info: str, most: float, value: float, step: float) -> Any:
-        elem_id = f"{tab}_concept_eraser_{name}"
-        return gr.Slider(0, most, value=value, step=step, label=label, info=info, elem_id=elem_id)
+    def slider(name: str, label: str, control: Control) -> Any:
+        options = {"value": control.default, "step": control.step, "info": control.help}
+        return gr.Slider(
+            0, control.most, label=label, elem_id=f"{tab}_concept_eraser_{name}", **options
+        )
 
-    strength = "1 is what the fit chose, and 0 is off."
     with gr.Accordion(TITLE, open=False, elem_id=f"{tab}_concept_eraser"):
         with gr.Row():
             erasers = picker(ERASER, "Erasers and bundles", f"{tab}_concept_eraser_erasers")
-            eraser_strength = slider("strength", "Eraser strength", strength, 3, 1.0, 0.05)
+            eraser_strength = slider("strength", "Eraser strength", ERASER_STRENGTH)
         with gr.Row():
             sieves = picker(SIEVE, "Sieves", f"{tab}_concept_eraser_sieves")
-            sieve_strength = slider("sieve_strength", "Sieve strength", strength, 10, 1.0, 0.05)
+            sieve_strength = slider("sieve_strength", "Sieve strength", _SIEVE_SLIDER)
         with gr.Row():
             switched_off = gr.Textbox(
                 label="Switched off",
-                info="Concepts of a bundle or folder that are not to be erased.",
+                info=SWITCHED_OFF.help,
                 elem_id=f"{tab}_concept_eraser_switched_off",
             )
-            columns = slider(
-                "columns", "Sieve columns", "A percentage. 0 is what the fit chose.", 100, 0.0, 5
-            )
+            columns = slider("columns", "Sieve columns", COLUMNS)
         with gr.Row():
             heatmap = gr.Checkbox(
                 label="Add gate heatmaps to the results", elem_id=f"{tab}_concept_eraser_heatmap"

@@ -12,10 +12,9 @@ from typing import Any
 import gradio as gr
 from modules import errors, shared
 
-from ..concepts.help import HELP
+from ..concepts.controls import CONCEPTS, KIND, LEAST_SIDE, MOST_SIDE, Control
 from ..concepts.lists import list_bytes, read_list
-from ..concepts.presets import KINDS
-from ..concepts.settings import LIMITS, UNPROMPTED, Settings, SieveSettings
+from ..concepts.settings import SETTINGS, SIEVE_SETTINGS, settings_from
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
 from ..fitting.registry import methods, methods_help
@@ -24,8 +23,9 @@ from .work import InterruptedWorkError, TabRequest, TabResult
 
 _ID = "concept_eraser"
 _LOOK_EVERY = 0.3
-_TEXTS = ("templates", "example_prompts", "pool", "keep", "replace_with")
-_WHOLE = ("steps", "pictures", "fit_seed")
+_SIDES = [
+    Control(name, 0, "In pixels. 0 means the model's native size.") for name in ("width", "height")
+]
 
 
 def tabs() -> list[tuple[Any, str, str]]:
@@ -41,8 +41,10 @@ def tabs() -> list[tuple[Any, str, str]]:
                 sieve_method = _radio(
                     "sieve_method", "Method", list(methods(SIEVE)), methods_help(SIEVE)
                 )
-                inputs["unprompted"] = _radio("unprompted", "Train as drawn unasked", UNPROMPTED)
-                inputs["calibrate"] = gr.Checkbox(label="calibrate", info=HELP["calibrate"])
+                with gr.Accordion(
+                    "Sieve Fit Settings", open=False, elem_id=f"{_ID}_sieve_settings"
+                ):
+                    inputs |= {each.name: _component(each) for each in SIEVE_SETTINGS}
                 train = gr.Button("Fit Concept Sieve", variant="primary", elem_id=f"{_ID}_train")
             with gr.Tab("Check"):
                 gr.Markdown("Says whether files from elsewhere work on the loaded checkpoint.")
@@ -80,7 +82,7 @@ def _concept_controls() -> dict[str, Any]:
     concepts = gr.Textbox(
         label="What to erase",
         placeholder="Van Gogh, Claude Monet",
-        info=HELP["concepts"],
+        info=CONCEPTS.help,
         lines=3,
         max_lines=10,
         elem_id=f"{_ID}_concepts",
@@ -88,26 +90,24 @@ def _concept_controls() -> dict[str, Any]:
     upload = gr.UploadButton("Read a txt or csv list", size="sm", elem_id=f"{_ID}_list")
     notes = gr.HTML(elem_id=f"{_ID}_notes")
     upload.upload(_read_list, [upload], [concepts, notes], show_progress="hidden")
-    kind = _radio("kind", "Kind", KINDS, HELP["kind"])
+    kind = _radio("kind", "Kind", KIND.options, KIND.help)
     return {"concepts": forgotten(concepts), "kind": kind}
 
 
 def _settings_controls() -> dict[str, Any]:
-    def number(name: str, info: str) -> Any:
-        return gr.Number(0, label=name, info=info, elem_id=f"{_ID}_{name}")
-
     with gr.Accordion("Eraser Fit Settings", open=False, elem_id=f"{_ID}_settings"):
-        controls = {
-            "loras": gr.Textbox(label="LoRAs", info="Tags such as <lora:name:1>, to fit with."),
-            **{n: gr.Textbox(label=n, info=HELP[n], elem_id=f"{_ID}_{n}") for n in _TEXTS},
-        }
+        loras = gr.Textbox(label="LoRAs", info="Tags such as <lora:name:1>, to fit with.")
         with gr.Row():
-            for name in ("width", "height"):
-                controls[name] = number(name, "In pixels. 0 means the model's native size.")
-        with gr.Row():
-            controls |= {name: number(name, HELP[name]) for name in ("cfg", *_WHOLE)}
-        controls["refit"] = gr.Checkbox(label="refit", info=HELP["refit"])
-    return controls
+            sides = {each.name: _component(each) for each in _SIDES}
+        return {"loras": loras, **sides, **{each.name: _component(each) for each in SETTINGS}}
+
+
+def _component(control: Control) -> Any:
+    if control.choices:
+        return _radio(control.name, control.name, control.options, control.help)
+    make = {bool: gr.Checkbox, str: gr.Textbox}.get(control.kind, gr.Number)
+    elem_id = f"{_ID}_{control.name}"
+    return make(value=control.initial, label=control.name, info=control.help, elem_id=elem_id)
 
 
 def _radio(name: str, label: str, choices: Any, info: str | None = None) -> Any:
@@ -126,16 +126,12 @@ def _read_list(file: Any) -> tuple[Any, str]:
 
 
 def _request(named: dict[str, Any], progress: Any, status: Any) -> TabRequest:
-    given = {name: named[name] or 0 for name in named.keys() & LIMITS}
-    numbers: dict[str, Any] = {name: int(v) if name in _WHOLE else v for name, v in given.items()}
-    settings = Settings(
-        **{name: named[name] for name in (*_TEXTS, "refit")},
-        **numbers,
-        sieve=SieveSettings(unprompted=named["unprompted"], calibrate=named["calibrate"]),
-    )
-    size = [named[name] or 0 for name in ("width", "height")]
-    if not all(side == 0 or 64 <= side <= 4096 for side in size):
-        raise EraserError(f"The size is {size[0]:g} x {size[1]:g}. Give 64 to 4,096 pixels, or 0.")
+    settings, size = settings_from(named), [named[side.name] or 0 for side in _SIDES]
+    if not all(side == 0 or LEAST_SIDE <= side <= MOST_SIDE for side in size):
+        raise EraserError(
+            f"The size is {size[0]:g} x {size[1]:g}. Give {LEAST_SIDE} to {MOST_SIDE:,} pixels, "
+            "or 0."
+        )
     return TabRequest(
         named["concepts"], named["kind"], settings, progress, status, named["loras"], *size
     )

@@ -6,7 +6,8 @@ import pytest
 
 from concept_eraser.concepts.lists import identity, parse_concepts, read_concepts, spellings
 from concept_eraser.concepts.presets import PRESETS, shipped_pool
-from concept_eraser.concepts.settings import Settings, make_recipe
+from concept_eraser.concepts.recipe import make_recipe
+from concept_eraser.concepts.settings import Settings
 from concept_eraser.errors import EraserError
 
 

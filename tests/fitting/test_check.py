@@ -7,7 +7,7 @@ import torch
 
 from bench.baselines.closed_form import uce
 from bench.harness import trial
-from bench.harness.lab import Edit, Lab
+from bench.harness.lab import Lab, Treatment
 from bench.harness.methods import POOL, fit
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.edits.gated.bank import Bank, BankMember
@@ -48,7 +48,7 @@ def check(lab, library, warm):
 def test_good_weak_and_ruinous_erasers(lab, eraser, check, strength, verdict, left, beside):
     bank = Bank([BankMember(eraser, strength)])
     (checked,) = check(EditedModel(bank))
-    judged = trial.run(lab, Edit(hook=bank), [NAME], "report", 10, 0, 0)
+    judged = trial.run(lab, Treatment(hook=bank), [NAME], "report", 10, 0, 0)
     assert checked.finding.verdict == verdict
     assert left[0] <= trial.left([judged])[NAME] <= left[1]
     assert beside[0] <= trial.percent(judged.beside) <= beside[1]
@@ -83,7 +83,9 @@ def test_auto_rescues_a_weak_first_try_and_confirms_it_on_fresh_seeds(lab):
     assert eraser.provenance.tried[0] == "paired: weak"
     assert eraser.provenance.tried[-1].endswith("erased, and on fresh seeds erased")
     assert "Verdict: erased." in report
-    judged = trial.run(lab, Edit(hook=Bank([BankMember(eraser)])), ["Fia Rook"], "report", 10, 0, 0)
+    judged = trial.run(
+        lab, Treatment(hook=Bank([BankMember(eraser)])), ["Fia Rook"], "report", 10, 0, 0
+    )
     assert trial.left([judged])["Fia Rook"] <= 10
 
 

@@ -8,7 +8,7 @@ import torch
 from bench.harness.edits import merge_sieves
 from concept_eraser.concepts import presets
 from concept_eraser.concepts.lists import Concept
-from concept_eraser.concepts.settings import Settings, SieveSettings, parse_dora_scale
+from concept_eraser.concepts.settings import Settings, SieveSettings, settings_from
 from concept_eraser.edits.notices import cautions
 from concept_eraser.edits.verdict import Finding
 from concept_eraser.errors import EraserError
@@ -226,9 +226,10 @@ def test_bad_choices_are_named(fit):
         (lambda: fit(""), "list is empty"),
         (lambda: SieveSettings(rank=1000), "rank is 1000"),
         (lambda: SieveSettings(search_space="keys"), "search_space is 'keys'"),
-        (lambda: SieveSettings(dora_scale=parse_dora_scale("nan")), "dora_scale is nan"),
-        (lambda: parse_dora_scale("big"), "Give a number, or infinite"),
+        (lambda: settings_from({"dora_scale": "nan"}), "dora_scale is nan"),
+        (lambda: settings_from({"dora_scale": "big"}), "Give a number, or infinite"),
     ]:
         with pytest.raises(EraserError, match=cause):
             make()
-    assert [parse_dora_scale(t) for t in (" Infinite", "inf", "3", "")] == [math.inf] * 2 + [3, 0]
+    typed = (settings_from({"dora_scale": t}) for t in (" Infinite", "inf", "3", ""))
+    assert [each.sieve.dora_scale for each in typed] == [math.inf] * 2 + [3, 0]

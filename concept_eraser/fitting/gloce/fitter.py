@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...concepts.lists import Concept, spellings
 from ...concepts.neighbours import Neighbours
-from ...concepts.settings import Recipe
+from ...concepts.recipe import Recipe
 from ...edits.gated.eraser import Eraser
 from ...edits.gated.subspace.edit import SubspaceEdit
 from ...edits.provenance import Provenance
