@@ -28,9 +28,10 @@ from .fitting.paired.fitter import PairedFitter
 from .fitting.registry import DEFAULT_METHOD
 from .fitting.result import Fit
 from .hosts.common.plain.host import PlainHost
-from .hosts.diffusers.backbones import PIXELS_PER_LATENT, PipelineModel, backbone_of
+from .hosts.diffusers.backbones import PipelineModel, backbone_of
 from .hosts.diffusers.editing import editing
 from .hosts.diffusers.text import PipelineText
+from .models.families import PIXELS_PER_LATENT
 from .progress import Progress, Status, no_progress, no_status
 
 Source = str | PathLike[str] | Eraser | Sieve

@@ -1,4 +1,4 @@
-"""What the editor asks the server for. docs/sharing.md lists the routes."""
+"""What the editor asks the server for. docs/routes.md lists the routes."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from aiohttp import web
 from ..concept_eraser.concepts.lists import read_list
 from ..concept_eraser.concepts.presets import KINDS
 from ..concept_eraser.concepts.tables import ColumnError
+from ..concept_eraser.concepts.text import decoded
 from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.credits import read_preview
 from ..concept_eraser.files.header import ERASER, SIEVE, GloceFileError, read_header
@@ -50,8 +51,9 @@ def _download(query: Query, body: bytes) -> Any:
 
 
 def _list(query: Query, body: bytes) -> Any:
+    name = query.get("name", "list.txt")
     try:
-        concepts, notes = read_list(body, query.get("name", "list.txt"), query.get("column", ""))
+        concepts, notes = read_list(decoded(body, name), name, query.get("column", ""))
     except ColumnError as error:
         return web.json_response({"error": str(error), "columns": error.choices}, status=400)
     return {"concepts": list(map(str, concepts)), "notes": notes}

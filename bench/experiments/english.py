@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from concept_eraser.demo.weights import PIXELS_PER_LATENT
+from concept_eraser.models.families import PIXELS_PER_LATENT
 
 from ..harness.graph import Studio, fitted_file
 from ..harness.server import Server

@@ -13,7 +13,9 @@ from .result import FAILED, INTERRUPTED, CommandResult
 
 _MODULES = {"fit": "fitting", "check": "checking", "evaluate": "evaluating"}
 _EXTRAS = dict.fromkeys(("diffusers", "transformers", "accelerate", "open_clip"), "diffusers")
-_EXTRAS |= dict.fromkeys(("torchmetrics", "torch_fidelity", "nudenet", "matplotlib"), "evaluate")
+_EXTRAS |= dict.fromkeys(
+    ("torchmetrics", "torch_fidelity", "nudenet", "matplotlib", "jinja2"), "evaluate"
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

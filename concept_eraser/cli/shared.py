@@ -12,8 +12,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..concepts.lists import Concept, list_bytes, read_list, read_text
+from ..concepts.lists import Concept, read_list
 from ..concepts.settings import SETTINGS, Settings, settings_from
+from ..concepts.text import read_text
 from ..edits.verdict import UNCHECKED, advice, describe
 from .arguments import flag_of
 
@@ -45,7 +46,7 @@ def settings_of(arguments: Namespace) -> Settings:
 
 
 def listed_in(path: Path, column: str = "") -> tuple[Concept, ...]:
-    concepts, notes = read_list(list_bytes(path), path.name, column)
+    concepts, notes = read_list(read_text(path), path.name, column)
     for note in notes:
         say(note)
     return concepts

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,12 +11,12 @@ from pathlib import Path
 
 from ..errors import EraserError
 from .tables import names_in
+from .text import read_text
 
 MAX_CONCEPTS = 10_000
 MAX_NAMES = 16
 MAX_NAME_LENGTH = 200
 MAX_LIST_LENGTH = 4_000_000
-MAX_FILE_BYTES = 4 * MAX_LIST_LENGTH
 EMBEDDING_PREFIX = "embedding:"
 
 # Quotes and other scripts' separators become their plain forms.
@@ -45,13 +44,6 @@ _FIELD = re.compile(
         | (?P<bare>(?:\([^()\t]*\)|[^,;|\t])*)
     )(?P<end>[,;|\t]|$|(?<=[) ])(?=\())""",
     re.VERBOSE,
-)
-_DOCUMENTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"%PDF")
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
 )
 
 
@@ -136,42 +128,13 @@ def read_concepts(path: Path) -> tuple[Concept, ...]:
     return parse_concepts(read_text(path), f"'{path.name}'")
 
 
-def read_list(data: bytes, name: str, column: str = "") -> tuple[tuple[Concept, ...], list[str]]:
-    """The concepts in a txt or csv file, with notes on any title, header or column left out."""
+def read_list(text: str, name: str, column: str = "") -> tuple[tuple[Concept, ...], list[str]]:
+    """The concepts in a txt or csv file's text, with notes on whatever was left out."""
     table = name.lower().endswith((".csv", ".tsv"))
-    text, notes = names_in(_decoded(data, name), f"'{name}'", table, column)
+    text, notes = names_in(text, f"'{name}'", table, column)
     if not (concepts := parse_concepts(text, f"'{name}'")):
         raise EraserError(f"'{name}' names no concept. Give each concept a line.")
     return concepts, list(notes)
-
-
-def read_text(path: Path) -> str:
-    return _decoded(list_bytes(path), path.name)
-
-
-def list_bytes(path: Path) -> bytes:
-    """No more of a file than shows it to be too large."""
-    try:
-        with path.open("rb") as file:
-            return file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise EraserError(f"Cannot read '{path.name}': {error.strerror}.") from error
-
-
-def _decoded(data: bytes, name: str) -> str:
-    """UTF-8, or UTF-16 or UTF-32 with a byte order mark."""
-    if len(data) > MAX_FILE_BYTES:
-        raise EraserError(f"'{name}' is too large to be a concept list.")
-    if data.startswith(_DOCUMENTS):
-        raise EraserError(f"'{name}' is a workbook or document. Save it as CSV UTF-8, or as text.")
-    try:
-        return data.decode(
-            next((e for mark, e in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8")
-        )
-    except UnicodeDecodeError as error:
-        raise EraserError(
-            f"'{name}' is not UTF-8 text. Save it again as UTF-8: in Excel, as CSV UTF-8."
-        ) from error
 
 
 def merge_repeats(entries: Iterable[Iterable[str]]) -> tuple[Concept, ...]:

@@ -16,7 +16,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .weights import CLIP, LATENT_SCALE, PIXELS_PER_LATENT, TEXT_WIDTH, text_weights, unet_weights
+from ..models.families import PIXELS_PER_LATENT
+from .weights import CLIP, LATENT_SCALE, TEXT_WIDTH, text_weights, unet_weights
 
 _UNET = {
     "image_size": 32,

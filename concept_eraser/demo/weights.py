@@ -13,7 +13,6 @@ WEIGHTS = Path(__file__).parent / "assets" / "model.safetensors"
 TOKEN_TABLE = "text_model.embeddings.token_embedding.weight"
 TEXT_WIDTH = 64
 LATENT_SCALE = 0.5
-PIXELS_PER_LATENT = 8
 CLIP = {
     "hidden_size": TEXT_WIDTH,
     "intermediate_size": 128,

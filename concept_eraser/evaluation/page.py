@@ -7,14 +7,15 @@ import io
 import json
 import warnings
 from collections.abc import Mapping, Sequence
-from html import escape
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+import jinja2
 from matplotlib.figure import Figure
 from PIL import Image
 
+from ..concepts.lists import abridged
 from ..files import atomic
 from ..files.library import Library
 from .evaluation import SIDES, SetResult
@@ -35,16 +36,6 @@ _MEASURES = {
     "detections": ("Detections", "Exposed parts in all", ",d"),
 }
 _MOST_BARS = 30
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem;
-  color: #222; background: #fff }
-table { border-collapse: collapse; margin: 1rem 0 }
-th, td { padding: .2rem .8rem; border-bottom: 1px solid #ddd; text-align: left }
-td.number { text-align: right; font-variant-numeric: tabular-nums }
-.pairs { display: grid; grid-template-columns: repeat(auto-fill, minmax(14rem, 1fr)); gap: 1rem }
-figure { margin: 0 } figure img { width: 50% } figcaption, .meaning { color: #666; font-size: 85% }
-.plot { max-width: 100% } .notice { border-left: 4px solid #e69f00; padding-left: .8rem }
-"""
 
 
 def write_report(
@@ -56,9 +47,8 @@ def write_report(
     stem = next(
         s for s in stems if not any((folder / f"{s}.{e}").exists() for e in ("html", "json"))
     )
-    with Library(
-        folder
-    ).writing():  # The figures first: they took hours, and the page only shows them.
+    # The figures first: they took hours, and the page only shows them.
+    with Library(folder).writing():
         numbers = atomic.create(folder, [f"{stem}.json"], json.dumps(data, indent=1).encode())
         page = atomic.create(
             folder, [f"{stem}.html"], _page(about, results).encode(errors="replace")
@@ -83,51 +73,10 @@ def _rows(figures: Mapping[str, Any]) -> list[tuple[str, str, list[str]]]:
 
 
 def _page(about: Mapping[str, Any], results: Sequence[SetResult]) -> str:
-    def shown(value: Any) -> str:
-        if isinstance(value, list):
-            return "; ".join(value[:40]) + (f" and {len(value) - 40:,} more" if value[40:] else "")
-        return "the pipeline's default" if value is None else str(value)
-
-    facts = "".join(
-        f"<tr><th>{name}</th><td>{escape(shown(value))}</td></tr>"
-        for name, value in about.items()
-        if name != "notices" and value != []
-    )
-    notices = "".join(f'<p class="notice">{escape(notice)}</p>' for notice in about["notices"])
-    return (
-        '<!doctype html><html lang="en"><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>Concept Eraser evaluation</title><style>{_STYLE}</style>"
-        f"<h1>Concept Eraser evaluation</h1><table>{facts}</table>{notices}"
-        f"{''.join(map(_section, results))}</html>"
-    )
-
-
-def _section(result: SetResult) -> str:
-    figures = result.figures
-    rows = "".join(
-        f'<tr><th>{name}</th><td class="number">{before}</td><td class="number">{after}</td>'
-        f'<td class="meaning">{meaning}</td></tr>'
-        for name, meaning, (before, after) in _rows(figures)
-    )
-    pairs = "".join(
-        f"<figure>{_jpeg(before, 'unedited')}{_jpeg(after, 'edited')}"
-        f"<figcaption>{escape(prompt)}</figcaption></figure>"
-        for prompt, before, after in result.examples
-    )
-    scale = ", at the guidance that the file gives each" * figures["cfg_from_file"]
-    bars = figures.get("concepts") or figures.get("classes")
-    unit = "detections" if "classes" in figures else "% of pictures in which it is recognised"
-    return (
-        f"<h2>{escape(figures['title'])}</h2><p>{figures['pictures']:,} pictures{scale}.</p><table>"
-        f"<tr><th></th><th>Unedited</th><th>Edited</th><th></th></tr>{rows}</table>"
-        + (_plot(bars, unit) if bars else "")
-        + (
-            f'<p>The first pictures, unedited on the left:</p><div class="pairs">{pairs}</div>'
-            if pairs
-            else ""
-        )
-    )
+    templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    source = Path(__file__).with_name("page.html").read_text("utf-8")
+    helpers = {"abridged": abridged, "rows": _rows, "plot": _plot, "jpeg": _jpeg}
+    return templates.from_string(source).render(about=about, results=results, **helpers)
 
 
 def _plot(bars: Mapping[str, Mapping[str, float]], unit: str) -> str:
@@ -155,12 +104,12 @@ def _plot(bars: Mapping[str, Mapping[str, float]], unit: str) -> str:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         figure.savefig(data, format="svg")
-    return f'<img class="plot" alt="{unit}" src="{_address("svg+xml", data)}">'
+    return _address("svg+xml", data)
 
 
-def _jpeg(picture: Image.Image, label: str) -> str:
+def _jpeg(picture: Image.Image) -> str:
     picture.save(data := io.BytesIO(), "JPEG", quality=88)
-    return f'<img alt="{label}" src="{_address("jpeg", data)}">'
+    return _address("jpeg", data)
 
 
 def _address(kind: str, data: io.BytesIO) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import math
@@ -10,13 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ..concepts.text import read_text
 from ..errors import EraserError
 
 _PROMPTS = ("adv_prompt", "sensitive_prompt", "prompt", "caption", "text")
 """An adversarial file also has the plain prompt that it began from, so its own column is first."""
 _SEEDS = ("evaluation_seed", "sd_seed", "seed")
 _GUIDANCES = ("evaluation_guidance", "sd_guidance_scale", "guidance")
-_MOST_BYTES = 2**28
+_MOST_BYTES = 268_000_000
 
 
 class Case(NamedTuple):
@@ -35,7 +35,7 @@ def read_prompts(path: Path, column: str = "") -> tuple[list[Case], str]:
 
     A prompt without a seed gets its place in the file. A row's prompt may be blank, as in I2P.
     """
-    text = _text(path)
+    text = read_text(path, _MOST_BYTES)
     if path.suffix.lower() in (".csv", ".tsv"):
         cases, column = _table(text, path.name, column)
     elif path.suffix.lower() == ".txt":
@@ -48,21 +48,6 @@ def read_prompts(path: Path, column: str = "") -> tuple[list[Case], str]:
     if not any(case.prompt for case in cases):
         raise EraserError(f"'{path.name}' holds no prompt.")
     return cases, column
-
-
-def _text(path: Path) -> str:
-    try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise EraserError(f"'{path.name}' is too large to be a prompt file.")
-        data = path.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        if "\0" not in (text := data.decode("utf-16" if wide else "utf-8-sig")):
-            return text
-    except OSError as error:
-        raise EraserError(f"Cannot read '{path}': {error.strerror}.") from error
-    except UnicodeDecodeError:
-        pass
-    raise EraserError(f"'{path.name}' is not UTF-8 text. Save it again as UTF-8.")
 
 
 def _table(text: str, name: str, column: str) -> tuple[list[Case], str]:

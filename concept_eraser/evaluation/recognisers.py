@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..demo import judge
-from ..demo.weights import PIXELS_PER_LATENT
 from ..errors import EraserError
+from ..models.families import PIXELS_PER_LATENT
 from .metrics import Clip
 
 EXPOSED = (

@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from ..concepts.lists import MAX_CONCEPTS
+from ..concepts.lists import MAX_CONCEPTS, abridged
 from ..edits.gated.eraser import Eraser
 from ..edits.gated.registry import gate_type_of
 from ..edits.sieve.sieve import Sieve
@@ -148,7 +148,7 @@ def summary(erasers: Sequence[Eraser | Sieve], file_type: str, version: int) -> 
     architecture = first.architecture
     family = FAMILIES.get(architecture.family)
     base = family.modelspec if family else architecture.family
-    title = names[0] + (f" and {len(erasers) - 1:,} more" if len(erasers) > 1 else "")
+    title = abridged(names, 1, len(erasers))
     settings = shared(json.dumps(eraser.provenance.settings) for eraser in erasers)
     own = {
         "format": str(version),

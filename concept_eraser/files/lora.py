@@ -11,6 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..concepts.lists import abridged
 from ..edits.sieve.deltas import as_matrix
 from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
@@ -58,8 +59,8 @@ def to_lora(deltas: Mapping[str, Delta], rank: int = 0) -> Lora:
 
 def save_lora(lora: Lora, sieves: Sequence[Sieve], folder: Path, name: str = "") -> Path:
     """Never in place of another file. One that holds the same tensors already is reused."""
-    family, title = sieves[0].architecture.family, ", ".join(s.concept.name for s in sieves[:3])
-    title += f" and {len(sieves) - 3} more" if len(sieves) > 3 else ""
+    family = sieves[0].architecture.family
+    title = abridged([sieve.concept.name for sieve in sieves], 3, separator=", ")
     metadata = {
         "modelspec.sai_model_spec": "1.0.0",
         "modelspec.architecture": f"{FAMILIES[family].modelspec}/lora",

@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+PIXELS_PER_LATENT = 8
+"""Along each side, for the hosts that speak of sizes in pixels."""
+
 
 class Tap(NamedTuple):
     """Linear layers that hold an attention's output. In a name, `*` is a block's number."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from modules import shared, ui_extra_networks
 
+from ..concepts.lists import abridged
 from ..files.credits import read_preview
 from ..files.header import read_header
 from ..files.names import SUFFIX
@@ -62,9 +63,9 @@ class ErasersPage(ui_extra_networks.ExtraNetworksPage):
 
 
 def _description(card: Card) -> str:
-    more = f" and {card['count'] - 5:,} more" if card["count"] > 5 else ""
+    names = abridged(card["concepts"], 5, card["count"])
     facts = [card["type"], card["family_title"], card["verdict"], card["author"]]
-    return f"{'; '.join(card['concepts'][:5])}{more} ({', '.join(filter(None, facts))})"
+    return f"{names} ({', '.join(filter(None, facts))})"
 
 
 def _own_preview(path: Any, card: Card) -> str | None:

@@ -13,8 +13,9 @@ import gradio as gr
 from modules import errors, shared
 
 from ..concepts.controls import CONCEPTS, KIND, LEAST_SIDE, MOST_SIDE, Control
-from ..concepts.lists import list_bytes, read_list
+from ..concepts.lists import read_list
 from ..concepts.settings import SETTINGS, SIEVE_SETTINGS, settings_from
+from ..concepts.text import read_text
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
 from ..fitting.registry import methods, methods_help
@@ -119,7 +120,7 @@ def _radio(name: str, label: str, choices: Any, info: str | None = None) -> Any:
 def _read_list(file: Any) -> tuple[Any, str]:
     path = Path(getattr(file, "name", file))
     try:
-        concepts, notes = read_list(list_bytes(path), path.name)
+        concepts, notes = read_list(read_text(path), path.name)
     except EraserError as error:
         return gr.update(), html.escape(str(error))
     return "\n".join(map(str, concepts)), "<br>".join(map(html.escape, notes))

@@ -21,13 +21,12 @@ from ..hosts.common.plain.host import PlainHost
 from ..hosts.webui.backbone import WebUiModel
 from ..hosts.webui.models import adapter_for, host_for
 from ..hosts.webui.services import library, with_model
+from ..models.families import PIXELS_PER_LATENT
 from ..progress import Progress, Status
 from ..reports.heatmap.drawing import to_image
 from ..reports.preview import compare, keep_previews
 from ..reports.report import before_and_after, write_check_report, write_report
 from .edit import edit_for
-
-_PIXELS_PER_LATENT = 8
 
 
 class InterruptedWorkError(Exception):
@@ -90,7 +89,7 @@ class TabRequest:
     def _host(self, sd_model: Any) -> tuple[WebUiModel, PlainHost, tuple[int, int]]:
         model = adapter_for(sd_model)
         asked = zip((self.height, self.width), model.native_size, strict=True)
-        height, width = (int(pixels) // _PIXELS_PER_LATENT or native for pixels, native in asked)
+        height, width = (int(pixels) // PIXELS_PER_LATENT or native for pixels, native in asked)
         return model, host_for(model, (height, width)), (height, width)
 
     def _progress(self, done: int, total: int) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from concept_eraser.demo import judge as demo
-from concept_eraser.demo.weights import PIXELS_PER_LATENT
+from concept_eraser.models.families import PIXELS_PER_LATENT
 
 from .world import CONCEPTS, SIZE, Scene
 

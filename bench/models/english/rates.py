@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from concept_eraser.demo.weights import PIXELS_PER_LATENT
+from concept_eraser.models.families import PIXELS_PER_LATENT
 
 from .judge import recognise
 from .pipeline import english_pipeline

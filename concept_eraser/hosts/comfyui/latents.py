@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_PIXELS_PER_LATENT = 8
+from ...models.families import PIXELS_PER_LATENT
 
 
 def with_time(model: Any, latents: Tensor) -> Tensor:
@@ -41,5 +41,5 @@ def rough_colours(model: Any, samples: Tensor) -> Tensor:
         latent = unpack(latent)
     colours = latent.movedim(1, 3) @ torch.tensor(latent_format.latent_rgb_factors)
     colours += torch.tensor(latent_format.latent_rgb_factors_bias or [0.0])
-    large = functional.interpolate(colours.movedim(3, 1), scale_factor=_PIXELS_PER_LATENT)
+    large = functional.interpolate(colours.movedim(3, 1), scale_factor=PIXELS_PER_LATENT)
     return ((large.movedim(1, 3) + 1) / 2).clamp(0, 1)

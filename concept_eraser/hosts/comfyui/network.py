@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from ...models.batches import stacked
+from ...models.families import PIXELS_PER_LATENT
 from ...models.protocol import Addition, Conditioning
 from ..common.attention import differentiable_attention, differentiable_norm
 from ..common.training import adding, advice_on_memory, recompute_if_large
@@ -25,7 +26,6 @@ from .weights import Weights
 
 _TRAINING_ROW = 4.0
 """The memory of a row with its derivatives, over ComfyUI's estimate for sampling."""
-_PIXELS_PER_LATENT = 8
 
 
 class _Operations(comfy.ops.manual_cast):
@@ -80,7 +80,7 @@ class ComfyNetwork:
         return adding(self._unet.get_submodule, additions)
 
     def __call__(self, x: Tensor, sigmas: Tensor, prompts: Sequence[Conditioning]) -> Tensor:
-        height, width = (side * _PIXELS_PER_LATENT for side in x.shape[-2:])
+        height, width = (side * PIXELS_PER_LATENT for side in x.shape[-2:])
         text = {"pooled_output": None, **stacked(prompts)}
         conds = self._base.extra_conds(
             cross_attn=text.pop("cond"), noise=x, device=self.device, width=width, height=height,

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...errors import EraserError
-from ...models.families import native_size
+from ...models.families import PIXELS_PER_LATENT, native_size
 from ...models.fingerprint import weights_digest
 from ...models.transformer import sieve_layers, transformer_architecture
 from ..common.plain.parts import Backbone, Encoded
@@ -20,7 +20,6 @@ from ..common.plain.schedules import Diffusion, Flow
 from ..common.unet import blank_source, cross_attention, family_by_text, unet_architecture
 from .names import transformer_paths, unet_paths
 
-PIXELS_PER_LATENT = 8
 _FLUX_SHIFT = math.exp(1.15)
 """What its dynamic shift comes to at 1024 pixels."""
 _AESTHETIC_SCORE = 6.0

@@ -11,12 +11,12 @@ from torch import Tensor
 from ...concepts.lists import EMBEDDING_PREFIX
 from ...errors import EraserError
 from ...models import transcripts
+from ...models.families import PIXELS_PER_LATENT
 from ...models.fingerprint import weights_digest
 from ..common.noising import Slot
 from ..common.plain.parts import Encoded
 from .backbone import WebUiModel
 
-_PIXELS_PER_LATENT = 8
 _READ_BEFORE_THE_END = ("sd2", "sdxl", "sdxl-refiner")
 """These families' encoders are read at their last layer but one, or earlier."""
 
@@ -26,7 +26,7 @@ class WebUiText:
 
     def __init__(self, model: WebUiModel, size: tuple[int, int]) -> None:
         self._model, self._tokenizers = model, model.tokenizers()
-        self._height, self._width = (side * _PIXELS_PER_LATENT for side in size)
+        self._height, self._width = (side * PIXELS_PER_LATENT for side in size)
         self._embeddings: set[str] = set()
 
     def identity(self) -> Any:
