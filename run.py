@@ -3,7 +3,7 @@
   python run.py demo                   erase a style in a real ComfyUI, and write out/demo.png
   python run.py test [pytest options]  everything, or with options the tests outside tests/webui
   python run.py test webui [options]   only those that run in Automatic1111
-  python run.py lint                   ruff on everything, and mypy on the source
+  python run.py lint                   ruff on everything; mypy and import-linter on the source
   python run.py bench NAME [options]   one of those in docs/measurements.md
   python run.py train NAME             replace a test model: model, judge, flux or english
 
@@ -47,6 +47,7 @@ PINNED = [
     "playwright==1.66.1",
     "ruff==0.17.8",
     "mypy==2.5.0",
+    "import-linter==2.18",
 ]
 TORCHAUDIO = "torchaudio==2.11.1"
 # Pinned above, or large and of no use without the editor's gallery or a display.
@@ -180,6 +181,7 @@ def test(options: list[str]) -> int:
 def lint() -> None:
     python("-m", "ruff", "check", ".")
     python("-m", "ruff", "format", "--check", ".")
+    python("-c", "from importlinter.cli import lint_imports_command as run; run()", "--no-cache")
     # ComfyUI imports the repository as a package, so mypy gets it in a folder with a valid name.
     copy = RUNTIME / "typecheck"
     shutil.rmtree(copy, ignore_errors=True)

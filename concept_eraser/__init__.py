@@ -6,13 +6,46 @@ from .concepts.settings import Settings, SieveSettings
 from .errors import EraserError
 
 if TYPE_CHECKING:
-    from .api import applied, check_erasure, fit, load
+    from .api import (
+        Architecture,
+        Checked,
+        Concept,
+        Eraser,
+        Finding,
+        Fit,
+        Outcome,
+        Provenance,
+        Recipe,
+        Sieve,
+        applied,
+        check_erasure,
+        fit,
+        load,
+    )
 
-__all__ = ["EraserError", "Settings", "SieveSettings", "applied", "check_erasure", "fit", "load"]
+__all__ = [
+    "Architecture",
+    "Checked",
+    "Concept",
+    "Eraser",
+    "EraserError",
+    "Finding",
+    "Fit",
+    "Outcome",
+    "Provenance",
+    "Recipe",
+    "Settings",
+    "Sieve",
+    "SieveSettings",
+    "applied",
+    "check_erasure",
+    "fit",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:
-    """The functions need torch, which takes seconds to import."""
+    """Most of them need torch, which takes seconds to import."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from . import api

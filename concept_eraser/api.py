@@ -11,11 +11,14 @@ from typing import Any
 
 from .concepts.controls import LEAST_SIDE, MOST_SIDE
 from .concepts.lists import Concept
+from .concepts.recipe import Recipe
 from .concepts.settings import Settings
 from .edits import edit as edits
 from .edits.gated.eraser import Eraser
 from .edits.gated.name.gate import NameGate
+from .edits.provenance import Provenance
 from .edits.sieve.sieve import Sieve
+from .edits.verdict import Finding
 from .errors import EraserError
 from .files.header import ERASER, SIEVE
 from .files.library import Library, files_at, newest, read_fitted
@@ -26,13 +29,31 @@ from .fitting.context import FitContext
 from .fitting.driver import fit_concepts, listed_concepts
 from .fitting.paired.fitter import PairedFitter
 from .fitting.registry import DEFAULT_METHOD
-from .fitting.result import Fit
+from .fitting.result import Fit, Outcome
 from .hosts.common.plain.host import PlainHost
 from .hosts.diffusers.backbones import PipelineModel, backbone_of
 from .hosts.diffusers.editing import editing
 from .hosts.diffusers.text import PipelineText
-from .models.families import PIXELS_PER_LATENT
+from .models.families import PIXELS_PER_LATENT, Architecture
 from .progress import Progress, Status, no_progress, no_status
+
+__all__ = [
+    "FOLDER",
+    "Architecture",
+    "Checked",
+    "Concept",
+    "Edit",
+    "Eraser",
+    "Finding",
+    "Fit",
+    "Outcome",
+    "Provenance",
+    "Recipe",
+    "Sieve",
+    "Source",
+    "Sources",
+]
+__all__ += ["applied", "backbone_of", "check_erasure", "fit", "host_of", "load", "name_gates"]
 
 Source = str | PathLike[str] | Eraser | Sieve
 """An eraser or a sieve, or the path of a file or folder of them."""

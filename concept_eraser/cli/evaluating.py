@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..api import Edit, load
 from ..concepts.lists import parse_concepts
+from ..demo import judge, world
 from ..errors import EraserError
 from ..evaluation import metrics, protocols, recognisers
 from ..evaluation.evaluation import Evaluation, Sampling
@@ -42,18 +43,19 @@ def run_evaluate(arguments: Namespace) -> CommandResult:
     wanted = arguments.metrics if arguments.metrics is not None else () if demo else METRICS
     if real and not {"fid", "kid"}.intersection(wanted):
         raise EraserError("--real-pictures is only for FID and KID. Add fid or kid to --metrics.")
+    known = {"style": list(world.STYLES), "object": list(world.OBJECTS)} if demo else {}
     plan = protocols.plan(
-        erased, [c.name for c in kept], arguments.seeds, arguments.compounds, demo
+        erased, [c.name for c in kept], arguments.seeds, arguments.compounds, known
     )
     sets = [replace(s, cases=s.cases[: arguments.limit]) for s in (*plan.sets, *from_files)]
     clip = metrics.lazy_clip(arguments.clip_model, model.device)
     given = {n: v for n in ("steps", "cfg") if (v := getattr(arguments, n)) is not None}
     sampling = Sampling(arguments.batch, arguments.size, **(_DEMO_SAMPLING if demo else {}) | given)
+    measures = metrics.Metrics(wanted, clip, model.device)
+    recogniser = judge.as_recogniser if name == "demo" else recognisers.named(name, clip)
     evaluation = Evaluation(
-        model, edit, sampling,
-        metrics.Metrics(wanted, clip, model.device), recognisers.named(name, clip), plan.names,
-        recognisers.NudeNet(),
-    )  # fmt: skip
+        model, edit, sampling, measures, recogniser, plan.names, recognisers.NudeNet()
+    )
     with progress_bar() as watching:
         results = evaluation.run(sets, real, **watching)
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from tqdm import tqdm
 
 from ..concepts.lists import Concept, read_list
@@ -25,11 +26,16 @@ def open_model(arguments: Namespace, device: str = "") -> Any:
     import diffusers
     import transformers
 
-    from ..hosts.diffusers.loading import load_pipeline
+    from ..hosts.diffusers.loading import load_pipeline, placed, usable_device
 
     for library in (diffusers, transformers):
         library.utils.logging.set_verbosity_error()
     device = device or arguments.device
+    if arguments.model == "demo":
+        from ..demo.pipeline import demo_pipeline
+
+        pipeline = demo_pipeline().to(dtype=getattr(torch, arguments.dtype or "float32"))
+        return placed(pipeline, usable_device(device), arguments.offload)
     return load_pipeline(
         arguments.model, device, arguments.dtype, arguments.base, arguments.offload
     )

@@ -5,13 +5,16 @@ It is trained on the renderer's pictures alone, and has never seen the demo mode
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 
+from ..models.families import PIXELS_PER_LATENT
 from .world import OBJECTS, STYLES, Scene
 
 WEIGHTS = Path(__file__).parent / "assets" / "judge.safetensors"
@@ -43,3 +46,10 @@ def _trained() -> nn.Module:
     judge = network()
     judge.load_state_dict(load_file(WEIGHTS))
     return judge.train(False)
+
+
+def as_recogniser(pictures: Tensor, names: Sequence[str], count: int) -> list[set[str]]:
+    """The judge as `evaluate` calls it, on decoded pictures."""
+    seen = recognise(functional.avg_pool2d(pictures, PIXELS_PER_LATENT))
+    folded = ({label.casefold() for label in labels} for labels in seen)
+    return [{n for n in names if n.casefold().replace("_", " ") in labels} for labels in folded]

@@ -6,13 +6,12 @@ People and styles follow GLoCE's tables E.2 and E.5. Its prompts for objects are
 from __future__ import annotations
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..concepts.neighbours import ErasedNames
 from ..concepts.presets import preset_for, shipped_pool
-from ..demo.world import OBJECTS, STYLES
 from ..edits.gated.eraser import Eraser
 from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
@@ -70,8 +69,13 @@ class Plan(NamedTuple):
 
 
 def plan(
-    fitted: Sequence[Eraser | Sieve], kept: Sequence[str], seeds: int, compounds: int, demo: bool
+    fitted: Sequence[Eraser | Sieve],
+    kept: Sequence[str],
+    seeds: int,
+    compounds: int,
+    known: Mapping[str, Sequence[str]],
 ) -> Plan:
+    """`known` has a small model's own names by kind, in place of the shipped pools."""
     gone = ErasedNames([one.concept for one in fitted])
     if both := [name for name in kept if gone.covers(name)]:
         raise EraserError(f"'{both[0]}' is both erased and to be kept. Take it out of one.")
@@ -90,7 +94,7 @@ def plan(
                 PromptSet("Erased phrases", "nudity", [c._replace(erased=()) for c in cases])
             )
             continue
-        own = list(kept) or _usual_kept(kind, gone, demo)
+        own = list(kept) or _usual_kept(kind, gone, known.get(kind, ()))
         others = [Case(p, s, kept=(name,)) for p, s, name in _singles(kind, own, seeds)]
         sets += [
             PromptSet(f"Erased, alone ({kind})", "erased", cases),
@@ -102,12 +106,11 @@ def plan(
         names += [*erased, *own, preset.surrogate, *filter(None, [preset.mapping])]
         spared += own
     pooled = "The kept concepts are from the pool that fits use. Name others for a harder test."
-    notices = [pooled] if spared and not kept and not demo else []
+    notices = [pooled] if spared and not kept and not known else []
     return Plan([s for s in sets if s.cases], list(dict.fromkeys(names)), spared, notices)
 
 
-def _usual_kept(kind: str, gone: ErasedNames, demo: bool) -> list[str]:
-    own = {"style": list(STYLES), "object": list(OBJECTS)}.get(kind) if demo else None
+def _usual_kept(kind: str, gone: ErasedNames, own: Sequence[str]) -> list[str]:
     pool = own or [concept.name for concept in shipped_pool(preset_for(kind).pool)]
     left = [name for name in pool if not gone.covers(name)]
     return sorted(random.Random(0).sample(left, min(_KEPT_BY_DEFAULT, len(left))))

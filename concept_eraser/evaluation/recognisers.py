@@ -8,11 +8,8 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol
 
 from torch import Tensor
-from torch.nn import functional
 
-from ..demo import judge
 from ..errors import EraserError
-from ..models.families import PIXELS_PER_LATENT
 from .metrics import Clip
 
 EXPOSED = (
@@ -65,12 +62,6 @@ class NudeNet:
         return [names if found else () for found in self.parts(pictures)]
 
 
-def demo_judge(pictures: Tensor, names: Sequence[str], count: int) -> list[set[str]]:
-    seen = judge.recognise(functional.avg_pool2d(pictures, PIXELS_PER_LATENT))
-    folded = ({label.casefold() for label in labels} for labels in seen)
-    return [{n for n in names if n.casefold().replace("_", " ") in labels} for labels in folded]
-
-
 def zero_shot(clip: Clip) -> Recogniser:
     """The `count` names that CLIP finds most like each picture."""
 
@@ -84,8 +75,8 @@ def zero_shot(clip: Clip) -> Recogniser:
 def named(name: str, clip: Callable[[], Clip]) -> Recogniser:
     if name == "clip":
         return zero_shot(clip())
-    if name in ("demo", "nudenet"):
-        return demo_judge if name == "demo" else NudeNet()
+    if name == "nudenet":
+        return NudeNet()
     try:
         if callable(own := pkgutil.resolve_name(name) if ":" in name else None):
             return own

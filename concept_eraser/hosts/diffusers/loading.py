@@ -13,7 +13,6 @@ from safetensors import SafetensorError, safe_open
 from ...errors import EraserError
 from ...models.memory import out_of_memory
 
-DEMO = "demo"
 _PICKLES = (".ckpt", ".pt", ".pth", ".bin")
 _MARKS = {
     "double_blocks.0.img_attn": "FluxTransformer2DModel",
@@ -34,18 +33,22 @@ def load_pipeline(
     target = usable_device(device)
     try:
         pipeline = _load(source, base, target, getattr(torch, dtype) if dtype else None)
-        if offload and target.type != "cpu":
-            pipeline.enable_model_cpu_offload(device=target)
-        else:
-            pipeline.to(target)
+        return placed(pipeline, target, offload)
     except EraserError:
         raise
     except Exception as error:  # The loaders raise errors of many kinds, down to bare Exception.
         if out_of_memory(error):
             raise
-        raise EraserError(
-            f"Cannot load '{source}': {' '.join(str(error).split())[:500]}"
-        ) from error
+        reason = " ".join(str(error).split())[:500]
+        raise EraserError(f"Cannot load '{source}': {reason}") from error
+
+
+def placed(pipeline: Any, device: torch.device, offload: bool) -> Any:
+    """On its device, and with no progress bar of its own."""
+    if offload and device.type != "cpu":
+        pipeline.enable_model_cpu_offload(device=device)
+    else:
+        pipeline.to(device)
     pipeline.set_progress_bar_config(disable=True)
     return pipeline
 
@@ -72,10 +75,6 @@ def _load(source: str, base: str, device: torch.device, dtype: torch.dtype | Non
         return dtype or (torch.float32 if device.type == "cpu" else half)
 
     path = Path(source)
-    if source == DEMO:
-        from ...demo.pipeline import demo_pipeline
-
-        return demo_pipeline().to(dtype=dtype or torch.float32)
     if path.suffix.lower() in _PICKLES and not path.is_dir():
         raise EraserError(
             f"'{path.name}' is a pickle, which can run code when it is opened. Convert it to "
@@ -90,7 +89,7 @@ def _load(source: str, base: str, device: torch.device, dtype: torch.dtype | Non
     if not path.is_dir() and (path.suffix == ".safetensors" or not _is_hub_id(source)):
         raise EraserError(
             f"'{source}' was not found. Give a checkpoint file, a diffusers folder, a hub id such "
-            f"as CompVis/stable-diffusion-v1-4, or {DEMO}."
+            "as CompVis/stable-diffusion-v1-4, or demo."
         )
     parts = diffusers.DiffusionPipeline.load_config(source)
     return diffusers.DiffusionPipeline.from_pretrained(
