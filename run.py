@@ -216,7 +216,7 @@ def main() -> None:
     elif rest[:1] in (["flux"], ["english"]):
         python("-m", f"bench.models.{rest[0]}.train", *rest[1:])
     else:
-        python("-m", "concept_eraser.demo.train", "--comfyui", comfyui, *rest)
+        python("-m", "bench.models.demo.train", *rest)
 
 
 if __name__ == "__main__":

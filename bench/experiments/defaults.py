@@ -18,7 +18,6 @@ from PIL import Image
 
 from ..harness.labs import LABS  # isort: skip
 
-from concept_eraser.demo.captions import with_article
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.files.library import Library
 from concept_eraser.fitting.driver import fit_erasers
@@ -28,6 +27,7 @@ from ..harness.cases import Case
 from ..harness.lab import SIZE, UNEDITED, Lab, Treatment
 from ..harness.trial import percent
 from ..harness.world import World
+from ..models.demo.captions import with_article
 
 _FORMS = {
     "report": (

@@ -6,8 +6,9 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from concept_eraser.demo.captions import with_article
 from concept_eraser.demo.world import OBJECTS, STYLES
+
+from ..models.demo.captions import with_article
 
 # Settings are chosen on the tuning forms and seeds alone, and figures come from the others.
 # No fit sees either.

@@ -6,8 +6,7 @@ import random
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 
-from concept_eraser.demo.captions import with_article
-
+from ..models.demo.captions import with_article
 from .cases import Case
 from .world import DEMO, World
 

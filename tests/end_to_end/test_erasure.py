@@ -11,8 +11,8 @@ from bench.harness.cases import SETTINGS, cases
 from bench.harness.edits import apply_erasers
 from bench.harness.graph import Studio, fitted_file
 from bench.harness.scoring import average, sample_cases, score
+from bench.models.demo.captions import QUALITY_TAGS
 from concept_eraser.demo import model as demo_model
-from concept_eraser.demo.captions import QUALITY_TAGS
 from concept_eraser.demo.world import STYLES
 from concept_eraser.files.format import load
 from support.sampling import count_showing, encode, in_two_tiles, quick_fit, sample

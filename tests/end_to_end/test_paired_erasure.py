@@ -10,9 +10,9 @@ from bench.harness import compounds, trial
 from bench.harness.edits import apply_erasers
 from bench.harness.lab import UNEDITED, Lab
 from bench.harness.methods import METHODS, fit
+from bench.models.demo.captions import QUALITY_TAGS
 from concept_eraser.concepts import wordings
 from concept_eraser.demo import model as demo_model
-from concept_eraser.demo.captions import QUALITY_TAGS
 from concept_eraser.hosts.comfyui.heatmap import sample_recording
 from support.sampling import count_showing, empty, encode, quick_fit, sample
 

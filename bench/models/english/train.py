@@ -16,8 +16,8 @@ from torch.nn import functional
 from tqdm import trange
 
 from concept_eraser.demo import judge as demo_judge
-from concept_eraser.demo import train as demo
 from concept_eraser.demo import weights as demo_weights
+from concept_eraser.fitting.siever.trainer import train as demo
 from concept_eraser.hosts.comfyui.boot import boot
 
 from ...harness.server import ROOT, comfyui_path

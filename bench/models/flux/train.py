@@ -16,9 +16,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import trange
 
-from concept_eraser.demo import captions, world
-from concept_eraser.demo.train import descend, make_optimiser, rendered
+from concept_eraser.demo import world
 from concept_eraser.hosts.comfyui.boot import boot
+
+from ..demo import captions
+from ..demo.train import descend, make_optimiser, rendered
 
 _END, _PAD, _WORDS = 1, 0, 32000
 _BATCH = 32

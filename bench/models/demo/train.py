@@ -7,7 +7,6 @@ import math
 import random
 from collections.abc import Iterable, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import trange
 
-from ..hosts.comfyui.boot import boot
-from . import captions, judge, weights, world
+from concept_eraser.demo import judge, weights, world
+from concept_eraser.hosts.comfyui.boot import boot
+
+from ...harness.server import comfyui_path
+from . import captions
 
 _START, _END, _LENGTH = 49406, 49407, 77
 
@@ -61,7 +63,7 @@ class _TextEncoder(nn.Module):
 
 
 def train_model(steps: int, batch: int = 32) -> None:
-    from . import model
+    from concept_eraser.demo import model
 
     rng = random.Random(0)
     denoiser = model.empty_denoiser()
@@ -179,14 +181,13 @@ def descend(loss: Tensor, optimiser: Any, schedule: Any) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["model", "judge"])
-    parser.add_argument("--comfyui", type=Path, required=True, help="ComfyUI's folder")
     parser.add_argument("--steps", type=int, help="default: as many as the shipped file had")
     arguments = parser.parse_args()
     torch.manual_seed(0)
     if arguments.what == "judge":
         train_judge(arguments.steps or 3000)
     else:
-        boot(arguments.comfyui, "--cpu", "--use-pytorch-cross-attention")
+        boot(comfyui_path(), "--cpu", "--use-pytorch-cross-attention")
         train_model(arguments.steps or 4500)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 
-from .world import OBJECTS, STYLES, Scene
+from concept_eraser.demo.world import OBJECTS, STYLES, Scene
 
 UNKNOWN_WORD = "<unknown>"
 """Stands for a random untrained token, so that the model learns to ignore words it never saw."""

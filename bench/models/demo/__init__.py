@@ -1,0 +1,1 @@
+"""Trains the demo model, whose weights and world ship with the pack."""
