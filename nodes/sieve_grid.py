@@ -103,10 +103,8 @@ class SieveGrid(SieveNode):
         named, other = default_prompts(sieves[0], host.quote)
         prompts = with_concept.strip() or named, without_concept.strip() or other
         size = size_of(model, latent) or host.native_size
-        meter, cfg = (
-            ProgressMeter(services.progress_bar()),
-            cfg or FAMILIES[host.architecture.family].cfg,
-        )
+        meter = ProgressMeter(services.progress_bar())
+        cfg = cfg or FAMILIES[host.architecture.family].cfg
         sampler = Sampler(host, size, host.sigmas(steps), cfg, grid_seed, meter.advance)
         meter.total = sampler.rows(len(prompts) * len(cells_of(*axes)))
         grid = draw_grid(sampler, sieves, prompts, *axes, partial(host.decode, vae=vae))[None]

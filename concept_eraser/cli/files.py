@@ -17,7 +17,7 @@ from ..files.gloce_import import import_gloce
 from ..files.header import GloceFileError, read_header
 from ..files.library import Library, files_at, read_fitted
 from ..files.lora import save_lora, to_lora
-from ..files.names import file_names, numbered, portable
+from ..files.names import file_names, portable_names
 from ..hosts.diffusers.backbones import backbone_of
 from ..reports.report import write_bundle_report, write_export_report
 from .result import DONE, FAILED, POOR, CommandResult
@@ -27,13 +27,8 @@ from .shared import open_model, say
 def run_inspect(arguments: Namespace) -> CommandResult:
     cards = [_card(file) for path in arguments.files for file in files_at(path).values()]
     verdicts = {concept["verdict"] for card in cards for concept in card.get("concepts", ())}
-    code = (
-        FAILED
-        if any("error" in c for c in cards)
-        else POOR
-        if verdicts & {*POOR_VERDICTS}
-        else DONE
-    )
+    code = DONE if verdicts.isdisjoint(POOR_VERDICTS) else POOR
+    code = FAILED if any("error" in card for card in cards) else code
     return CommandResult({"files": cards}, "\n".join(map(_described, cards)), code)
 
 
@@ -100,7 +95,7 @@ def run_import(arguments: Namespace) -> CommandResult:
     path, library = arguments.file, Library(arguments.out)
     try:
         read_fitted(path)
-        name = library.add(path.read_bytes(), numbered(portable(path.name)))
+        name = library.add(path.read_bytes(), portable_names(path.name))
     except GloceFileError:
         answers = {name: getattr(arguments, name) for name in ("concept", "kind", "family")}
         if missing := [f"--{name}" for name, answer in answers.items() if not answer]:

@@ -57,15 +57,25 @@ class StoredTensors:
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         self.unread = dict(tensors)
 
-    def take(self, key: str, *shape: int, bits: int = 32) -> Tensor:
-        tensor = self.unread.pop(key, None)
+    def take(self, key: str, *shape: int | None, bits: int = 32) -> Tensor:
+        """A size of None may be anything but 0."""
+        tensor, name = self.unread.pop(key, None), key[:150]
         if tensor is None:
-            raise ValueError(f"{key} is missing")
-        if tensor.dtype != getattr(torch, f"float{bits}") or tensor.shape != shape:
-            raise ValueError(f"{key} is not a float{bits} tensor of shape {list(shape)}")
+            raise ValueError(f"{name} is missing")
+        sizes = zip(shape, tensor.shape, strict=False)
+        fits = tensor.ndim == len(shape) and all(
+            n if want is None else n == want for want, n in sizes
+        )
+        if not fits or tensor.dtype != getattr(torch, f"float{bits}"):
+            wanted = ", ".join("any" if size is None else str(size) for size in shape)
+            raise ValueError(f"{name} is not a float{bits} tensor of shape [{wanted}]")
         if not _within_range(tensor):
-            raise ValueError(f"{key} has NaN, infinite or absurdly large values")
+            raise ValueError(f"{name} has NaN, infinite or absurdly large values")
         return tensor
+
+    def require_all_read(self) -> None:
+        if self.unread:
+            raise ValueError("it has tensors that belong to none of its layers")
 
     def rows(self, key: str, counts: list[int], *shape: int) -> Sequence[Tensor]:
         return self.take(key, sum(counts), *shape).split(counts)

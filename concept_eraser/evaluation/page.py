@@ -7,7 +7,6 @@ import io
 import json
 import warnings
 from collections.abc import Mapping, Sequence
-from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from PIL import Image
 from ..concepts.lists import abridged
 from ..files import atomic
 from ..files.library import Library
+from ..files.names import numbered
 from .evaluation import SIDES, SetResult
 
 _MEASURES = {
@@ -43,7 +43,7 @@ def write_report(
 ) -> tuple[dict[str, Any], str, list[Path]]:
     """The data, a summary in plain text, and the two files."""
     data = about | {"sets": [result.figures for result in results]}
-    stems = chain(["report"], (f"report.{number}" for number in count(2)))
+    stems = numbered("report", "")
     stem = next(
         s for s in stems if not any((folder / f"{s}.{e}").exists() for e in ("html", "json"))
     )

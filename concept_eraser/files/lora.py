@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +18,8 @@ from ..models.families import FAMILIES
 from ..models.protocol import Delta
 from . import atomic
 from .format import sealed
-from .names import SUFFIX, slug
+from .library import Library
+from .names import SUFFIX, numbered, slug
 
 
 class Lora(NamedTuple):
@@ -68,24 +68,14 @@ def save_lora(lora: Lora, sieves: Sequence[Sieve], folder: Path, name: str = "")
         "modelspec.title": f"Without {title}",
         "modelspec.description": f"Erases {title} at strength 1. It has no trigger word.",
     }
-    data, stem = (
-        sealed(lora.tensors, metadata),
-        slug(name.strip().removesuffix(SUFFIX) or f"without {title}"),
-    )
-    numbers = chain([""], (f".{number}" for number in count(2)))
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for number in numbers:
-            path = folder / f"{stem}{number}.{family}{SUFFIX}"
+    data = sealed(lora.tensors, metadata)
+    stem = slug(name.strip().removesuffix(SUFFIX) or f"without {title}")
+    with Library(folder).writing():
+        for path in map(folder.joinpath, numbered(stem, f".{family}{SUFFIX}")):
             if not path.exists():
                 return atomic.create(folder, [path.name], data)
             if _holds(path, data):
                 break
-    except OSError as error:
-        raise EraserError(
-            f"Cannot write to {folder}: {error.strerror or error}. Free some disk space or make "
-            "the folder writable, then run again. No existing file was changed."
-        ) from error
     return path
 
 

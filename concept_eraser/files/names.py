@@ -21,23 +21,22 @@ def file_names(concept_name: str, family: str, mark: str = "") -> Iterator[str]:
     A `mark` follows the name: `van-gogh.sieve.sd15.safetensors`.
     """
     stem = slug(concept_name) + (f".{mark}" if mark else "")
-    yield f"{stem}.{family}{SUFFIX}"
-    yield from (f"{stem}.{number}.{family}{SUFFIX}" for number in count(2))
+    return numbered(stem, f".{family}{SUFFIX}")
 
 
-def portable(name: str) -> str:
-    """Someone else's file name, with no folder, and kept as it is if every system accepts it."""
+def portable_names(name: str) -> Iterator[str]:
+    """Someone else's file name, with no folder and made safe for every system, then numbered."""
     last = unicodedata.normalize("NFC", re.split(r"[/\\]", name)[-1])
     stem = re.sub(f"(?i){re.escape(SUFFIX)}$", "", last)
     stem = "".join("_" if c in '<>:"|?*' or not c.isprintable() else c for c in stem)
     stem = stem.encode()[: 2 * _MAX_BYTES].decode(errors="ignore").strip(". ") or "eraser"
     reserved = _WINDOWS_DEVICES.fullmatch(stem.split(".")[0].strip().lower())
-    return f"{'_' * bool(reserved)}{stem}{SUFFIX}"
+    return numbered("_" * bool(reserved) + stem, SUFFIX)
 
 
-def numbered(name: str) -> Iterator[str]:
-    yield name
-    yield from (f"{name.removesuffix(SUFFIX)}.{number}{SUFFIX}" for number in count(2))
+def numbered(stem: str, ending: str) -> Iterator[str]:
+    yield stem + ending
+    yield from (f"{stem}.{number}{ending}" for number in count(2))
 
 
 def slug(name: str) -> str:

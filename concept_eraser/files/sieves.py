@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from ..edits.sieve.sieve import Sieve, Tau
-from ..edits.stored import LARGEST_VALUE, MAX_RANK
+from ..edits.stored import MAX_RANK, StoredTensors
 from ..errors import EraserError
 from .format import opened, sealed, summary
 from .header import SIEVE
@@ -35,33 +36,15 @@ def load_sieve(path: Path) -> Sieve:
 
 
 def _assemble(tensors: dict[str, Tensor]) -> Sieve:
-    unread = dict(tensors)
-    sieve = decode_sieve(unread.pop(RECORDS, None), lambda layer: _tau(unread, layer))
-    if unread:
-        raise ValueError("it has tensors that belong to none of its layers")
+    stored = StoredTensors(tensors)
+    sieve = decode_sieve(stored.unread.pop(RECORDS, None), partial(_tau, stored))
+    stored.require_all_read()
     return sieve
 
 
-def _tau(unread: dict[str, Tensor], layer: str) -> Tau:
-    def take(name: str, dtype: torch.dtype, *shape: int | None) -> Tensor:
-        tensor = unread.pop(f"{layer}.{name}", None)
-        if (
-            tensor is None
-            or tensor.dtype != dtype
-            or tensor.ndim != len(shape)
-            or not tensor.numel()
-            or any(
-                size not in (None, actual) for size, actual in zip(shape, tensor.shape, strict=True)
-            )
-        ):
-            raise ValueError(f"{layer[:120]}.{name} is missing, or of the wrong shape or type")
-        if not tensor.float().abs().max() <= LARGEST_VALUE:
-            raise ValueError(f"{layer[:120]}.{name} holds NaN, infinite or absurd values")
-        return tensor
-
-    if len(gains := take("gains", torch.float32, None)) > MAX_RANK:
+def _tau(stored: StoredTensors, layer: str) -> Tau:
+    if len(gains := stored.take(f"{layer}.gains", None)) > MAX_RANK:
         raise ValueError(f"{layer[:120]} has a rank over {MAX_RANK}")
-    left = take("left", torch.float16, None, len(gains))
-    scaled = f"{layer}.rows" in unread
-    rows = take("rows", torch.float32, len(left)) if scaled else torch.zeros(len(left))
-    return Tau(rows, left, gains, take("right", torch.float16, len(gains), None))
+    left, rows = stored.take(f"{layer}.left", None, len(gains), bits=16), f"{layer}.rows"
+    scales = stored.take(rows, len(left)) if rows in stored.unread else torch.zeros(len(left))
+    return Tau(scales, left, gains, stored.take(f"{layer}.right", len(gains), None, bits=16))

@@ -44,8 +44,7 @@ def assemble(tensors: Mapping[str, Tensor]) -> tuple[Eraser, ...]:
         return found
 
     layers, gates = read(r.gate_type.layers for r in records), read(r.gate_type for r in records)
-    if stored.unread:
-        raise ValueError("it has tensors that belong to none of its layers")
+    stored.require_all_read()
     return tuple(
         replace(r.eraser, layers=layers[i], text_gate=gates[i]) for i, r in enumerate(records)
     )

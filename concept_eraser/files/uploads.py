@@ -11,12 +11,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import EraserError
-from .format import encode, load
+from .format import encode
 from .gloce_import import import_gloce
-from .header import MAX_FILE_BYTES, MAX_HEADER_BYTES, SIEVE, GloceFileError, read_header
-from .library import Library
-from .names import SUFFIX, file_names, numbered, portable
-from .sieves import load_sieve
+from .header import MAX_FILE_BYTES, MAX_HEADER_BYTES, GloceFileError, read_header
+from .library import Library, read_fitted
+from .names import SUFFIX, file_names, portable_names
 
 _FOLDER = ".incoming"
 _ABANDONED_AFTER_SECONDS = 3600
@@ -48,7 +47,7 @@ class Upload:
             folder.mkdir(parents=True)
             # It waits under the name that the user knows, which errors quote.
             suffixed = name.lower().endswith(SUFFIX)
-            (folder / portable(name).removesuffix("" if suffixed else SUFFIX)).touch()
+            (folder / next(portable_names(name)).removesuffix("" if suffixed else SUFFIX)).touch()
         return cls(library, folder.name)
 
     def append(self, offset: int, data: bytes) -> None:
@@ -65,8 +64,8 @@ class Upload:
     def finish(self) -> str:
         """Its name in the library. After a `GloceFileError`, it waits for `finish_as_gloce`."""
         with self._or_discarded():
-            (load_sieve if read_header(self._path, None).get("type") == SIEVE else load)(self._path)
-            name = self._library.adopt(self._path, numbered(portable(self._path.name)))
+            read_fitted(self._path)
+            name = self._library.adopt(self._path, portable_names(self._path.name))
         self.discard()
         return name
 

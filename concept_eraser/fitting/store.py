@@ -38,10 +38,8 @@ class FitStore:
     ) -> None:
         """`identity` is the fitter's."""
         self._context, self._listed, self._method = context, listed, method
-        self._keys, self._cache = (
-            FitKeys(context, method, identity),
-            FitCache(library, method.makes),
-        )
+        self._keys = FitKeys(context, method, identity)
+        self._cache = FitCache(library, method.makes)
         self._settings = context.settings.chosen()
         if method.makes == SIEVE:
             self._settings |= context.settings.sieve.chosen()

@@ -55,9 +55,12 @@ def test_a_version_3_file_opens_whole():
     ("change", "cause"),
     [
         (lambda t, r, m: t.pop("a.left"), "a.left is missing"),
-        (lambda t, r, m: t.update({"a.rows": torch.ones(2)}), "a.rows is missing, or of the wrong"),
-        (lambda t, r, m: t.update({"b.right": t["b.right"].float()}), "wrong shape or type"),
-        (lambda t, r, m: t["b.gains"].fill_(torch.nan), "b.gains holds NaN"),
+        (
+            lambda t, r, m: t.update({"a.rows": torch.ones(2)}),
+            "a.rows is not a float32 tensor of shape",
+        ),
+        (lambda t, r, m: t.update({"b.right": t["b.right"].float()}), "is not a float"),
+        (lambda t, r, m: t["b.gains"].fill_(torch.nan), "b.gains has NaN"),
         (lambda t, r, m: t.update({"c.gains": torch.ones(1)}), "none of its layers"),
         (lambda t, r, m: r.update(layers=[]), "edits no layer"),
         (lambda t, r, m: r.update(layers=["a", "b", "a"]), "a.gains is missing"),

@@ -57,10 +57,8 @@ class SideEffects:
 
     def _sampled(self, name: str, edited_model: EditedModel, chance: float) -> tuple[float, float]:
         """The share of its pictures that still show it, and the largest change in one."""
-        context, scenes = (
-            self._context,
-            self._context.prompts.scenes(f"{self._purpose}/{name}", checking=True),
-        )
+        context = self._context
+        scenes = self._context.prompts.scenes(f"{self._purpose}/{name}", checking=True)
         rows = [
             [
                 worded(template, context.prompts.quote(name)),

@@ -164,15 +164,11 @@ class PairedFitter(Fitter):
         context, host = self.context, self.context.host
         spelled = variants(concept, context.recipe.kind)
         spellings, weights, replacements = cycle(spelled), cycle(_WEIGHTS), cycle(mappings)
-        close, peers, kept = (
-            cycle(spared),
-            cycle(context.names.peers(_PAIRS)),
-            cycle(context.recipe.keep),
-        )
-        short, long = (
-            context.prompts.scenes("pairs", weighted=True),
-            context.prompts.scenes("long pairs", long=True),
-        )
+        close = cycle(spared)
+        peers = cycle(context.names.peers(_PAIRS))
+        kept = cycle(context.recipe.keep)
+        short = context.prompts.scenes("pairs", weighted=True)
+        long = context.prompts.scenes("long pairs", long=True)
         split = context.prompts.straddling(host.quote(spelled[0]))
         target, mapped, others = [], [], []
         count = min(max(self._pairs[0], 4 * len(spelled), 4 * len(spared)), self._pairs[1])

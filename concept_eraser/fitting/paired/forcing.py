@@ -126,10 +126,8 @@ class _Passes:
         (own,), generator = tokens, torch.Generator().manual_seed(self._seed)
         if site.layer not in self._records:
             self._records[site.layer] = _Record(own, self._count)
-        record, places = (
-            self._records[site.layer],
-            torch.randint(len(own), [self._count], generator=generator),
-        )
+        record = self._records[site.layer]
+        places = torch.randint(len(own), [self._count], generator=generator)
         record.kept[self._role] = own[places.to(own.device)]
         record.passes |= 1 << self._role
         if self._role == _MAPPED:

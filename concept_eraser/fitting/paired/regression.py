@@ -26,11 +26,9 @@ def solve(
     """
     centre = others.mean(0)
     scale = (others - centre).square().mean().sqrt().clamp_min(_TINY)
-    change, x, negatives = (
-        (mapped - target) / scale,
-        (target - centre) / scale,
-        (others - centre) / scale,
-    )
+    change = (mapped - target) / scale
+    x = (target - centre) / scale
+    negatives = (others - centre) / scale
     direction, loose, strict = _image_gate(x, change.square().sum(1), negatives)
 
     def gated(tokens: Tensor) -> Tensor:

@@ -70,10 +70,8 @@ def noised(clip: Any, parts: tuple[str, str, str], amount: float, seed: int) -> 
             # T5's activations grow with depth, so its noise is measured against them.
             if is_t5 := name.endswith(_T5):
                 first, end = (end_of_words(partial(last_encoders_ids, clip), t) for t in texts[:2])
-                layers, slots = (
-                    encoder.transformer.encoder.block,
-                    [(0, i) for i in range(first, end)],
-                )
+                layers = encoder.transformer.encoder.block
+                slots = [(0, i) for i in range(first, end)]
             else:
                 before, through, whole = (_word_slots(clip.tokenize(text)) for text in texts)
                 layers = encoder.transformer.text_model.encoder.layers

@@ -55,13 +55,8 @@ def placed(pipeline: Any, device: torch.device, offload: bool) -> Any:
 
 def usable_device(name: str = "") -> torch.device:
     """Without a name, the best that there is."""
-    best = (
-        "cuda"
-        if torch.cuda.is_available()
-        else "mps"
-        if torch.backends.mps.is_available()
-        else "cpu"
-    )
+    found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    best = next(filter(found.get, found), "cpu")
     try:
         return torch.zeros(1, device=name or best).device
     except (RuntimeError, AssertionError, ImportError) as error:
