@@ -52,7 +52,7 @@ def pipes():
     return pipe
 
 
-class ErasedNames:
+class FittedCase:
     def __init__(self, pipe, case, folder):
         self.pipe, self.case = pipe, case
         self.erasers = fit(pipe, [case.name], case.kind, folder)
@@ -73,7 +73,7 @@ def erased(request, pipes, tmp_path_factory):
         if encoder == "gpt2":  # Choosing company from the whole pools would take minutes.
             patch.setattr(names, "shipped_pool", lambda pool: shipped_pool(pool)[:20])
             patch.setattr(paired, "_PAIRS", 12)
-        return ErasedNames(
+        return FittedCase(
             pipes(encoder), case, tmp_path_factory.getbasetemp() / f"language-{encoder}"
         )
 

@@ -1,6 +1,7 @@
 """What was released still works: its names, flags, nodes and routes, and the fits that it made."""
 
 import json
+import math
 import shutil
 import urllib.error
 
@@ -9,6 +10,7 @@ import pytest
 
 import concept_eraser
 from concept_eraser import api
+from concept_eraser.concepts.settings import SETTINGS, SIEVE_SETTINGS
 from support import earlier_fits, surface
 from support.command import run
 from support.earlier_fits import CONCEPT, FIXTURES, POOL
@@ -87,6 +89,16 @@ def test_nodes_have_the_same_inputs_and_outputs(server):
         assert all(options["tooltip"] for _, options in inputs.values())
 
 
+def test_the_settings_nodes_offer_every_setting(server):
+    for node, controls in (
+        ("ConceptEraserSettings", SETTINGS),
+        ("ConceptSieveSettings", SIEVE_SETTINGS),
+    ):
+        offered = surface.nodes(server.request(f"/object_info/{node}"))[node]["inputs"]
+        limits = {each["name"]: each.get("max", math.inf) for each in offered}
+        assert limits.items() >= {(control.name, control.most) for control in controls}
+
+
 def test_every_route_answers(server):
     def status(route):
         method, path = route.split()
@@ -103,7 +115,6 @@ def test_every_route_answers(server):
 @pytest.mark.filterwarnings("ignore:Checked as")
 @pytest.mark.parametrize("name", earlier_fits.FITS)
 def test_an_earlier_fit_is_reused_and_draws_the_same_picture(pipeline, name, tmp_path):
-
     folder = shutil.copytree(earlier_fits.FOLDER, tmp_path / "erasers")
     fitted = earlier_fits.fit(pipeline, folder, name)
     assert not fitted.fresh
@@ -112,3 +123,25 @@ def test_an_earlier_fit_is_reused_and_draws_the_same_picture(pipeline, name, tmp
     with np.load(earlier_fits.PICTURES) as earlier:
         assert np.abs(picture - earlier[name]).mean() < 2e-3
         assert np.abs(picture - earlier["unedited"]).mean() > 2e-2
+
+
+def test_what_the_functions_return_can_be_imported_by_name(pipeline, tmp_path):
+    fitted = earlier_fits.fit(
+        pipeline, shutil.copytree(earlier_fits.FOLDER, tmp_path / "x"), "auto"
+    )
+    (outcome,), (sieve,) = (
+        fitted.outcomes.values(),
+        concept_eraser.load(FIXTURES / "version-3.safetensors"),
+    )
+    eraser = outcome.eraser
+    for value in (
+        fitted,
+        fitted.recipe,
+        outcome,
+        eraser,
+        eraser.concept,
+        eraser.provenance,
+        eraser.architecture,
+        sieve,
+    ):
+        assert getattr(concept_eraser, type(value).__name__) is type(value)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from concept_eraser.concepts.settings import SETTINGS, SIEVE_SETTINGS
 from core import ROOT
 from in_comfyui import POOL
 from pictures import ADA, PROMPT
@@ -61,7 +62,20 @@ def test_an_artist_fits_picks_generates_and_pastes(page, tmp_path):
     expect(field("concept_eraser_concepts")).to_have_value("Bo Marsh")
     page.get_by_text("Eraser Fit Settings").click()
     field("concept_eraser_pool").fill(POOL)
+    field("concept_eraser_tau1").fill("21")
+    page.click("#concept_eraser_fit")
+    expect(report).to_have_value("Error: The setting tau1 is 21.0. Give 0 to 20.")
+    field("concept_eraser_tau1").fill("0")
+    page.screenshot(path=tmp_path / "settings.png", full_page=True)
     page.get_by_text("Eraser Fit Settings").click()
+    page.locator(".tab-nav button", has_text="Sieve").click()
+    page.get_by_text("Sieve Fit Settings").click()
+    for control in (*SETTINGS, *SIEVE_SETTINGS):
+        expect(page.locator(f"#concept_eraser_{control.name}").first).to_be_attached()
+    page.screenshot(path=tmp_path / "sieve.png", full_page=True)
+    page.get_by_role("button", name="Eraser", exact=True).or_(
+        page.get_by_role("tab", name="Eraser", exact=True)
+    ).click()
     page.locator("#concept_eraser_method").get_by_text("paired").click()
     page.click("#concept_eraser_fit")
     status = page.locator("#concept_eraser_status").first

@@ -1,0 +1,62 @@
+"""Names, paths and loaded files all become the same edit, with the same notices."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from concept_eraser.edits.provenance import Provenance
+from concept_eraser.edits.sieve.deltas import as_matrix
+from concept_eraser.files.format import encode
+from concept_eraser.files.library import Library
+from concept_eraser.files.picks import Pick, load_edit
+from concept_eraser.hosts.comfyui.model import ComfyModel
+from support.erasers import SMALL, random_eraser
+from support.sieves import random_sieve
+
+
+@pytest.fixture
+def editable(model):
+    return ComfyModel(model)
+
+
+@pytest.fixture
+def made(editable):
+    return Provenance(checkpoint=editable.checkpoint(), created="2026-01-01")
+
+
+def test_a_folder_names_the_concepts_that_it_has_only_for_another_family(editable, made, library):
+    folder, other = Library(library.home / "list"), replace(SMALL, family="sdxl")
+    many = [f"c{number:02}" for number in range(60)]  # More than a header lists.
+    own = [random_eraser(name, editable.architecture, provenance=made) for name in many[:58]]
+    folder.add(encode(own), iter(["own.safetensors"]))
+    folder.add(encode([random_eraser(n.upper(), other) for n in many]), iter(["other.safetensors"]))
+
+    by_name, by_path = (
+        load_edit(editable, [Pick(each)], library) for each in ("list/", folder.home)
+    )
+    for edit in (by_name, by_path):
+        assert [one.concept.name for one in edit.fitted] == many[:58]
+        (notice,) = edit.notices
+        assert notice.startswith("Not erased") and notice.endswith("for sd15: C58; C59.")
+    assert list(by_name.files) == ["list/own.safetensors"]
+
+
+def test_a_sieve_that_is_picked_and_linked_counts_once_at_its_higher_strength(
+    model, editable, made, library
+):
+    sieve = random_sieve(model, provenance=made)
+    both = [Pick(sieve, 0.5), Pick(library.save(sieve), 2.0, type="sieve"), Pick(sieve, 1.0)]
+    edit, alone = load_edit(editable, both, library), load_edit(editable, [Pick(sieve, 2.0)])
+    assert len(edit.sieves) == 1 and not edit.notices
+    assert edit.deltas.keys() == alone.deltas.keys() == sieve.layers.keys()
+    for layer, delta in edit.deltas.items():
+        assert torch.equal(as_matrix(delta), as_matrix(alone.deltas[layer]))
+
+
+def test_what_is_always_on_cannot_be_switched_off(editable, made):
+    ada, bo, cy = (
+        random_eraser(n, editable.architecture, provenance=made) for n in ("Ada", "Bo", "Cy")
+    )
+    edit = load_edit(editable, [Pick(ada, always=True), Pick(bo), Pick(cy)], switched_off="ada, bo")
+    assert [member.eraser for member in edit.bank.members] == [ada, cy]
