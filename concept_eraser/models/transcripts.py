@@ -35,7 +35,8 @@ def note(encoding: Tensor, *prompts: str) -> None:
     rows = sample_of(encoding.reshape(-1, *encoding.shape[-2:]))
     if _noted.pop(id(encoding), None) is None:
         weakref.finalize(encoding, _noted.pop, id(encoding), None)
-    _noted[id(encoding)] = list(zip(rows[:: len(rows) // len(prompts)], prompts, strict=True))
+    firsts = map(_without_leading_zeros, rows[:: len(rows) // len(prompts)])
+    _noted[id(encoding)] = list(zip(firsts, prompts, strict=True))
 
 
 def sample_of(text: Tensor) -> Tensor:
@@ -48,13 +49,18 @@ def transcript_of(sample: Tensor) -> Transcript:
     """`sample` is one row of `sample_of`. Of two prompts with one encoding, the later is taken."""
     noted = [pair for pairs in reversed(list(_noted.values())) for pair in pairs]
     noted.sort(key=lambda pair: -len(pair[0]))
-    prompts: list[str] = []
+    sample, prompts = _without_leading_zeros(sample), list[str]()
     while found := next((pair for pair in noted if _begins(sample, pair[0])), None):
         prompts.append(found[1])
         sample = sample[len(found[0]) :]
     # Hosts pad a batch's shorter rows with zeros, or with their last token.
     padding = bool((sample == sample[:1]).all())
     return Transcript("\n".join(dict.fromkeys(prompts)), bool(prompts) and padding)
+
+
+def _without_leading_zeros(sample: Tensor) -> Tensor:
+    """ComfyUI pads Flux 2's text in front."""
+    return sample[int(sample.any(1).int().argmax()) :]
 
 
 def _begins(sample: Tensor, start: Tensor) -> bool:

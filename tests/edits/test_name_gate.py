@@ -92,9 +92,10 @@ def test_joined_repeated_and_padded_encodings_are_known_and_blended_ones_are_not
     a, b = noise(), noise(7)
     note(a, "a")
     note(b, "b")
-    rows = [[a, b], [a, a], [a, torch.zeros_like(b)], [a, noise()], [0.9 * a + 0.1 * noise()]]
+    zeros = torch.zeros_like(b)
+    rows = [[a, b], [a, a], [a, zeros], [zeros, a], [a, noise()], [0.9 * a + 0.1 * noise()]]
     assert [transcript_of(sample_of(torch.cat(parts))) for parts in rows] == [
-        *(("a\nb", True), ("a", True), ("a", True)),
+        *(("a\nb", True), ("a", True), ("a", True), ("a", True)),
         *(("a", False), ("", False)),
     ]
 
