@@ -205,11 +205,13 @@ def test_one_bank_serves_several_devices_and_dtypes_in_turn():
     assert torch.equal(bank(x, site()), first)
 
 
-def test_very_large_inputs_are_sliced_to_the_same_result(monkeypatch):
-    bank, x = Bank(BankMember(random_eraser(name)) for name in "abc"), torch.randn(2, 50, WIDTH)
-    whole = bank(x, site())
-    monkeypatch.setattr(bank_module, "_MAX_SCORES", 3 * 7)
-    with Operations() as operations:
-        sliced = bank(x, site())
-    assert torch.allclose(sliced, whole, atol=1e-4)
-    assert sum("sigmoid" in name for name in operations.names) == 15
+def test_very_large_inputs_are_edited_in_bounded_memory_to_the_same_result(monkeypatch):
+    bank = Bank(BankMember(random_eraser(f"c{i}")) for i in range(60))
+    x, results, largest = torch.randn(2, 500, WIDTH), [], []
+    for most in (10**9, 6000):
+        monkeypatch.setattr(bank_module, "_MAX_SCORES", most)
+        with Operations() as operations:
+            results.append(bank(x, site()))
+        largest.append(operations.largest)
+    assert torch.allclose(*results, atol=1e-4)
+    assert largest[1] <= x.numel() < largest[0] / 4

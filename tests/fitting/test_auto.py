@@ -9,7 +9,8 @@ from comfy_extras.nodes_model_merging import ModelMergeSimple
 from bench.harness.edits import apply_erasers
 from concept_eraser import progress
 from concept_eraser.concepts import presets
-from concept_eraser.edits.gated.bank import Bank
+from concept_eraser.concepts.settings import Settings
+from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.notices import cautions
 from concept_eraser.edits.verdict import Finding
 from concept_eraser.errors import EraserError
@@ -18,6 +19,8 @@ from concept_eraser.files.format import load
 from concept_eraser.files.library import Library
 from concept_eraser.fitting import model_cache, names
 from concept_eraser.fitting.check.checker import Checker
+from concept_eraser.fitting.check.edited_model import EditedModel
+from concept_eraser.fitting.checking import check_model
 from concept_eraser.fitting.paired import fitter as paired
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.reports.report import write_report
@@ -174,7 +177,9 @@ def test_a_later_fit_reuses_what_does_not_depend_on_the_concept(model, clip, tmp
     assert costs == [(7, True), (1, False)]
 
 
-def test_explicit_opens_on_the_image_alone_and_stores_no_picture(auto, library, monkeypatch):
+def test_explicit_opens_on_the_image_alone_and_stores_no_picture(
+    auto, model, clip, library, monkeypatch
+):
     monkeypatch.setattr(model_cache, "FOLDER", shared.FOLDER)
     short = replace(presets.PRESETS["explicit"], phrases=("nudity of man",))
     monkeypatch.setitem(presets.PRESETS, "explicit", short)
@@ -184,7 +189,18 @@ def test_explicit_opens_on_the_image_alone_and_stores_no_picture(auto, library, 
     monkeypatch.setattr(Finding, "verdict", "erased")
     (eraser,) = auto("", kind="explicit", settings={"pool": "", "steps": 1}).erasers
     assert not eraser.text_gate.required
-    assert eraser.provenance.figures["drift"] >= 0
+
+    def drift(threshold):
+        """Other concepts must be drawn to be judged: no text gate tells which are hit."""
+        cut = {"strict_threshold": torch.tensor(threshold), "threshold": torch.tensor(1e9)}
+        layers = {name: edit._replace(**cut) for name, edit in eraser.layers.items()}
+        edited = EditedModel(Bank([BankMember(replace(eraser, layers=layers))]))
+        (checked,) = check_model(
+            ComfyHost(model, clip), edited, library, settings=Settings(steps=1), size=(8, 8)
+        )
+        return checked.finding.figures["drift"]
+
+    assert drift(1e9) == 0 < drift(-1e9)
     stored = [path.read_bytes() for path in (library.home / ".cache").iterdir()]
     assert any(b'"errors"' in data for data in stored)
     assert not any(b'"latents"' in data for data in stored)

@@ -13,12 +13,14 @@ from concept_eraser.edits.notices import cautions
 from concept_eraser.edits.verdict import Finding
 from concept_eraser.errors import EraserError
 from concept_eraser.fitting import names
+from concept_eraser.fitting.check import checker
 from concept_eraser.fitting.check.checker import Checker
 from concept_eraser.fitting.check.unasked import UnaskedProbe
 from concept_eraser.fitting.context import FitContext
 from concept_eraser.fitting.distilled import wordings
+from concept_eraser.fitting.driver import fit_sieves
 from concept_eraser.fitting.siever import trainer as siever
-from concept_eraser.fitting.training import calibration as auto
+from concept_eraser.fitting.training import calibration
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.network import ComfyNetwork
 from concept_eraser.reports.report import write_report
@@ -118,14 +120,47 @@ def test_siever_follows_the_papers_presets_and_the_users_settings(fit):
     assert "lambda is the paper's" in write_report(fitted)
 
 
-@pytest.mark.parametrize("calibrate", [False, True])
-def test_siever_plans_for_a_twentieth_of_the_papers_rows(model, clip, library, calibrate):
-    host, settings = ComfyHost(model, clip), Settings(sieve=SieveSettings(calibrate=calibrate))
-    own = FitContext(host, library, [Concept(("a",))], "style", settings, None, print)
-    fitter = siever.SieverTrainer(own)
-    assert (
-        auto.Calibrator(own, fitter, UnaskedProbe(own)).budget if calibrate else fitter.rows
-    ) <= 8_000
+@pytest.fixture
+def spend(model, clip, library, rows, monkeypatch):
+    """Fits with `siever`, and counts the rows that really went through the denoiser or its copy."""
+    predict = ComfyNetwork.__call__
+    monkeypatch.setattr(
+        ComfyNetwork, "__call__", lambda net, x, *a: rows.append(len(x)) or predict(net, x, *a)
+    )
+
+    def run(settings):
+        fit = fit_sieves(ComfyHost(model, clip), library, "a", "person", "siever", settings, (4, 4))
+        return fit.erasers[0].provenance, sum(rows) - fit.shared_rows
+
+    return run
+
+
+def test_a_tenth_of_sievers_default_steps_spends_a_tenth_of_8000_rows(spend):
+    tenth = SieveSettings(train_steps=siever.PRESETS["person"].train_steps // 10)
+    provenance, spent = spend(Settings(pool=QUICK["pool"], sieve=tenth))
+    assert 0 < provenance.rows == spent <= 800
+
+
+def test_a_calibration_that_never_succeeds_stops_within_its_budget(
+    spend, model, clip, library, monkeypatch
+):
+    host, default = ComfyHost(model, clip), Settings(sieve=SieveSettings(calibrate=True))
+    usual = FitContext(host, library, [Concept(("a",))], "person", default)
+    trainer = siever.SieverTrainer(usual)
+    assert calibration.Calibrator(usual, trainer, UnaskedProbe(usual)).budget <= 8_000
+
+    check, budgets = Checker.check, []
+    monkeypatch.setattr(checker, "_margins", lambda errors: torch.full([len(errors)], 9.0))
+    monkeypatch.setattr(Checker, "check", lambda *a: check(*a) and Finding(WEAK))
+    monkeypatch.setattr(calibration, "BUDGET", 0)
+    fit = calibration.Calibrator.fit
+    monkeypatch.setattr(
+        calibration.Calibrator, "fit", lambda own, *a: budgets.append(own.budget) or fit(own, *a)
+    )
+    own = SieveSettings(train_steps=2, calibrate=True)
+    provenance, spent = spend(Settings(**QUICK | {"steps": 1}, sieve=own))
+    assert provenance.verdict == "weak" and sum("lambda" in line for line in provenance.tried) > 1
+    assert provenance.rows == spent <= budgets[0]
 
 
 @pytest.mark.parametrize("family", ["sd15", "sdxl"])

@@ -15,9 +15,11 @@ from concept_eraser.concepts.settings import Settings
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.gated.name import whitening
 from concept_eraser.errors import EraserError
+from concept_eraser.fitting.check import checker
 from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
 from concept_eraser.fitting.context import FitContext
+from concept_eraser.fitting.paired.fitter import with_strength
 from concept_eraser.hosts.comfyui.heatmap import pictures_of, sample_recording
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.latents import with_time
@@ -25,7 +27,7 @@ from concept_eraser.models.families import FAMILIES
 from concept_eraser.models.sampling import sigma_at
 from concept_eraser.reports.heatmap.atlas import atlas
 from concept_eraser.reports.heatmap.drawing import draw_heat, heat_of
-from support.erasers import open_eraser, random_eraser
+from support.erasers import open_eraser, random_eraser, random_named
 from support.files import select
 from support.sampling import QUICK, encode, quick_fit, sample
 from support.transformers import CONFIGS, TEXT, tiny_encoder, tiny_transformer
@@ -83,13 +85,18 @@ def test_fit_save_load_and_sample(family, method, library, warm):
 
 
 @every_family
-def test_check_gives_a_verdict(family, library, warm):
-    host = host_of(family)
-    edited_model = EditedModel(Bank([BankMember(open_eraser(host.architecture, "Ada Lune"))]))
-    settings = Settings(**QUICK | {"steps": 1})
-    (checked,) = check_model(host, edited_model, library, settings=settings, size=(4, 4))
-    assert math.isfinite(checked.finding.figures["known"])
-    assert checked.rows > 0
+def test_the_check_tells_a_ruinous_eraser_from_an_idle_one(family, library, warm, monkeypatch):
+    """A random model knows no name, so the check is told that every picture shows its concept."""
+    monkeypatch.setattr(checker, "_margins", lambda errors: torch.full([len(errors)], 9.0))
+    host, settings = host_of(family), Settings(**QUICK | {"steps": 1})
+    erasers = (
+        with_strength(random_named(name, host.architecture), strength)
+        for name, strength in [("Ada Lune", math.nan), ("Bo Marsh", 0.0)]
+    )
+    edited = EditedModel(Bank(map(BankMember, erasers)))
+    checked = check_model(host, edited, library, settings=settings, size=(4, 4))
+    verdicts = {one.concept.name: one.finding.verdict for one in checked}
+    assert verdicts == {"Ada Lune": "spills", "Bo Marsh": "weak"}
 
 
 @every_family
