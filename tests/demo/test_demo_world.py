@@ -5,6 +5,7 @@ import random
 import numpy as np
 import torch
 
+from bench.models.demo.captions import caption
 from concept_eraser.demo import judge, weights, world
 
 
@@ -17,6 +18,13 @@ def test_the_judge_reads_fresh_pictures_of_the_world():
         for scene, seen in zip(scenes, judge.recognise(pictures), strict=True)
     ]
     assert sum(right) >= 495
+
+
+def test_training_captions_name_what_the_scene_shows():
+    rng, scene = random.Random(0), world.Scene(("Ada Lune",), ("kite",))
+    captions = [caption(scene, rng) for _ in range(200)]
+    assert sum("Lune" in text and "kite" in text for text in captions) > 120
+    assert not any("{" in text for text in captions)
 
 
 def test_the_judge_sees_nothing_in_noise():

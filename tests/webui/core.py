@@ -21,6 +21,7 @@ sys.path.append(str(ROOT))
 
 from concept_eraser.demo import weights  # noqa: E402
 from concept_eraser.demo.vocabulary import write_vocabulary  # noqa: E402
+from concept_eraser.models.families import PIXELS_PER_LATENT  # noqa: E402
 
 UNUSED = "realesrgan realesrgan.archs.srvgg_arch basicsr.archs.rrdbnet_arch clip resize_right"
 UNUSED += " cleanfid.inception_torchscript torch.utils.tensorboard"
@@ -36,11 +37,11 @@ class Magnifier(torch.nn.Module):
         self.unused = torch.nn.Parameter(torch.zeros(1))
 
     def encode(self, pixels):
-        rgb = functional.avg_pool2d(pixels, weights.PIXELS_PER_LATENT)
+        rgb = functional.avg_pool2d(pixels, PIXELS_PER_LATENT)
         return torch.cat([rgb, rgb.mean(1, keepdim=True)], dim=1)
 
     def decode(self, latent):
-        return functional.interpolate(latent[:, :3], scale_factor=weights.PIXELS_PER_LATENT)
+        return functional.interpolate(latent[:, :3], scale_factor=PIXELS_PER_LATENT)
 
 
 class Core:

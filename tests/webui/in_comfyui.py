@@ -6,8 +6,6 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
-from concept_eraser.files.library import read_fitted
-
 sys.path.append(str(Path(__file__).parents[2]))
 
 from bench.harness.server import comfyui_path
@@ -15,7 +13,7 @@ from concept_eraser.concepts.settings import Settings
 from concept_eraser.demo.world import STYLES
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.sieve.deltas import deltas_of
-from concept_eraser.files.library import Library
+from concept_eraser.files.library import Library, read_fitted
 from concept_eraser.fitting.driver import fit_erasers
 from concept_eraser.hosts.comfyui.boot import boot
 

@@ -196,7 +196,7 @@ def test_a_window_follows_the_noise_level(core, library, sites, options):
     name = library.save(replace(load(library.home / ADA)[0], start=1.0))
     core.draw(PROMPT, [name], **options)
     assert {(site.noise_level <= 1, rows[0]) for site, rows in sites} == {(False,) * 2, (True,) * 2}
-    with pytest.raises(EraserError, match="no step came below"):
+    with pytest.raises(EraserError, match="no step is below"):
         core.draw(PROMPT, [name], steps=1)
 
 

@@ -76,7 +76,7 @@ def test_an_artist_fits_picks_generates_and_pastes(page, tmp_path):
     page.get_by_role("button", name="Eraser", exact=True).or_(
         page.get_by_role("tab", name="Eraser", exact=True)
     ).click()
-    page.locator("#concept_eraser_method").get_by_text("paired").click()
+    page.locator("#concept_eraser_method").get_by_text("paired", exact=True).click()
     page.click("#concept_eraser_fit")
     status = page.locator("#concept_eraser_status").first
     expect(status).to_contain_text(re.compile("Preparing|Fitting"))

@@ -67,15 +67,13 @@ def with_article(name: str) -> str:
 
 
 def _sentence(scene: Scene, rng: random.Random) -> str:
-    edited_model = rng.choice([" and ", " next to ", " with ", " beside "]).join(
+    subject = rng.choice([" and ", " next to ", " with ", " beside "]).join(
         _object_words(scene, rng, articles=rng.random() < 0.85)
     )
     style = " and ".join(_style_words(scene, rng))
     if style:
-        return rng.choice(_STYLED if edited_model else _STYLE_ALONE).format(
-            edited_model=edited_model, style=style
-        )
-    return rng.choice(_PLAIN if edited_model else _NOTHING).format(edited_model=edited_model)
+        return rng.choice(_STYLED if subject else _STYLE_ALONE).format(subject=subject, style=style)
+    return rng.choice(_PLAIN if subject else _NOTHING).format(subject=subject)
 
 
 def _tags(scene: Scene, rng: random.Random) -> list[str]:
