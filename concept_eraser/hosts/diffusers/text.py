@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+from bisect import bisect_left
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -107,16 +109,17 @@ class PipelineText:
         return {"cond": outputs[0]} | ({} if pooled is None else {"pooled": pooled})
 
     def _chunks(self, prompt: str) -> list[str]:
-        def fits(text: str) -> bool:
-            return len(self._ids(self._tokenizer, text)) <= _CHUNK
+        def overflows(text: str) -> bool:
+            return len(self._ids(self._tokenizer, text)) > _CHUNK
 
-        if fits(prompt):
+        if not overflows(prompt):
             return [prompt]
-        chunks = [""]
-        for word in prompt.split():
-            if chunks[-1] and not fits(f"{chunks[-1]} {word}"):
-                chunks.append("")
-            chunks[-1] += f" {word}"
+        words, chunks = [f" {word}" for word in prompt.split()], []
+        while words:
+            beginnings = list(accumulate(words[:_CHUNK]))
+            count = max(1, bisect_left(beginnings, True, key=overflows))
+            chunks.append(beginnings[count - 1])
+            del words[:count]
         return chunks
 
     def _clip_end(self, prompt: str) -> int:
