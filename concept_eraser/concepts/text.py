@@ -15,20 +15,21 @@ _DOCUMENTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"%PDF")
 def read_text(path: Path, most: int = MAX_FILE_BYTES) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(min(most, path.stat().st_size or most) + 1)
+            data = file.read(most + 1)
     except OSError as error:
         raise EraserError(f"Cannot read '{path.name}': {error.strerror}.") from error
     return decoded(data, path.name, most)
 
 
 def decoded(data: bytes, name: str, most: int = MAX_FILE_BYTES) -> str:
-    """Unicode in any of its encodings, which is also what Windows calls Unicode text."""
+    """UTF-8, or what its byte order mark says: Windows calls such a file Unicode text."""
     if len(data) > most:
         raise EraserError(f"'{name}' is too large: the limit is {most // 10**6} MB. Split it.")
     if data.startswith(_DOCUMENTS):
         raise EraserError(f"'{name}' is a workbook or document. Save it as CSV UTF-8, or as text.")
+    encoding = json.detect_encoding(data)  # It names a byte order only when there was no mark.
     with suppress(UnicodeDecodeError):
-        if "\0" not in (text := data.decode(json.detect_encoding(data))):
+        if not encoding.endswith(("-le", "-be")) and "\0" not in (text := data.decode(encoding)):
             return text
     raise EraserError(
         f"'{name}' is not UTF-8 text. Save it again as UTF-8: in Excel, as CSV UTF-8."

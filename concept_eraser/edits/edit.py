@@ -80,7 +80,8 @@ def make_edit(
         for one, strength, columns, _ in sieves.values()
         if isinstance(one, Sieve)
     )
-    fitted = [*(each.eraser for each in erasers), *(each.fitted for each in sieves.values())]
+    chosen = {each.eraser for each in erasers} | {each.fitted for each in sieves.values()}
+    fitted = list(dict.fromkeys(each.fitted for each in wanted if each.fitted in chosen))
     notices += cautions(fitted, model.checkpoint(), in_editor)
     return Edit(fitted, Bank(erasers), deltas, notices)
 

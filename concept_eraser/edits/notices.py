@@ -13,6 +13,7 @@ from .sieve.sieve import Sieve
 from .verdict import SPILLS, UNCHECKED, UNKNOWN, WEAK, advice
 
 _BARELY_OPEN = 0.01
+_FOREIGN = "Fitted on another checkpoint, and unchecked on this one"
 _FAULTS = {
     WEAK: "Checked as weak, so the concept may still be drawn",
     SPILLS: "Checked as spills, so other things may be damaged",
@@ -29,13 +30,11 @@ def cautions(
 ) -> list[str]:
     """One for each weakness, with the concepts that have it. An editor's advice names its nodes."""
     affected: dict[Caution, list[Eraser | Sieve]] = defaultdict(list)
-    if foreign := [one for one in fitted if one.provenance.checkpoint != checkpoint]:
-        fit = "Fit Concept Sieve" if isinstance(foreign[0], Sieve) else "Fit Concept Eraser"
+    for one in (one for one in fitted if one.provenance.checkpoint != checkpoint):
+        fit = "Fit Concept Sieve" if isinstance(one, Sieve) else "Fit Concept Eraser"
         remedy = f"Run Check Eraser on this model, or refit with {fit}."
         remedy = remedy if in_editor else "Check it on this model, or fit it again."
-        affected[Caution("Fitted on another checkpoint, and unchecked on this one", remedy)] = (
-            foreign
-        )
+        affected[Caution(_FOREIGN, remedy)].append(one)
     for verdict, fault in _FAULTS.items():
         if poor := [one for one in fitted if one.provenance.verdict == verdict]:
             affected[Caution(fault, advice(verdict, poor[0].provenance.tried))] = poor

@@ -111,7 +111,7 @@ class _Job:
             if self._steps or not _interrupted():
                 self._guard.require_reached()
             if not _interrupted():
-                self._guard.require_started(self.p.steps)
+                self._guard.require_started(self._planned)
             if self._recorder:
                 keep_recordings(self.p, self._recorder)
         finally:
@@ -124,7 +124,7 @@ class _Job:
             self._guard.require_reached()
         if hires != self._hires or not self._model.is_current(shared.sd_model):
             if hires != self._hires and self._steps:
-                self._guard.require_started(self.p.steps)
+                self._guard.require_started(self._planned)
             self._attach()
         if not self._steps:
             note_prompts(self.p, hires)
@@ -132,7 +132,7 @@ class _Job:
         rows = len(text["crossattn"] if isinstance(text, dict) else text)
         size = step.x.shape[-2], step.x.shape[-1]
         self._model.begin_step(rows, size)
-        self._steps += 1
+        self._steps, self._planned = self._steps + 1, shared.state.sampling_steps
         if self._recorder:
             prompts = getattr(self.p, "hr_c", None) if hires else None
             forge = hasattr(shared.sd_model, "forge_objects")
@@ -143,7 +143,8 @@ class _Job:
         self._hooks.close()
         self._model = adapter_for(shared.sd_model)
         self._edit = self.prepare(self._model)
-        self._hires, self._steps = getattr(self.p, "is_hr_pass", False), 0
+        self._hires = getattr(self.p, "is_hr_pass", False)
+        self._steps = self._planned = 0
         self._guard = Guard(self._model.architecture, self._edit.bank, _REMEDY, self._edit.deltas)
         self._hooks.enter_context(
             sieved(self._model.module, self._edit.deltas, self._guard.reached)

@@ -7,12 +7,17 @@ import pytest
 
 from concept_eraser.concepts.lists import parse_concepts, read_list
 from concept_eraser.concepts.tables import ColumnError
+from concept_eraser.concepts.text import decoded
 from concept_eraser.errors import EraserError
 
 EXPECTED = parse_concepts('Cézanne\n"Tyler, the Creator"\nAda Lune | Blue Hour')
 LINES = 'Cézanne\n"Tyler, the Creator"\nAda Lune | Blue Hour\n'
 TABLE = 'id,name,notes\n1,Cézanne,\n2,"Tyler, the Creator","two\nlines"\n3,Ada Lune | Blue Hour,x\n'
 SEMICOLONS = "NR;ARTIST\n1;Cézanne\n2;Tyler, the Creator\n;\n3;Ada Lune | Blue Hour\n"
+
+
+def read(data, name, column=""):
+    return read_list(decoded(data, name), name, column)
 
 
 @pytest.mark.parametrize("name", ["list.txt", "LIST.CSV"])
@@ -42,7 +47,7 @@ SEMICOLONS = "NR;ARTIST\n1;Cézanne\n2;Tyler, the Creator\n;\n3;Ada Lune | Blue 
 )
 def test_any_layout_gives_the_same_list(text, name):
     for encoding, ending in ("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r"):
-        concepts, notes = read_list(text.replace("\n", ending).encode(encoding), name)
+        concepts, notes = read(text.replace("\n", ending).encode(encoding), name)
         assert concepts == EXPECTED
         assert bool(notes) == (not text.startswith(("Cézanne", "# ")))
 
@@ -52,7 +57,7 @@ def test_any_layout_gives_the_same_list(text, name):
     "text", ["person\ncat\ndog", "cat\ndog\nartist\nword", "cat, dog, object", "cat\n\ndog\n\nowl"]
 )
 def test_concepts_are_not_taken_for_headings(text, name):
-    assert read_list(text.encode(), name)[0] == parse_concepts(text)
+    assert read(text.encode(), name)[0] == parse_concepts(text)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +70,7 @@ def test_concepts_are_not_taken_for_headings(text, name):
     ],
 )
 def test_a_text_file_of_tags_loses_none(text):
-    assert read_list(text.encode(), "tags.txt")[0] == parse_concepts(text)
+    assert read(text.encode(), "tags.txt")[0] == parse_concepts(text)
 
 
 @pytest.mark.parametrize(
@@ -85,18 +90,16 @@ def test_a_text_file_of_tags_loses_none(text):
 )
 def test_what_cannot_be_read_is_named(data, cause):
     with pytest.raises(EraserError, match=cause):
-        read_list(data, "list.csv")
+        read(data, "list.csv")
 
 
 def test_an_unclear_column_is_asked_for():
     data = b"1,red,apple\n2,blue,box\n"
     with pytest.raises(ColumnError):
-        read_list(data.replace(b",", b"\t"), "list.txt")
+        read(data.replace(b",", b"\t"), "list.txt")
     with pytest.raises(ColumnError) as caught:
-        read_list(data, "list.csv")
-    answers = [
-        [c.name for c in read_list(data, "list.csv", each)[0]] for each in caught.value.choices
-    ]
+        read(data, "list.csv")
+    answers = [[c.name for c in read(data, "list.csv", each)[0]] for each in caught.value.choices]
     assert answers == [
         ["red", "blue"],
         ["apple", "box"],
@@ -107,14 +110,14 @@ def test_an_unclear_column_is_asked_for():
 
 
 def test_random_damage_gives_a_clear_error_or_a_list_that_can_be_typed_again():
-    rng, read = random.Random(0), 0
+    rng, readable = random.Random(0), 0
     for _ in range(1500):
         data = bytearray(rng.choice([LINES, TABLE, SEMICOLONS]).encode())
         for _ in range(rng.randrange(1, 4)):
             at = rng.randrange(len(data))
             data[at : at + rng.randrange(3)] = bytes([rng.choice(b'",;|\t\n\r#:1.-\0\xff a')])
         with suppress(EraserError):
-            concepts, _ = read_list(bytes(data), rng.choice(["a.txt", "a.csv"]))
+            concepts, _ = read(bytes(data), rng.choice(["a.txt", "a.csv"]))
             assert parse_concepts("\n".join(map(str, concepts))) == concepts
-            read += 1
-    assert 500 < read < 1500
+            readable += 1
+    assert 500 < readable < 1500

@@ -147,5 +147,5 @@ def test_no_fit_can_see_the_judge():
         )
 
     product = [*(ROOT / "concept_eraser").rglob("*.py"), *(ROOT / "nodes").glob("*.py")]
-    for module, users in ("judge", {"train", "recognisers"}), ("evaluation", {"evaluating"}):
-        assert {path.stem for path in product if module in imported(path)} == users
+    for module in ("judge", "evaluation"):
+        assert {path.stem for path in product if module in imported(path)} == {"evaluating"}

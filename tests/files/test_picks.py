@@ -60,3 +60,10 @@ def test_what_is_always_on_cannot_be_switched_off(editable, made):
     )
     edit = load_edit(editable, [Pick(ada, always=True), Pick(bo), Pick(cy)], switched_off="ada, bo")
     assert [member.eraser for member in edit.bank.members] == [ada, cy]
+
+
+def test_the_order_is_kept_and_each_type_is_told_its_own_remedy(model, editable, library):
+    sieve, eraser = random_sieve(model), random_eraser("Ada", editable.architecture)
+    edit = load_edit(editable, [Pick(sieve), Pick(eraser)], library)
+    assert edit.fitted == [sieve, eraser]
+    assert [notice.split()[-1] for notice in edit.notices] == ["Sieve.", "Eraser."]

@@ -130,7 +130,7 @@ def test_an_error_in_the_block_leaves_no_hook():
 
 def test_what_would_not_erase_is_refused(tmp_path):
     pipeline = shared("sd15")
-    with pytest.raises(EraserError, match="no step comes below"):  # noqa: SIM117
+    with pytest.raises(EraserError, match="no step is below"):  # noqa: SIM117
         with applied(pipeline, anything(pipeline, start=0.001)):
             draw(pipeline)
     for sources, cause in [

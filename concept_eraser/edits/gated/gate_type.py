@@ -48,8 +48,10 @@ class GateType(NamedTuple):
     version: int
     """The first file format that can hold it."""
     text_gate: type
-    """The class of its erasers' `text_gate`."""
+    """The class of its erasers' `text_gate`. If that is not `required`, an image gate may act
+    although the text gate is shut."""
     layers: LayerStorage
+    """With a `reader`, the bank needs `PAIRED_LAYERS`."""
     write: Callable[[Sequence[Eraser]], Written]
     read: Callable[[Sequence[Fields], Architecture, StoredTensors], Iterable[Any]]
     """Gives each record's `text_gate`."""

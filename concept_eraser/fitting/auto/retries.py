@@ -11,13 +11,13 @@ from ...concepts.lists import Concept
 from ...concepts.neighbours import REMOVED, Neighbours
 from ...edits.gated.bank import Bank, BankMember
 from ...edits.gated.eraser import Eraser
-from ...edits.gated.name.gate import NameGate
 from ...edits.verdict import ERASED, SPILLS, UNCHECKED, UNKNOWN, Finding
 from ...progress import ProgressTracker
 from ..check.checker import Checker
 from ..check.edited_model import EditedModel
 from ..context import FitContext
 from ..fitter import ListFitter
+from ..gloce import METHOD as GLOCE
 from ..gloce import fitter as gloce
 from ..keys import beyond_recipe
 from ..paired.fitter import VERSION as PAIRED_VERSION
@@ -75,7 +75,7 @@ class AutoFitter(ListFitter):
         """`listed` has every eraser of the list. It is final unless a retry could do better."""
         start = self.context.rows.own - eraser.provenance.rows
         finding = self._check(self._checker, eraser.concept, neighbours, listed)
-        tried, final = [f"paired: {finding.verdict}"], finding.verdict in (ERASED, UNKNOWN)
+        tried, final = [f"{eraser.method}: {finding.verdict}"], finding.verdict in (ERASED, UNKNOWN)
         return _judged(eraser, finding, tried, self.context.rows.own - start, final)
 
     def _retry(self, first: Eraser, neighbours: Neighbours, others: Sequence[Eraser]) -> Eraser:
@@ -115,8 +115,7 @@ class AutoFitter(ListFitter):
             return _Retry(label, 0, lambda: with_cut(with_strength(first, strength), cut))
 
         def refit(**changes: Any) -> Callable[[], Eraser]:
-            gate = first.text_gate if isinstance(first.text_gate, NameGate) else None
-            return partial(paired.fit, concept, neighbours, gate=gate, **changes)
+            return partial(paired.fit, concept, neighbours, gate=first.text_gate, **changes)
 
         if first.provenance.figures.get("opened"):
             yield adjusted("a stricter text gate", 1.0, cut=0.2)
@@ -144,7 +143,7 @@ class AutoFitter(ListFitter):
 
             return next(gloce.fit_gloce(context.host, recipe, work, count, context.cache.get))
 
-        yield _Retry("gloce", gloce.planned_rows(context.host, recipe, work), published)
+        yield _Retry(GLOCE.name, gloce.planned_rows(context.host, recipe, work), published)
 
     def _check(self, checker: Checker, concept: Concept, near: Neighbours, bank: Bank) -> Finding:
         mapping = self.context.names.mappings(near)[0]

@@ -63,8 +63,7 @@ def with_strength(eraser: Eraser, strength: float) -> Eraser:
 
 def with_cut(eraser: Eraser, change: float) -> Eraser:
     """Its text gate's thresholds raised by this share of themselves."""
-    if (gate := eraser.text_gate) is None:
-        return eraser
+    gate = eraser.text_gate
     cuts = {name: getattr(gate, name) for name in gate._fields if name.endswith("thresholds")}
     raised: dict[str, Any] = {name: cut + change * cut.abs() for name, cut in cuts.items()}
     return replace(eraser, text_gate=gate._replace(**raised))

@@ -57,12 +57,6 @@ def log(notices: Sequence[str]) -> None:
         logging.warning("Concept Eraser: %s", notice)
 
 
-def tell(node_id: str | None, text: str) -> None:
-    """Show a notice on the node, or clear it with an empty text."""
-    log([text])
-    _show(node_id, text)
-
-
 @contextmanager
 def status_line(node_id: str | None) -> Iterator[Status]:
     """A line of text on the node, for the length of the block."""
