@@ -6,6 +6,7 @@
   python run.py lint                   ruff on everything; mypy and import-linter on the source
   python run.py bench NAME [options]   one of those in docs/measurements.md
   python run.py train NAME             replace a test model: model, judge, flux or english
+  python run.py setup                  only set up, which the other commands do as they need
 
 Everything is kept in .runtime/. Set COMFYUI_PATH to use another ComfyUI than the pinned one.
 """
@@ -21,6 +22,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -160,22 +162,30 @@ def set_up_webui() -> Path | None:
     return own
 
 
+def set_up_everything() -> None:
+    """Installing keeps only one core busy, so the two environments are built side by side."""
+    with ThreadPoolExecutor() as pool:
+        webui = pool.submit(set_up_webui)
+        set_up()
+        fetch_newest_frontend()
+        webui.result()
+
+
 def test(options: list[str]) -> int:
     webui_only, code = options[:1] == ["webui"], 0
-    webui = set_up_webui()
-    if not webui_only:
-        fetch_newest_frontend()
-        command = [str(PYTHON), "-m", "pytest", *(options or IN_PARALLEL)]
-        code = subprocess.run(command, cwd=ROOT).returncode
-    if webui is None:
+    if (webui := set_up_webui()) is None:
         print(
             "Skipped the Automatic1111 and Forge tests: their environment could not be built. It "
             "needs micromamba, mamba or conda on the PATH, and conda-forge's PyTorch 2.1.2."
         )
-        return code or int(webui_only or "CI" in os.environ)
-    if webui_only or not options:
+        code = int(webui_only or "CI" in os.environ)
+    elif webui_only or not options:
         command = [str(webui), "-m", "pytest", *options[1:]]
-        code = subprocess.run(command, cwd=ROOT / "tests" / "webui").returncode or code
+        code = subprocess.run(command, cwd=ROOT / "tests" / "webui").returncode
+    if not webui_only:
+        fetch_newest_frontend()
+        command = [str(PYTHON), "-m", "pytest", *(options or IN_PARALLEL)]
+        code = subprocess.run(command, cwd=ROOT).returncode or code
     return code
 
 
@@ -200,10 +210,12 @@ def main() -> None:
         print(__doc__)
         return
     known_bench = command == "bench" and rest[:1] in [[name] for name in BENCHMARKS]
-    if command not in ("demo", "test", "lint", "train") and not known_bench:
+    if command not in ("demo", "test", "lint", "train", "setup") and not known_bench:
         sys.exit(f"'{' '.join(sys.argv[1:3])}' is not a command.\n\n{__doc__}")
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit("Python 3.10 or newer is needed.")
+    if command == "setup":
+        return set_up_everything()
     comfyui = set_up()
     os.environ["COMFYUI_PATH"] = str(comfyui)
     if command == "demo":

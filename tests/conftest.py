@@ -1,5 +1,6 @@
 """Puts the core and the real ComfyUI on the path. Nodes are tested through a server."""
 
+import gc
 import os
 import shutil
 import sys
@@ -19,6 +20,7 @@ from concept_eraser.files.library import Library
 from concept_eraser.fitting import model_cache, names
 from concept_eraser.fitting.check import screen
 from concept_eraser.fitting.paired import background
+from concept_eraser.fitting.paired import fitter as paired
 from concept_eraser.hosts.comfyui.boot import boot
 
 collect_ignore = ["webui"]  # They run in an environment of their own.
@@ -29,13 +31,21 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # The models are too small to gain from
     torch.set_num_threads(1)
     os.environ["OMP_NUM_THREADS"] = "1"
 
+from comfy.model_management import current_loaded_models  # noqa: E402
+
 from concept_eraser.demo.model import load as load_demo  # noqa: E402
 from support.models import tiny_clip, tiny_model  # noqa: E402
 
 
+def pytest_collection_finish():
+    gc.freeze()  # ComfyUI collects often, and would walk every imported module each time.
+
+
 @pytest.fixture(autouse=True)
-def _seeded():
+def _fresh_start():
     torch.manual_seed(0)
+    # While it lists a clone that an earlier test dropped, ComfyUI collects before every prompt.
+    current_loaded_models[:] = [each for each in current_loaded_models if not each.is_dead()]
 
 
 @pytest.fixture
@@ -43,21 +53,34 @@ def library(tmp_path):
     return Library(tmp_path / "erasers")
 
 
-@pytest.fixture
-def warm(tmp_path_factory, monkeypatch):
-    """One shared cache for the whole run, so that each test need not rank the pools again."""
+@pytest.fixture(scope="session")
+def run_cache(tmp_path_factory):
+    """One cache for the whole run, so that each test need not rank the pools again."""
     base = tmp_path_factory.getbasetemp()
-    run = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    monkeypatch.setattr(model_cache, "FOLDER", str(run / "shared"))
+    return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared"
+
+
+@pytest.fixture
+def warm(run_cache, monkeypatch):
+    monkeypatch.setattr(model_cache, "FOLDER", str(run_cache))
+
+
+@pytest.fixture(scope="module")
+def warm_module(run_cache):
+    """`warm`, for a module whose fixtures fit too."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(model_cache, "FOLDER", str(run_cache))
+        yield
 
 
 @pytest.fixture
 def short_pools(monkeypatch):
-    """For tests of plumbing: encoding every shipped name would be most of their time."""
+    """For tests of plumbing: encoding every shipped name and wording would be most of their time."""
     for module in (names, background, screen):
         monkeypatch.setattr(module, "shipped_pool", lambda name: shipped_pool(name)[:6])
     for module in (background, screen):
         monkeypatch.setattr(module, "sentences", lambda purpose: lexicon.sentences(purpose)[:20])
+    monkeypatch.setattr(paired, "_PAIRS", 12)
     monkeypatch.setattr(whitening, "MOST_CHANNELS", 256)
 
 

@@ -18,9 +18,9 @@ from concept_eraser.cli import fitting
 from support.command import run
 from support.erasers import same
 
-NAMES = "Ada Lune, Bo Marsh, Cy Verlo, Dara Quill, Emil Tarn, Fia Rook"
-OPTIONS = ["--pool", f"{NAMES}, Gus Ondry, Hana Voll, egg, box", "--size", "64", "--device", "cpu"]
-OPTIONS += ["--method", "paired", "--json"]
+NAMES = "Ada Lune, Bo Marsh, Cy Verlo, Dara Quill"
+OPTIONS = ["--pool", f"{NAMES}, Emil Tarn, Gus Ondry, Hana Voll, egg, box", "--size", "64"]
+OPTIONS += ["--device", "cpu", "--method", "paired", "--json"]
 
 
 @pytest.fixture
@@ -64,19 +64,19 @@ def test_two_processes_killed_and_resumed_give_what_one_does(tmp_path, monkeypat
         first.communicate(timeout=120)
     kept = stamps(folder)
     assert first.returncode != 0
-    assert len(kept) < 6
+    assert len(kept) < 4
 
     with launch(folder) as second:
         lines = second.communicate(timeout=600)[0].splitlines()
     reports = [json.loads(line) for line in lines if line.startswith("{")]
     assert second.returncode == 0
-    assert sorted((r["process"], len(r["concepts"])) for r in reports) == [(0, 3), (1, 3)]
+    assert sorted((r["process"], len(r["concepts"])) for r in reports) == [(0, 2), (1, 2)]
     assert sum(concept["reused"] for r in reports for concept in r["concepts"]) == len(kept)
-    assert len(stamps(folder)) == 6
+    assert len(stamps(folder)) == 4
     assert kept.items() <= stamps(folder).items()
 
-    monkeypatch.setattr(fitting, "_ROUND", 4)
+    monkeypatch.setattr(fitting, "_ROUND", 3)
     assert run("fit", "demo", NAMES, *OPTIONS, "--out", tmp_path / "one").code == 0
     assert [
         same(*pair) for pair in zip(undated(tmp_path / "one"), undated(folder), strict=True)
-    ] == [True] * 6
+    ] == [True] * 4

@@ -15,6 +15,8 @@ from concept_eraser.fitting.driver import fit_erasers
 from concept_eraser.reports.report import write_report
 from support.sampling import count_showing, sample
 
+pytestmark = pytest.mark.usefixtures("warm_module")
+
 PICTURES = 6
 TAGS = "masterpiece, best quality, sharp focus, soft light, high detail, warm colors, " * 4
 

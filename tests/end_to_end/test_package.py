@@ -31,8 +31,7 @@ def repository(tmp_path_factory):
     return copy
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_installed_command_fits_inspects_and_evaluates(source, repository, tmp_path):
+def test_a_wheel_and_git_install_one_command_that_fits_inspects_and_evaluates(repository, tmp_path):
     venv.create(home := tmp_path / "environment")
     folders = {"base": str(home), "platbase": str(home)}
     scripts, packages = (Path(sysconfig.get_path(n, vars=folders)) for n in ("scripts", "purelib"))
@@ -43,11 +42,13 @@ def test_the_installed_command_fits_inspects_and_evaluates(source, repository, t
     def call(*command):
         return subprocess.check_output(command, cwd=tmp_path, env=clean, text=True)
 
-    wanted = f"git+{repository.as_uri()}"
-    if source == "wheel":
-        call(sys.executable, "-m", "pip", "wheel", *offline, repository)
-        (wanted,) = tmp_path.glob("*.whl")
-    call(scripts / "python", "-m", "pip", "install", *offline, wanted)
+    def install(source):
+        call(scripts / "python", "-m", "pip", "install", "--force-reinstall", *offline, source)
+        files = [*(packages / "concept_eraser").rglob("*.*"), *scripts.glob("concept-eraser*")]
+        return {path: path.read_bytes() for path in files if path.suffix != ".pyc"}
+
+    call(sys.executable, "-m", "pip", "wheel", *offline, repository)
+    assert install(f"git+{repository.as_uri()}") == install(next(tmp_path.glob("*.whl")))
     assert {path.name for path in packages.glob("[a-z]*") if "." not in path.name} == {
         "concept_eraser"
     }

@@ -16,6 +16,8 @@ from concept_eraser.demo import model as demo_model
 from concept_eraser.hosts.comfyui.heatmap import sample_recording
 from support.sampling import count_showing, empty, encode, quick_fit, sample
 
+pytestmark = pytest.mark.usefixtures("warm_module")
+
 
 @pytest.fixture(scope="module")
 def lab():

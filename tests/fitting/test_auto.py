@@ -21,7 +21,6 @@ from concept_eraser.fitting import model_cache, names
 from concept_eraser.fitting.check.checker import Checker
 from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
-from concept_eraser.fitting.paired import fitter as paired
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.reports.report import write_report
 from support.erasers import same
@@ -36,7 +35,6 @@ WEAK = GOOD | {"left": 0.5}
 @pytest.fixture(autouse=True)
 def _few_wordings(warm, short_pools, monkeypatch):
     """These erasers need not be good, and most of a tiny fit's time goes on encoding text."""
-    monkeypatch.setattr(paired, "_PAIRS", 12)
     monkeypatch.setattr(names, "shipped_pool", lambda name: presets.shipped_pool(name)[:30])
 
 
@@ -145,11 +143,11 @@ def test_a_cancelled_retry_keeps_the_first_try_and_the_next_run_goes_on(auto, sc
 def test_only_an_erased_file_is_reused_with_other_loras(auto, script, model):
     script(a=[GOOD], b=[{"known": 0.2}])
     auto("a, b")
-    nudged = auto("a, b", model=with_lora(model))
+    nudged = auto("a, b", model=(lora := with_lora(model)))
     assert [outcome.eraser.concept.name for outcome in nudged.fresh] == ["b"]
     assert "with other LoRAs" in write_report(nudged)
-    assert auto("a", model=with_lora(model), settings={"refit": True}).fresh
-    assert not auto("a", model=with_lora(model), settings={"refit": True}).fresh
+    assert auto("a", model=lora, settings={"refit": True}).fresh
+    assert not auto("a", model=lora, settings={"refit": True}).fresh
     assert auto("a", model=ModelMergeSimple().merge(model, tiny_model("sd15", 1), 0.5)[0]).fresh
 
 

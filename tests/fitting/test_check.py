@@ -17,6 +17,8 @@ from concept_eraser.fitting.checking import check_model
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.reports.report import write_check_report, write_report
 
+pytestmark = pytest.mark.usefixtures("warm_module")
+
 NAME = "Hana Voll"
 
 
@@ -31,7 +33,7 @@ def eraser(lab):
 
 
 @pytest.fixture
-def check(lab, library, warm):
+def check(lab, library):
     return lambda edited_model, concepts="": check_model(
         lab.host, edited_model, library, concepts, settings=Settings(pool=POOL)
     )
