@@ -75,7 +75,7 @@ def warm_module(run_cache):
 
 @pytest.fixture
 def short_pools(monkeypatch):
-    """For tests of plumbing: encoding every shipped name and wording would be most of their time."""
+    """For tests of plumbing: encoding every name and wording would be most of their time."""
     for module in (names, background, screen):
         monkeypatch.setattr(module, "shipped_pool", lambda name: shipped_pool(name)[:6])
     for module in (background, screen):

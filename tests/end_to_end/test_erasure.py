@@ -147,5 +147,6 @@ def test_no_fit_can_see_the_judge():
         )
 
     product = [*(ROOT / "concept_eraser").rglob("*.py"), *(ROOT / "nodes").glob("*.py")]
-    for module in ("judge", "evaluation"):
-        assert {path.stem for path in product if module in imported(path)} == {"evaluating"}
+    assert {path.stem for path in product if "judge" in imported(path)} == {"evaluating"}
+    outside = [path for path in product if path.parent.name != "evaluation"]
+    assert {path.stem for path in outside if "evaluation" in imported(path)} == {"evaluating"}
