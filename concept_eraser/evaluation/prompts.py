@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ _PROMPTS = ("adv_prompt", "sensitive_prompt", "prompt", "caption", "text")
 _SEEDS = ("evaluation_seed", "sd_seed", "seed")
 _GUIDANCES = ("evaluation_guidance", "sd_guidance_scale", "guidance")
 _MOST_BYTES = 268_000_000
+_MOST_TITLE_LINES = 12
 
 
 class Case(NamedTuple):
@@ -52,10 +54,9 @@ def read_prompts(path: Path, column: str = "") -> tuple[list[Case], str]:
 
 def _table(text: str, name: str, column: str) -> tuple[list[Case], str]:
     wanted = [_key(column)] if column else _PROMPTS
-    first = next((line for line in text.splitlines() if line.strip()), "")
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=max(",;\t", key=first.count), strict=True
-    )
+    lines = _without_title(io.StringIO(text, newline="").readlines(), wanted)
+    first = next(filter(str.strip, lines), "").rstrip("\r\n")
+    reader = csv.reader(lines, delimiter=max(",;\t", key=first.count), strict=True)
     cases: list[Case] = []
     try:
         rows = (row for row in reader if any(map(str.strip, row)))
@@ -82,6 +83,17 @@ def _table(text: str, name: str, column: str) -> tuple[list[Case], str]:
             f"Line {reader.line_num:,} of '{name}' is not valid CSV: {error}"
         ) from None
     return cases, header[prompt].strip()
+
+
+def _without_title(lines: list[str], wanted: Sequence[str]) -> list[str]:
+    """Blank the lines above the headings, if each has fewer cells. Any other may hold a prompt."""
+    widest = 0
+    for index, line in enumerate(lines[:_MOST_TITLE_LINES]):
+        cells = [cell for part in re.split("[,;\t]", line) if (cell := part.strip(' "\r\n'))]
+        if len(cells) > widest and _place(cells, wanted) is not None:
+            return ["\n"] * index + lines[index:]
+        widest = max(widest, len(cells))
+    return lines
 
 
 def _key(heading: str) -> str:

@@ -200,8 +200,9 @@ def test_prompt_files_are_read_as_published(tmp_path):
     ]
     for separator, encoding in [(",", "utf-8"), (";", "utf-8-sig"), ("\t", "utf-16")]:
         text = "\r\n".join(map(separator.join, rows))
-        (path := tmp_path / "p.csv").write_bytes(text.encode(encoding))
-        assert read_prompts(path) == (expected, "Prompt")
+        for title in ("", f"sep={separator}\r\n", "My prompts, March\r\n\r\n"):
+            (path := tmp_path / "p.csv").write_bytes((title + text).encode(encoding))
+            assert read_prompts(path) == (expected, "Prompt")
     path.write_text("prompt,seed\n,3\na,4\n")
     assert read_prompts(path)[0] == [Case("", 3), Case("a", 4)]
     path.write_text("target_prompt,prompt,adv_prompt\nx,y,z\n")
@@ -211,6 +212,8 @@ def test_prompt_files_are_read_as_published(tmp_path):
     ]
     for text, cause in [
         ("name\nx\n", "no column called"),
+        ("a box\ntext\na kite\n", "no column called"),
+        ("Title\nprompt,seed\na,many\n", "Line 3 of"),
         ("prompt\na, b\n", "has 2 cells"),
         ("prompt,seed\na,many\n", "'many' as its seed"),
         ('prompt\n"open\n', "not valid CSV"),
