@@ -24,6 +24,7 @@ import tempfile
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import IO
 
 ROOT = Path(__file__).resolve().parent
 RUNTIME = ROOT / ".runtime"
@@ -172,21 +173,30 @@ def set_up_everything() -> None:
 
 
 def test(options: list[str]) -> int:
-    webui_only, code = options[:1] == ["webui"], 0
+    if options[:1] == ["webui"]:
+        return test_webui(options[1:], required=True)
+    fetch_newest_frontend()
+    command = [str(PYTHON), "-m", "pytest", *(options or IN_PARALLEL)]
+    if options:
+        return subprocess.run(command, cwd=ROOT).returncode
+    with ThreadPoolExecutor() as pool, tempfile.TemporaryFile("w+", errors="replace") as log:
+        webui = pool.submit(test_webui, [], "CI" in os.environ, log)
+        code = max(subprocess.run(command, cwd=ROOT).returncode, webui.result(), key=abs)
+        log.seek(0)
+        print(log.read(), end="")
+    return code
+
+
+def test_webui(options: list[str], required: bool, log: IO[str] | None = None) -> int:
     if (webui := set_up_webui()) is None:
         print(
             "Skipped the Automatic1111 and Forge tests: their environment could not be built. It "
-            "needs micromamba, mamba or conda on the PATH, and conda-forge's PyTorch 2.1.2."
+            "needs micromamba, mamba or conda on the PATH, and conda-forge's PyTorch 2.1.2.",
+            file=log,
         )
-        code = int(webui_only or "CI" in os.environ)
-    elif webui_only or not options:
-        command = [str(webui), "-m", "pytest", *options[1:]]
-        code = subprocess.run(command, cwd=ROOT / "tests" / "webui").returncode
-    if not webui_only:
-        fetch_newest_frontend()
-        command = [str(PYTHON), "-m", "pytest", *(options or IN_PARALLEL)]
-        code = subprocess.run(command, cwd=ROOT).returncode or code
-    return code
+        return int(required)
+    command = [str(webui), "-m", "pytest", *options]
+    return subprocess.run(command, cwd=ROOT / "tests" / "webui", stdout=log).returncode
 
 
 def lint() -> None:

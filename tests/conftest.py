@@ -12,7 +12,7 @@ import torch
 # Last, so that our nodes/ cannot hide ComfyUI's nodes.py.
 sys.path.append(str(Path(__file__).parents[1]))
 
-from bench.harness.server import Server, comfyui_path
+from bench.harness.server import comfyui_path
 from concept_eraser.concepts import lexicon
 from concept_eraser.concepts.presets import shipped_pool
 from concept_eraser.edits.gated.name import whitening
@@ -22,10 +22,11 @@ from concept_eraser.fitting.check import screen
 from concept_eraser.fitting.paired import background
 from concept_eraser.fitting.paired import fitter as paired
 from concept_eraser.hosts.comfyui.boot import boot
+from support.servers import AS_ON_A_GPU, server_in
 
 collect_ignore = ["webui"]  # They run in an environment of their own.
 
-boot(comfyui_path())
+boot(comfyui_path(), AS_ON_A_GPU)
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # The models are too small to gain from more threads.
     torch.set_num_threads(1)
@@ -109,8 +110,8 @@ def demo():
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("comfyui"))
+def server(tmp_path_factory, run_cache):
+    server = server_in(tmp_path_factory.mktemp("comfyui"), run_cache)
     support = Path(__file__).parent / "support"
     test_nodes = server.base / "custom_nodes" / "test_nodes"
     test_nodes.mkdir()

@@ -26,6 +26,7 @@ from .graph import Graph, Node
 ROOT = Path(__file__).resolve().parents[2]
 _PACK = ("__init__.py", "nodes", "js", "concept_eraser", "models", "example_workflows")
 _PATIENCE_SECONDS = 1800
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def comfyui_path() -> Path:
@@ -89,8 +90,7 @@ class Server:
         request = urllib.request.Request(
             self.url + path, data, {"Content-Type": "application/json"}
         )
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(request, timeout=120) as response:
+        with _DIRECT.open(request, timeout=120) as response:
             return json.loads(response.read() or "null")
 
     def submit(self, graph: Graph, client_id: str = "bench") -> str:
@@ -110,7 +110,7 @@ class Server:
         while not (history := self.request(f"/history/{job}")):
             if time.monotonic() > deadline:
                 raise TimeoutError("ComfyUI did not finish the prompt.")
-            time.sleep(0.03)
+            time.sleep(0.1)
         for event, details in history[job]["status"]["messages"]:
             if event == "execution_error":
                 raise JobError(details["exception_message"].strip())

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 from safetensors.torch import save
 
-from bench.harness.server import ROOT, Server
+from bench.harness.server import ROOT
 from concept_eraser.files.credits import Credits
 from concept_eraser.files.format import encode, load
 from concept_eraser.hosts.comfyui.layers import Layers
@@ -14,6 +14,7 @@ from support.archive import published_files
 from support.editor import Editor, chromium, missing
 from support.erasers import random_eraser
 from support.gloce import authors_tensors
+from support.servers import server_in
 
 NEWEST = ROOT / ".runtime/frontend/comfyui_frontend_package/static"
 SHIPPED = ROOT / "models/erasers/demo"
@@ -23,13 +24,12 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module", params=["bundled", "newest"])
-def opened(request, tmp_path_factory):
+def opened(request, tmp_path_factory, run_cache):
     if request.param == "newest" and not NEWEST.is_dir():
         missing("The newest frontend is not installed: start the tests with run.py.")
     flags = ["--front-end-root", str(NEWEST)] * (request.param == "newest")
-    host = Server(
-        tmp_path_factory.mktemp("editor"), *flags, "--max-upload-size", "1", files=published_files()
-    )
+    flags += ["--max-upload-size", "1"]
+    host = server_in(tmp_path_factory.mktemp("editor"), run_cache, *flags, files=published_files())
     with chromium() as browser, host:
         yield Editor(browser, host)
 

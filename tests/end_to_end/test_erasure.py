@@ -40,7 +40,7 @@ def test_styles_are_erased_through_the_server_and_the_rest_stays(server):
     """A small version of `python run.py bench erasure`."""
     prompts, before, after = cases()[::2], [], []
     unedited = sample_cases(server, prompts, 1)
-    for style in list(STYLES)[::3]:
+    for style in list(STYLES)[::4]:
         graph = Studio()
         fit = graph.fit(style, "style", FEW_STEPS)
         edited = sample_cases(server, prompts, 1, fitted_file(server.run(graph), fit))

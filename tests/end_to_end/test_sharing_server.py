@@ -18,6 +18,7 @@ from concept_eraser.models.families import Architecture
 from support.erasers import random_eraser
 from support.files import metadata_of
 from support.sampling import QUICK
+from support.servers import AS_ON_A_GPU
 
 
 def call(server, route, body=None, **query):
@@ -58,7 +59,7 @@ def bundle(server):
 
 def test_fitted_here_and_dropped_there_a_file_gives_the_same_picture(server, bundle, tmp_path):
     prompt = "a box by Gus Ondry"
-    with Server(tmp_path) as other:
+    with Server(tmp_path, AS_ON_A_GPU) as other:
         for name in bundle:
             there = upload(other, name, call(server, "download", name=name))
             assert torch.equal(draw(other, there, prompt), draw(server, name, prompt))

@@ -25,7 +25,7 @@ from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.reports.report import write_report
 from support.erasers import same
 from support.files import select
-from support.models import tiny_clip, tiny_model
+from support.models import shallow_model, tiny_clip, tiny_model
 from support.sampling import quick_fit, sample, with_lora
 
 GOOD = {"known": 9.0, "left": 0.0, "rest": 1.0, "disorder": 1.0, "neighbours": 1.0, "drift": 0.0}
@@ -36,6 +36,11 @@ WEAK = GOOD | {"left": 0.5}
 def _few_wordings(warm, short_pools, monkeypatch):
     """These erasers need not be good, and most of a tiny fit's time goes on encoding text."""
     monkeypatch.setattr(names, "shipped_pool", lambda name: presets.shipped_pool(name)[:30])
+
+
+@pytest.fixture
+def model():
+    return shallow_model()
 
 
 @pytest.fixture
@@ -148,7 +153,7 @@ def test_only_an_erased_file_is_reused_with_other_loras(auto, script, model):
     assert "with other LoRAs" in write_report(nudged)
     assert auto("a", model=lora, settings={"refit": True}).fresh
     assert not auto("a", model=lora, settings={"refit": True}).fresh
-    assert auto("a", model=ModelMergeSimple().merge(model, tiny_model("sd15", 1), 0.5)[0]).fresh
+    assert auto("a", model=ModelMergeSimple().merge(model, shallow_model(1), 0.5)[0]).fresh
 
 
 def test_list_members_are_never_neighbours_mappings_or_company(auto, monkeypatch):

@@ -9,7 +9,7 @@ from bench.baselines.closed_form import uce
 from bench.harness import trial
 from bench.harness.lab import Lab, Treatment
 from bench.harness.methods import POOL, fit
-from concept_eraser.concepts.settings import Settings
+from concept_eraser.concepts.settings import Settings, SieveSettings
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.errors import EraserError
 from concept_eraser.fitting.check.edited_model import EditedModel
@@ -34,8 +34,9 @@ def eraser(lab):
 
 @pytest.fixture
 def check(lab, library):
+    settings = Settings(pool=POOL, sieve=SieveSettings(unprompted="never"))
     return lambda edited_model, concepts="": check_model(
-        lab.host, edited_model, library, concepts, settings=Settings(pool=POOL)
+        lab.host, edited_model, library, concepts, settings=settings
     )
 
 

@@ -23,8 +23,13 @@ from concept_eraser.models.sampling import Sampler
 from concept_eraser.progress import no_progress
 from concept_eraser.reports.report import before_and_after, write_report
 from support.files import select
-from support.models import tiny_clip, tiny_model
+from support.models import shallow_model, tiny_clip, tiny_model
 from support.sampling import quick_fit, sample, with_lora
+
+
+@pytest.fixture
+def model():
+    return shallow_model()
 
 
 @pytest.fixture
@@ -201,7 +206,7 @@ def test_a_repeat_is_reused_whatever_its_spelling_file_name_or_loaded_clone(
     torch.nn.init.normal_(clip.cond_stage_model.clip_l.transformer.text_projection.weight)
     sampled.clear()
 
-    for again in (model, tiny_model("sd15"), apply_erasers(model, [eraser])):
+    for again in (model, shallow_model(), apply_erasers(model, [eraser])):
         fit = quick_fit(again, clip, library, "ADA_LUNE", method="gloce")
         assert "reused mine/x.safetensors" in write_report(fit)
     assert sampled == []
@@ -215,7 +220,7 @@ def test_any_change_fits_again(model, clip, library):
     taught.patcher = with_lora(clip.patcher, "v_proj.weight")
     changes = [
         {},
-        {"model": tiny_model("sd15", seed=1)},
+        {"model": shallow_model(1)},
         {"model": with_lora(model)},
         {"model": with_lora(model, strength=0.5)},
         {"model": ModelSamplingDiscrete().patch(model, "v_prediction", False)[0]},
@@ -257,7 +262,7 @@ def test_a_file_is_stale_when_its_neighbour_joins_under_another_name(model, clip
 
 def test_a_patched_models_fit_is_reused_after_sampling_and_when_built_again(clip, library):
     def patched():
-        return FreeU_V2().patch(with_lora(tiny_model("sd15")), 1.2, 1, 1, 1)[0]
+        return FreeU_V2().patch(with_lora(shallow_model()), 1.2, 1, 1, 1)[0]
 
     model = patched()
     quick_fit(model, clip, library)

@@ -1,6 +1,7 @@
 """How a sieve's fit behaves, on tiny random models."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -25,7 +26,7 @@ from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.network import ComfyNetwork
 from concept_eraser.reports.report import write_report
 from support.files import select
-from support.models import tiny_clip, tiny_model
+from support.models import shallow_model, tiny_clip, tiny_model
 from support.sampling import QUICK, quick_fit, sample
 from support.sieves import plain, quick_sieve
 
@@ -38,6 +39,11 @@ SMALL = {"size": (8, 8), "steps": 2}
 def _few_wordings(warm, monkeypatch):
     monkeypatch.setattr(wordings, "_MOST", 6)
     monkeypatch.setattr(names, "shipped_pool", lambda name: presets.shipped_pool(name)[:30])
+
+
+@pytest.fixture
+def model():
+    return shallow_model()
 
 
 @pytest.fixture
@@ -103,7 +109,9 @@ def test_identical_sets_give_a_zero_sieve(model, clip, library, kind):
     assert size(first) == 0 < size(second)
 
 
-def test_siever_follows_the_papers_presets_and_the_users_settings(fit):
+def test_siever_follows_the_papers_presets_and_the_users_settings(clip, library):
+    fit = partial(quick_sieve, tiny_model("sd15"), clip, library)
+
     def shape(sieve):
         return len(sieve.layers), len(next(iter(sieve.layers.values())).gains) // 2
 

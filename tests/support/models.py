@@ -67,6 +67,13 @@ def tiny_model(family, seed=0, **changes):
     return patcher(type(base.__name__, (base,), two_heads)(UNET | differences | changes), seed)
 
 
+def shallow_model(seed=0):
+    """An SD1.5 of one level, a third of the tiny one's cost, for tests that fit many times."""
+    levels = {"channel_mult": [1], "num_res_blocks": [1], "transformer_depth": [1]}
+    rest = {"transformer_depth_middle": -1, "transformer_depth_output": [0, 1]}
+    return tiny_model("sd15", seed, **levels, **rest)
+
+
 def tiny_clip(family):
     encoder = {
         "hidden_size": 96 if family == "sd2" else 64,

@@ -12,7 +12,7 @@ from concept_eraser.demo.pipeline import clip_tokenizer, demo_pipeline
 
 FAMILIES = ("sd15", "sd2", "sdxl", "sd3", "flux")
 _POOLED, _T5 = 16, 48
-_clip_tokenizer = cache(clip_tokenizer)
+shared_tokenizer = cache(clip_tokenizer)
 
 
 @cache
@@ -77,7 +77,7 @@ def _unet(width, **more):
 
 def tiny_pipeline(family):
     torch.manual_seed(0)
-    words, flow = _clip_tokenizer(), diffusers.FlowMatchEulerDiscreteScheduler
+    words, flow = shared_tokenizer(), diffusers.FlowMatchEulerDiscreteScheduler
     euler = diffusers.EulerDiscreteScheduler(
         beta_start=0.00085, beta_end=0.012, beta_schedule="scaled_linear", steps_offset=1,
         prediction_type="v_prediction" if family == "sd2" else "epsilon",
