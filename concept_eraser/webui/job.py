@@ -84,6 +84,10 @@ class _GuardedSample:
 
 
 class _Job:
+    _guard: Guard
+    _steps: int
+    _planned: int
+
     def __init__(self, p: Any) -> None:
         self.p, self._choices, self._picks = p, choices_of(p), picks_of(p)
         self._hashes: dict[str, str] = {}

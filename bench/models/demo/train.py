@@ -87,7 +87,7 @@ def train_model(steps: int, batch: int = 32) -> None:
             filler = text([", ".join(rng.choices(captions.QUALITY_TAGS, k=rng.randint(1, 30)))])
             context = torch.cat([context, filler.expand_as(context)], dim=1)
         with torch.autocast("cpu", torch.bfloat16):
-            options = {"optimized_attention_override": _in_full_precision}
+            options = {"optimized_attention_override": in_full_precision}
             noisy = (clean + sigma * noise) / norm
             velocity = unet(noisy, timestep.float(), context=context, transformer_options=options)
         loss = functional.mse_loss(velocity.float(), (noise - sigma * clean) / norm)
@@ -110,7 +110,7 @@ def train_judge(steps: int, batch: int = 64) -> None:
     optimiser, schedule = make_optimiser(network.parameters(), 4e-3, steps)
     for _ in trange(steps, mininterval=20):
         scenes = [world.random_scene(rng) for _ in range(batch)]
-        pictures = _degrade(rendered(scenes, rng))
+        pictures = degrade(rendered(scenes, rng))
         labels = torch.tensor([judge.labels(scene) for scene in scenes], dtype=torch.float32)
         # A ruined picture shows nothing, not even a plain background.
         blotches = torch.rand(2, 3, *[rng.choice([4, 8, world.SIZE])] * 2)
@@ -120,7 +120,7 @@ def train_judge(steps: int, batch: int = 64) -> None:
     save_file(network.state_dict(), judge.WEIGHTS)
 
 
-def _in_full_precision(
+def in_full_precision(
     attention: Any, q: Tensor, k: Tensor, v: Tensor, *rest: Any, **kw: Any
 ) -> Any:
     """On a CPU, attention is several times slower in bf16 than in fp32."""
@@ -136,7 +136,7 @@ def rendered(scenes: Sequence[world.Scene], rng: random.Random) -> Tensor:
     )
 
 
-def _degrade(pictures: Tensor) -> Tensor:
+def degrade(pictures: Tensor) -> Tensor:
     """Blur, fade, tint and noise, so that the judge still knows a concept that is drawn badly."""
 
     def amount(low: float, high: float, channels: int = 1) -> Tensor:

@@ -17,10 +17,10 @@ from tqdm import trange
 
 from concept_eraser.demo import judge as demo_judge
 from concept_eraser.demo import weights as demo_weights
-from concept_eraser.fitting.siever.trainer import train as demo
 from concept_eraser.hosts.comfyui.boot import boot
 
 from ...harness.server import ROOT, comfyui_path
+from ..demo import train as demo
 from . import features, judge, siglip, world
 from .corpus import corpus
 from .weights import PROJECTION, READS_TEXT, WEIGHTS
@@ -91,7 +91,7 @@ def train_model(steps: int, batch: int = 16) -> None:
         if step % 8 == 0:  # A long prompt arrives as several encoded chunks.
             context = torch.cat([context, text([row and rng.choice(silent) for row in rows])], 1)
         with torch.autocast("cpu", torch.bfloat16):
-            options = {"optimized_attention_override": demo._in_full_precision}
+            options = {"optimized_attention_override": demo.in_full_precision}
             noisy = (clean + sigma * noise) / norm
             velocity = unet(noisy, timestep.float(), context=context, transformer_options=options)
         drawing = functional.mse_loss(velocity.float(), (noise - sigma * clean) / norm)
@@ -130,7 +130,7 @@ def train_judge(steps: int, batch: int = 64) -> None:
     for _ in trange(steps, mininterval=20):
         looks = torch.empty(batch, world.LOOK_WIDTH).uniform_(-1.5, 1.5).tolist()
         scenes = [replace(world.random_scene(rng), look=tuple(look)) for look in looks]
-        pictures, labels = demo._degrade(_rendered(scenes, rng)), _labels(scenes)
+        pictures, labels = demo.degrade(_rendered(scenes, rng)), _labels(scenes)
         # A ruined picture shows nothing, not even a plain background.
         blotches = torch.rand(2, 3, *[rng.choice([4, 8, world.SIZE])] * 2)
         pictures[:2], labels[:2] = functional.interpolate(blotches, world.SIZE), 0
