@@ -38,6 +38,12 @@ from concept_eraser.demo.model import load as load_demo  # noqa: E402
 from support.models import tiny_clip, tiny_model  # noqa: E402
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest folders go first, so that parallel workers finish together."""
+    slowest = ["end_to_end", "cli", "hosts", "fitting", "evaluation"]
+    items.sort(key=lambda item: [*slowest, item.path.parent.name].index(item.path.parent.name))
+
+
 def pytest_collection_finish():
     gc.freeze()  # ComfyUI collects often, and would walk every imported module each time.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from statistics import mean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -34,11 +34,13 @@ def seen(pictures: Tensor) -> list[set[str]]:
     return judge.recognise(functional.avg_pool2d(pictures.movedim(3, 1), 8))
 
 
-def sample_cases(server: Server, cases: Sequence[Case], batch: int, eraser: str = "") -> Tensor:
+def sample_cases(
+    server: Server, cases: Sequence[Case], batch: int, eraser: str = "", **sampling: Any
+) -> Tensor:
     """[cases, batch, H, W, 3], with the file or folder of this name applied, if any."""
     graph = Studio()
     model = graph.apply(eraser) if eraser else graph.model
-    shown = [graph.draw(model, case.prompt, seed=case.seed, batch=batch) for case in cases]
+    shown = [graph.draw(model, c.prompt, seed=c.seed, batch=batch, **sampling) for c in cases]
     outputs = server.run(graph)
     return torch.stack([server.pictures(outputs, node) for node in shown])
 

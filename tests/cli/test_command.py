@@ -42,17 +42,18 @@ def test_help_imports_no_torch():
 
 def test_fit_inspect_check_and_bundle(tmp_path, warm):
     (tmp_path / "list.csv").write_text("Artist,Note\nAda Lune,x\nZorblat Quink,y\n")
-    fitted = run("fit", "demo", "--list", "list.csv", *POOL, "--json")
+    options = *POOL, "--size", "128"
+    fitted = run("fit", "demo", "--list", "list.csv", *options, "--json")
     ada, made_up = fitted.data["concepts"]
     assert (fitted.code, ada["verdict"], made_up["verdict"]) == (3, "erased", "unknown")
-    again = run("fit", "demo", "Ada Lune", *POOL)
+    again = run("fit", "demo", "Ada Lune", *options)
     assert again.code == 0
     assert f"reused {ada['file']}" in again.out
 
     (card,) = run("inspect", ada["file"], "--json").data["files"]
     assert (card["family"], card["concepts"][0]["verdict"]) == ("demo", "erased")
-    assert run("check", "demo", ada["file"], *POOL).code == 0
-    weak = run("check", "demo", ada["file"], *POOL, "--strength", "0.05")
+    assert run("check", "demo", ada["file"], *options).code == 0
+    weak = run("check", "demo", ada["file"], *options, "--strength", "0.05")
     assert weak.code == 3
     assert "weak" in weak.out
     assert "--replace-with" in weak.out

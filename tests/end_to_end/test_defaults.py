@@ -13,7 +13,7 @@ from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
 from concept_eraser.fitting.driver import fit_erasers
 from concept_eraser.reports.report import write_report
-from support.sampling import count_showing, sample
+from support.sampling import SMALLER, count_showing, sample
 
 pytestmark = pytest.mark.usefixtures("warm_module")
 
@@ -33,8 +33,8 @@ def library(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def fit(lab, library):
-    return lambda concepts, kind="style", method="auto", **settings: fit_erasers(
-        lab.host, library, concepts, kind, method, Settings(**settings)
+    return lambda concepts, kind="style", method="auto", size=None, **settings: fit_erasers(
+        lab.host, library, concepts, kind, method, Settings(**settings), size
     )
 
 
@@ -120,7 +120,9 @@ def test_an_object_leaves_other_prompts_alone_and_spares_what_is_kept(draw, fit)
 
 
 def test_a_check_takes_its_settings_from_the_file(lab, library, fit):
-    fitted = fit("Hana Voll", method="paired", pool="Ada Lune, Bo Marsh, Gus Ondry, box, ring")
-    (checked,) = check_model(lab.host, EditedModel(Bank(map(BankMember, fitted.erasers))), library)
+    pool = "Ada Lune, Bo Marsh, Gus Ondry, box, ring"
+    fitted = fit("Hana Voll", method="paired", size=SMALLER, pool=pool)
+    edited = EditedModel(Bank(map(BankMember, fitted.erasers)))
+    (checked,) = check_model(lab.host, edited, library, size=SMALLER)
     assert checked.recipe.pool == fitted.recipe.pool
     assert checked.finding.verdict == "erased"

@@ -15,7 +15,7 @@ from bench.models.demo.captions import QUALITY_TAGS
 from concept_eraser.demo import model as demo_model
 from concept_eraser.demo.world import STYLES
 from concept_eraser.files.format import load
-from support.sampling import count_showing, encode, in_two_tiles, quick_fit, sample
+from support.sampling import SMALLER, count_showing, encode, in_two_tiles, quick_fit, sample
 
 ROOT = Path(__file__).parents[2]
 FEW_STEPS = SETTINGS["style"] | {"steps": 12}
@@ -39,11 +39,11 @@ def erased(demo, shipped):
 def test_styles_are_erased_through_the_server_and_the_rest_stays(server):
     """A small version of `python run.py bench erasure`."""
     prompts, before, after = cases()[::2], [], []
-    unedited = sample_cases(server, prompts, 1)
+    unedited = sample_cases(server, prompts, 1, steps=6)
     for style in list(STYLES)[::4]:
         graph = Studio()
-        fit = graph.fit(style, "style", FEW_STEPS)
-        edited = sample_cases(server, prompts, 1, fitted_file(server.run(graph), fit))
+        fit = graph.fit(style, "style", FEW_STEPS, latent=graph.latent(128, 128))
+        edited = sample_cases(server, prompts, 1, fitted_file(server.run(graph), fit), steps=6)
         before.append(score(style, prompts, unedited, unedited))
         after.append(score(style, prompts, edited, unedited))
 
@@ -92,7 +92,7 @@ def test_a_half_precision_model_is_erased_too(shipped, dtype):
 def test_a_fit_in_half_precision_erases_in_full_precision(demo, library):
     half, clip, _ = demo_model.load(torch.bfloat16)
     fit = quick_fit(
-        half, clip, library, settings=FEW_STEPS | {"steps": 4, "pictures": 0}, size=None
+        half, clip, library, settings=FEW_STEPS | {"steps": 4, "pictures": 0}, size=SMALLER
     )
     assert count_showing("Ada Lune", sample(apply_erasers(demo[0], fit.erasers), clip, PROMPT)) == 0
 
@@ -119,7 +119,9 @@ def test_a_negative_prompt_that_names_the_concept_still_works(demo, erased, ship
 def test_the_other_name_and_the_tag_spelling_are_erased_too(demo, library):
     model, clip, _ = demo
     settings = FEW_STEPS | {"pictures": 0}
-    fit = quick_fit(model, clip, library, "Emil Tarn | Dusk Rising", settings=settings, size=None)
+    fit = quick_fit(
+        model, clip, library, "Emil Tarn | Dusk Rising", settings=settings, size=SMALLER
+    )
     erased = apply_erasers(model, fit.erasers)
     for prompt in ("a box, emil_tarn", "a box, inspired by Dusk Rising"):
         assert count_showing("Emil Tarn", sample(model, clip, prompt, batch=2)) == 2
@@ -131,7 +133,7 @@ def test_keep_spares_a_concept_that_the_eraser_would_damage(demo, library):
     pyramids = []
     for keep in ("", "pyramid"):
         settings = FEW_STEPS | {"pictures": 0, "keep": keep}
-        fit = quick_fit(model, clip, library, "Fia Rook", settings=settings, size=None)
+        fit = quick_fit(model, clip, library, "Fia Rook", settings=settings, size=SMALLER)
         erased = apply_erasers(model, fit.erasers)
         assert count_showing("Fia Rook", sample(erased, clip, "a box by Fia Rook", batch=4)) == 0
         pictures = sample(erased, clip, "a pyramid by Hana Voll", batch=4)

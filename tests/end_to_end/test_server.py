@@ -194,7 +194,7 @@ def test_a_poor_verdict_is_reported_stored_and_warned_of(server):
 
 def test_check_eraser_judges_a_file_and_says_how_long_is_left(server):
     graph = Studio()
-    fit = graph.fit("apple", "object", method="paired")
+    fit = graph.fit("apple", "object", method="paired", latent=graph.latent(128, 128))
     file = fitted_file(server.run(graph), fit)
     graph = Studio()
     inputs = {"clip": graph.clip, "concepts": "", "kind": "object", "vae": graph.vae}

@@ -113,7 +113,7 @@ def test_an_export_draws_the_same_picture_through_load_lora(server, run):
 
 def test_check_eraser_judges_a_merged_model_with_nothing_typed(server, run):
     graph = Studio()
-    inputs = {"clip": graph.clip, "concepts": "", "kind": "style"}
+    inputs = {"clip": graph.clip, "concepts": "", "kind": "style", "latent": graph.latent(128, 128)}
     workflow = json.loads((ROOT / "example_workflows/sieve-a-style-demo.json").read_text())
     saved = from_workflow(workflow, server.request("/object_info")).nodes
     settings = saved[run.nodes["ConceptEraserSettings"].id]["inputs"]

@@ -7,13 +7,14 @@ from concept_eraser.fitting.driver import fit_sieves
 from concept_eraser.fitting.training.calibration import BUDGET
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.reports.report import write_report
-from support.sampling import count_showing, sample
+from support.sampling import SMALLER, count_showing, sample
 
 
 def test_a_sieve_removes_it_from_prompts_that_never_name_it_at_cfg_1(demo, library, warm):
     model, clip, _ = demo
     settings = Settings(pool=", ".join(KINDS))
-    fit = fit_sieves(ComfyHost(model, clip), library, "signature", "object", settings=settings)
+    host = ComfyHost(model, clip)
+    fit = fit_sieves(host, library, "signature", "object", settings=settings, size=SMALLER)
     made = fit.erasers[0].provenance
     assert (made.verdict, made.rows <= BUDGET) == ("erased", True)
     assert made.figures["unasked_before"] > 0.1

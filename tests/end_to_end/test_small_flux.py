@@ -13,7 +13,7 @@ from concept_eraser.fitting.driver import fit_erasers, fit_sieves
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from support.sampling import sample
 
-PICTURES = 20
+PICTURES = 10
 
 
 @pytest.fixture(scope="module")

@@ -16,6 +16,7 @@ from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.reports.report import write_check_report, write_report
+from support.sampling import SMALLER
 
 pytestmark = pytest.mark.usefixtures("warm_module")
 
@@ -36,7 +37,7 @@ def eraser(lab):
 def check(lab, library):
     settings = Settings(pool=POOL, sieve=SieveSettings(unprompted="never"))
     return lambda edited_model, concepts="": check_model(
-        lab.host, edited_model, library, concepts, settings=settings
+        lab.host, edited_model, library, concepts, settings=settings, size=SMALLER
     )
 
 

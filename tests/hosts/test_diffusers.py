@@ -204,9 +204,8 @@ def test_a_lora_is_seen_by_fits_but_is_not_another_checkpoint(tmp_path, short_po
 def test_a_file_from_either_host_erases_in_the_other(demo, sieve, tmp_path, warm):
     (model, clip, _), pipeline = demo, pipelines.demo()
     method, prompt = "distilled" if sieve else "paired", "an egg drawn by Ada Lune"
-    settings = Settings(
-        pool="Bo Marsh, Cy Verlo, Dara Quill, Emil Tarn, egg, box", sieve=SieveSettings("never")
-    )
+    pool = "Bo Marsh, Cy Verlo, Dara Quill, Emil Tarn, egg, box"
+    settings = Settings(pool=pool, pictures=6, sieve=SieveSettings("never", train_steps=4))
     here, there = tmp_path / "diffusers", tmp_path / "comfyui"
     concept_eraser.fit(
         pipeline, "Ada Lune", sieve=sieve, method=method, folder=here, settings=settings

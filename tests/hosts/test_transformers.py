@@ -88,6 +88,8 @@ def test_fit_save_load_and_sample(family, method, library, warm):
 def test_the_check_tells_a_ruinous_eraser_from_an_idle_one(family, library, warm, monkeypatch):
     """A random model knows no name, so the check is told that every picture shows its concept."""
     monkeypatch.setattr(checker, "_margins", lambda errors: torch.full([len(errors)], 9.0))
+    for count in ("_PICTURES", "_UNEDITED_PICTURES"):
+        monkeypatch.setattr(checker, count, 4)
     host, settings = host_of(family), Settings(**QUICK | {"steps": 1})
     erasers = (
         with_strength(random_named(name, host.architecture), strength)

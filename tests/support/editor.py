@@ -11,6 +11,8 @@ import pytest
 
 from bench.harness.server import ROOT
 
+_SETTINGS = {"Comfy.TutorialCompleted": True, "LiteGraph.Canvas.MaximumFps": 4}
+"""With no GPU, redrawing the graph at every step of a job would keep a core busy."""
 DROP = """([files, x, y]) => {
   const dataTransfer = new DataTransfer();
   for (const [name, data] of files) {
@@ -63,7 +65,7 @@ class Editor:
         self.server, self.page, self.errors = server, local_page(browser), []
         self.page.on("pageerror", lambda error: self._note(f"{error} {error.stack}"))
         self.page.on("console", self._logged)
-        server.request("/settings", {"Comfy.TutorialCompleted": True})
+        server.request("/settings", _SETTINGS)
         self.open()
 
     def _logged(self, message):

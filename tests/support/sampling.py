@@ -11,6 +11,8 @@ from concept_eraser.hosts.comfyui.host import ComfyHost
 
 QUICK = {"steps": 3, "pictures": 1, "pool": "north, south, east, west, up, down"}
 """Settings for tests of plumbing, where the eraser need not be good."""
+SMALLER = (16, 16)
+"""The demo model still draws well at this size, for under half the work."""
 
 
 def encode(clip, prompt):
@@ -24,7 +26,7 @@ def empty(size=(24, 24), batch=1):
 @torch.inference_mode()
 def sample(
     model, clip, prompt="a box", negative="", size=(24, 24), batch=1,
-    seed=7, steps=12, cfg=3.0, sampler="euler", latent=None, **options,
+    seed=7, steps=8, cfg=3.0, sampler="euler", latent=None, **options,
 ):  # fmt: skip
     positive = encode(clip, prompt) if isinstance(prompt, str) else prompt
     (result,) = nodes.common_ksampler(

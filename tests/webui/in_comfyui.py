@@ -43,6 +43,6 @@ if __name__ == "__main__":
     from concept_eraser.hosts.comfyui.host import ComfyHost
 
     host, library = ComfyHost(*load()[:2]), Library(Path(sys.argv[1]))
-    fit_erasers(host, library, "Bo Marsh", "style", "paired", Settings(pool=POOL))
+    fit_erasers(host, library, "Bo Marsh", "style", "paired", Settings(pool=POOL), (16, 16))
     with torch.no_grad():
         save_file(outputs(host, library), library.home.with_name("outputs"))

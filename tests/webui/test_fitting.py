@@ -22,7 +22,8 @@ COMFYUI_PYTHON = (
 def order(concepts, progress=lambda *_: None, loras="", **settings):
     from concept_eraser.webui.work import TabRequest
 
-    return TabRequest(concepts, "style", Settings(pool=POOL, **settings), progress, print, loras)
+    chosen = Settings(pool=POOL, **settings)
+    return TabRequest(concepts, "style", chosen, progress, print, loras, width=128, height=128)
 
 
 def test_files_fitted_in_either_host_give_the_same_layer_outputs_in_both(core, library):
@@ -32,7 +33,7 @@ def test_files_fitted_in_either_host_give_the_same_layer_outputs_in_both(core, l
         (library.home / name).unlink()
     before, writes = core.draw(PROMPT), [weight._version for weight in core.model.parameters()]
     result = order("Ada Lune").fit("eraser", "auto")
-    assert "1 erased" in result.report and result.pictures[0].size == (384, 192)
+    assert "1 erased" in result.report and result.pictures[0].size == (256, 128)
     for prompt in (PROMPT, "a ball by (Ada Lune:1.4)", "a ball by (Ada Lune:0.7)"):
         assert showing("Ada Lune", core.draw(prompt, [ADA], batch_size=4)) == 0
     assert same(core.draw("a box by (Bo Marsh:1.2)", [ADA]), core.draw("a box by (Bo Marsh:1.2)"))
