@@ -39,8 +39,8 @@ from support.models import tiny_clip, tiny_model  # noqa: E402
 
 
 def pytest_collection_modifyitems(items):
-    """The slowest folders go first, so that parallel workers finish together."""
-    slowest = ["end_to_end", "cli", "hosts", "fitting", "evaluation"]
+    """The quick folders go last, so that parallel workers finish together."""
+    slowest = ["hosts", "fitting", "cli", "end_to_end", "evaluation"]
     items.sort(key=lambda item: [*slowest, item.path.parent.name].index(item.path.parent.name))
 
 

@@ -40,7 +40,7 @@ def fit(lab, library):
 
 @pytest.fixture(scope="module")
 def two(fit):
-    return fit("Ada Lune, Cy Verlo")
+    return fit("Ada Lune, Emil Tarn")
 
 
 @pytest.fixture
@@ -65,8 +65,8 @@ def test_a_name_is_erased_wherever_it_falls_around_the_end_of_a_chunk(draw, two,
 
 
 def test_two_erased_styles_in_one_prompt_both_go(draw, two):
-    pictures = draw(two, "a lemon by Ada Lune and Cy Verlo")
-    for name in ("Ada Lune", "Cy Verlo"):
+    pictures = draw(two, "a lemon by Ada Lune and Emil Tarn")
+    for name in ("Ada Lune", "Emil Tarn"):
         before, after = counts(name, pictures)
         assert after == 0 < before
     assert counts("lemon", pictures)[1] >= PICTURES - 1
@@ -100,10 +100,9 @@ def test_a_name_that_was_listed_with_a_typo_or_surname_first_is_erased(draw, fit
     assert counts(name, draw(fit(typed, method="paired"), f"a box by {name}", 3)) == [3, 0]
 
 
-def test_an_eraser_that_works_is_called_erased(draw, fit):
-    fitted = fit("Emil Tarn")
-    assert counts("Emil Tarn", draw(fitted, "a ring by Emil Tarn")) == [PICTURES, 0]
-    assert fitted.erasers[0].provenance.verdict == "erased"
+def test_an_eraser_that_works_is_called_erased(draw, two):
+    assert counts("Emil Tarn", draw(two, "a ring by Emil Tarn")) == [PICTURES, 0]
+    assert two.erasers[1].provenance.verdict == "erased"
 
 
 def test_advice_leaves_out_what_was_tried():

@@ -180,11 +180,11 @@ def test_a_gate_that_never_opens_is_not_passed_off_as_an_erasure(server):
 
 def test_a_poor_verdict_is_reported_stored_and_warned_of(server):
     graph = Studio()
-    fit = graph.fit("Kesh Anolin", method="auto", vae=graph.vae)
+    fit = graph.fit("Kesh Anolin", method="auto", vae=graph.vae, latent=graph.latent(128, 128))
     outputs = server.run(graph)
     assert "Verdict: unknown" in outputs[fit.id]["report"][0]
     assert "load that LoRA" in outputs[fit.id]["report"][0]
-    assert server.pictures(outputs, fit).shape == (1, 192, 2 * 192, 3)
+    assert server.pictures(outputs, fit).shape == (1, 128, 2 * 128, 3)
 
     graph = Studio()
     apply = graph.apply(fitted_file(outputs, fit))

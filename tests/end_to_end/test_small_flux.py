@@ -11,7 +11,7 @@ from concept_eraser.demo import judge
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.fitting.driver import fit_erasers, fit_sieves
 from concept_eraser.hosts.comfyui.host import ComfyHost
-from support.sampling import sample
+from support.sampling import SMALLER, sample
 
 PICTURES = 10
 
@@ -38,7 +38,7 @@ def test_a_style_goes_and_its_look_alike_stays(flux, fit, apply, library, warm):
     (model, clip), settings = flux, Settings(pool=", ".join(KINDS))
     with torch.inference_mode():
         host = ComfyHost(model, clip)
-        (fitted,) = fit(host, library, "Emil Tarn", "style", "auto", settings, (24, 24)).erasers
+        (fitted,) = fit(host, library, "Emil Tarn", "style", "auto", settings, SMALLER).erasers
     edited = apply(model, [fitted])
     assert fitted.provenance.verdict == "erased"
     assert showing("Emil Tarn", draw(model, clip, "Emil Tarn")) >= 0.8 * PICTURES
@@ -51,7 +51,7 @@ def test_a_style_goes_and_its_look_alike_stays(flux, fit, apply, library, warm):
 def test_a_plurals_gate_does_not_open_on_every_plural(flux, library, warm):
     """T5 reads "lemons" as "lemon" and "s"."""
     host, settings = ComfyHost(*flux), Settings(pool=", ".join(KINDS))
-    fit = fit_erasers(host, library, "lemon", "object", "paired", settings, (24, 24))
+    fit = fit_erasers(host, library, "lemon", "object", "paired", settings, SMALLER)
     bank = Bank(map(BankMember, fit.erasers))
     texts = (host.text_tokens(host.encode(f"two {n}")) for n in ("lemons", "kites", "pyramids"))
     assert [bool(bank.evoked(text)) for text in texts] == [True, False, False]

@@ -14,6 +14,7 @@ from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.errors import EraserError
 from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
+from concept_eraser.fitting.driver import fit_erasers
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.reports.report import write_check_report, write_report
 from support.sampling import SMALLER
@@ -81,8 +82,9 @@ def test_an_edit_of_the_weights_is_checked_against_the_original(lab, check):
     assert erased.finding.figures["left"] < 0.1 < 0.9 < untouched.finding.figures["left"]
 
 
-def test_auto_rescues_a_weak_first_try_and_confirms_it_on_fresh_seeds(lab):
-    made = fit(lab, ["Fia Rook"], "style", "auto", eta=0.5)
+def test_auto_rescues_a_weak_first_try_and_confirms_it_on_fresh_seeds(lab, library):
+    settings = Settings(pool=POOL, eta=0.5)
+    made = fit_erasers(lab.host, library, "Fia Rook", "style", "auto", settings, SMALLER)
     (eraser,), report = made.erasers, write_report(made)
     assert eraser.provenance.tried[0] == "paired: weak"
     assert eraser.provenance.tried[-1].endswith("erased, and on fresh seeds erased")
@@ -93,8 +95,9 @@ def test_auto_rescues_a_weak_first_try_and_confirms_it_on_fresh_seeds(lab):
     assert trial.left([judged])["Fia Rook"] <= 10
 
 
-def test_a_made_up_name_is_unknown_and_gets_no_retry(lab):
-    (eraser,) = fit(lab, ["dorrelet"], "object", "auto").erasers
+def test_a_made_up_name_is_unknown_and_gets_no_retry(lab, library):
+    how = "object", "auto", Settings(pool=POOL), SMALLER
+    (eraser,) = fit_erasers(lab.host, library, "dorrelet", *how).erasers
     assert (eraser.provenance.tried, eraser.provenance.final) == (("paired: unknown",), True)
 
 
