@@ -35,6 +35,8 @@ class Mentions(NamedTuple):
     named: frozenset[int]
     mistakable: frozenset[int]
     """The prompt has something that only looks like their name, or like a part of it."""
+    spelled: dict[int, str]
+    """The longest run of words that names each."""
 
 
 class _Entry(NamedTuple):
@@ -94,7 +96,7 @@ class MentionFinder:
                 for place in range(run.start, run.end):
                     claims[place].append(run)
         pieces = {end for word in words for n in (3, _PIECE) for end in _ends(word.text, n)}
-        named = set[int]()
+        named: dict[int, str] = {}
         mistakable = {owner for piece in pieces for owner in self._by_piece.get(piece, ())}
         for run in runs:
             around = [other for other in claims.get(run.start, ()) if other.end >= run.end]
@@ -106,8 +108,13 @@ class MentionFinder:
                     meant = exact and _ends_a_name(words, run)
                 elif meant and entry.surname:
                     meant = _is_surname(words, run, entry, self._namings[entry.owner])
-                (named if meant else mistakable).add(entry.owner)
-        return Mentions(frozenset(named), frozenset(mistakable - named))
+                if meant:
+                    named[entry.owner] = max(
+                        named.get(entry.owner, ""), " ".join(run.words), key=len
+                    )
+                else:
+                    mistakable.add(entry.owner)
+        return Mentions(frozenset(named), frozenset(mistakable - named.keys()), named)
 
     def _resembling(self, run: _Run) -> Iterator[tuple[_Entry, bool]]:
         """The entries that a run spells exactly, and those that it misses by a letter or two."""

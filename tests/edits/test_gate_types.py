@@ -8,7 +8,7 @@ import torch
 
 from concept_eraser.edits.gated import registry
 from concept_eraser.edits.gated.bank import Bank, BankMember
-from concept_eraser.edits.gated.gate_type import Caution, GateType
+from concept_eraser.edits.gated.gate_type import Caution, GateType, Reading
 from concept_eraser.edits.gated.paired import PAIRED_LAYERS
 from concept_eraser.edits.notices import cautions
 from concept_eraser.errors import EraserError
@@ -26,10 +26,9 @@ class LoudGate(NamedTuple):
 class LoudReader(NamedTuple):
     gates: dict
 
-    def evoked(self, text, words):
-        return tuple(
-            frozenset(n for n, g in self.gates.items() if row.max() > g.level) for row in text
-        )
+    def read(self, text, words, least):
+        margins = {n: float(text.max() / g.level) - 1 for n, g in self.gates.items()}
+        return {n: Reading(margin, "loudness") for n, margin in margins.items() if margin > least}
 
 
 LOUD = GateType(

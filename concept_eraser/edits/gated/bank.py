@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import weakref
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -18,12 +16,13 @@ from ...errors import EraserError
 from ...models.protocol import Chunk, Site
 from ...models.transcripts import Transcript
 from .eraser import Eraser
-from .gate_type import Evoked, GateReader
+from .gate_type import Reading
 from .paired import SummedStack
 from .precision import full_precision
 from .registry import gate_type_of
 from .subspace.competing import CompetingStack
 from .tally import GateTally
+from .text_gates import Evoked, TextGates
 
 _MAX_SCORES = 2**24
 """Tokens are taken in slices once tokens x concepts x gate rank would pass this."""
@@ -74,9 +73,15 @@ class Bank:
 
     def evoked(self, text: Tensor, prompt: str | None = None) -> list[Eraser]:
         """The paired erasers whose text gates these tokens open, with or without their words."""
+        return list(self.readings(text, prompt))
+
+    def readings(
+        self, text: Tensor, prompt: str | None = None, least: float = 0.0
+    ) -> dict[Eraser, Reading]:
+        """The paired erasers whose margin for these tokens is above `least`."""
         words = Transcript(prompt or "", whole=prompt is not None)
-        (opened,) = self._paired.read(text[None], [words])
-        return [self._paired.members[index].eraser for index in sorted(opened)]
+        found = self._paired.gates.read(text, words, least)
+        return {self._paired.members[number].eraser: found[number] for number in sorted(found)}
 
     def __call__(
         self,
@@ -177,28 +182,18 @@ class _Selection:
 
 
 class _Summed:
-    """Reads each conditioning once, and keeps the selections of the last few."""
+    """The erasers with text gates. It keeps the selections of the last few conditionings."""
 
     def __init__(self, members: Sequence[BankMember], first: int) -> None:
         self.members = members
         self.always = frozenset(i for i, m in enumerate(members) if not _needs_text(m))
-        by_type: dict[Any, dict[int, Any]] = defaultdict(dict)
-        for number, (eraser, _) in enumerate(members):
-            by_type[gate_type_of(eraser).reader][number] = eraser.text_gate
-        self._readers: list[GateReader] = [reader(gates) for reader, gates in by_type.items()]
-        self._last: tuple[Callable[[], Any], Evoked] = (lambda: None, ())
+        self.gates = TextGates([member.eraser for member in members])
 
         @lru_cache(_SELECTIONS_KEPT)
         def selection(chosen: frozenset[int], evoked: Evoked) -> _Selection:
             return _Selection({index: members[index] for index in sorted(chosen)}, evoked, first)
 
         self._selection = selection
-
-    def read(self, text: Tensor, words: Sequence[Transcript] = ()) -> Evoked:
-        """Without `words`, each row's are looked up."""
-        with full_precision(text) as z:
-            each = [reader.evoked(z.float(), words) for reader in self._readers]
-        return tuple(frozenset[int]().union(*(e[row] for e in each)) for row in range(len(text)))
 
     def evoked(self, site: Site, rows: int) -> Evoked:
         if not self.members:
@@ -208,10 +203,7 @@ class _Summed:
                 f"The eraser could not read the prompt at {site.layer}, because another node drops "
                 "its patch. Bypass that node, or fit the concept with the method gloce."
             )
-        known, evoked = self._last
-        if known() is not site.text:
-            evoked = self.read(site.text)
-            self._last = weakref.ref(site.text), evoked
+        evoked = self.gates.evoked(site.text)
         # Regional prompting has more rows of text than of picture, and any may reach any.
         return evoked if len(evoked) == rows else (frozenset[int]().union(*evoked),) * rows
 

@@ -12,18 +12,47 @@ from ...models.transcripts import Transcript
 from ..stored import Fields, StoredTensors
 from .eraser import Eraser
 
-Evoked = tuple[frozenset[int], ...]
-"""For each row of text, the numbers of the gates that it opens."""
+_NARROWEST = 0.05
 
 Written = tuple[list[dict[str, Any]], dict[str, Tensor]]
 """Fields for each eraser's record, and tensors for them all."""
 
 
+NAME, LIKENESS, MEANING = "name", "likeness", "meaning"
+"""What a gate goes by: the name's letters, tokens like the name's, or what the model would draw."""
+
+
+class Reading(NamedTuple):
+    """How near one prompt comes to opening one gate."""
+
+    margin: float
+    """It is 0 at the gate's cut and about 1 for the name itself. Above 0 the gate is open."""
+    by: str
+    places: range = range(0)
+    """The tokens that came nearest, if some did more than the rest."""
+    words: str = ""
+    """Those that spell the name, as `phrase_of` gives them."""
+
+
+Readings = dict[int, Reading]
+"""By the gates' numbers."""
+
+
 class GateReader(Protocol):
     """Reads prompts for any number of gates of one type."""
 
-    def evoked(self, text: Tensor, words: Sequence[Transcript]) -> Evoked:
-        """`text` is [rows, length, width]. `words` has each row's, or is empty if unknown."""
+    def read(self, text: Tensor, words: Transcript, least: float) -> Readings:
+        """The gates whose margin is above `least`. `text` is [length, width], in fp32."""
+
+
+def strongest(found: Iterable[tuple[int, Reading]]) -> Readings:
+    """Each gate's reading with the highest margin."""
+    return dict(sorted(found, key=lambda pair: pair[1].margin))
+
+
+def margins(scores: Tensor, cuts: Tensor) -> Tensor:
+    """For scores on which the name itself has 1."""
+    return (scores - cuts) / (1 - cuts).clamp_min(_NARROWEST)
 
 
 class Caution(NamedTuple):

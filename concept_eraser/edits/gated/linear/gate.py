@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ....models.transcripts import Transcript
-from ..gate_type import Evoked
+from ..gate_type import LIKENESS, Reading, Readings, margins, strongest
 
 _SHORTEST = 1e-6
 
@@ -35,8 +35,8 @@ class LinearReader:
     def __init__(self, gates: Mapping[int, LinearGate]) -> None:
         self._stack = cache(partial(_Stack.of, gates))
 
-    def evoked(self, text: Tensor, words: Sequence[Transcript]) -> Evoked:
-        return self._stack(text.device).evoked(text)
+    def read(self, text: Tensor, words: Transcript, least: float) -> Readings:
+        return self._stack(text.device).read(text, least)
 
 
 class _Stack(NamedTuple):
@@ -61,12 +61,15 @@ class _Stack(NamedTuple):
         own = tuple(numbers[owner] for owner in owners)
         return cls(*(tensor.to(device) for tensor in tensors), own)  # type: ignore[call-arg, arg-type]
 
-    def evoked(self, text: Tensor) -> Evoked:
-        """The open gates of each row of [rows, length, C]. It reads back from the device."""
-        distance = torch.cdist(text, self.origins[None]).clamp_min_(_SHORTEST)
+    def read(self, text: Tensor, least: float) -> Readings:
+        distance = torch.cdist(text, self.origins).clamp_min_(_SHORTEST)
         scores = functional.linear(text, self.directions, self.offsets)
-        peaks = scores.div_(distance.index_select(2, self.origin_of)).amax(1)
-        rows = (peaks > self.thresholds).cpu()
-        return tuple(
-            frozenset(self.owners[i] for i in row.nonzero()[:, 0].tolist()) for row in rows
+        peaks, places = scores.div_(distance.index_select(1, self.origin_of)).max(0)
+        each = zip(
+            self.owners, margins(peaks, self.thresholds).tolist(), places.tolist(), strict=True
+        )
+        return strongest(
+            (owner, Reading(margin, LIKENESS, range(place, place + 1)))
+            for owner, margin, place in each
+            if margin > least
         )

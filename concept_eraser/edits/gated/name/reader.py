@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -12,12 +12,10 @@ from torch import Tensor
 
 from ....concepts.lists import EMBEDDING_PREFIX
 from ....concepts.mentions import MentionFinder
-from ....models.transcripts import Transcript, sample_of, transcript_of
-from ..gate_type import Evoked
+from ....models.transcripts import Transcript
+from ..gate_type import LIKENESS, NAME, Reading, Readings, margins, strongest
 from .gate import NameGate
 from .whitening import Whitening, windows
-
-_ROWS_KEPT = 16
 
 
 class _Forms(NamedTuple):
@@ -28,6 +26,7 @@ class _Forms(NamedTuple):
     """By span. The other fields follow this order."""
     thresholds: Tensor  # [2, forms]: usual and strict
     owners: Tensor  # [forms]
+    spans: Tensor  # [forms]
 
     @classmethod
     def of(cls, gates: Mapping[int, NameGate], device: torch.device) -> _Forms:
@@ -41,12 +40,17 @@ class _Forms(NamedTuple):
             {n: directions[spans == n].to(device, torch.float32) for n in spans.unique().tolist()},
             torch.cat(cuts, dim=1)[:, order],
             owners[order],
+            spans[order],
         )
 
-    def opened(self, text: Tensor, strict: bool) -> list[int]:
+    def read(self, text: Tensor, strict: bool, least: float) -> Iterator[tuple[int, Reading]]:
         tokens = self.whitening(text)
-        peaks = [(windows(tokens, n) @ each.T).amax(0) for n, each in self.directions.items()]
-        return self.owners[torch.cat(peaks).cpu() > self.thresholds[int(strict)]].tolist()
+        each = [(windows(tokens, n) @ forms.T).max(0) for n, forms in self.directions.items()]
+        peaks, places = (torch.cat(parts).cpu() for parts in zip(*each, strict=True))
+        found = margins(peaks, self.thresholds[int(strict)])
+        kept = (part[found > least].tolist() for part in (self.owners, found, places, self.spans))
+        for owner, margin, place, span in zip(*kept, strict=True):
+            yield owner, Reading(margin, LIKENESS, range(place, place + span))
 
 
 class NameReader:
@@ -54,7 +58,6 @@ class NameReader:
 
     def __init__(self, gates: Mapping[int, NameGate]) -> None:
         self._gates, self._numbers = gates, list(gates)
-        self._recent: dict[tuple[bytes, Transcript], frozenset[int]] = {}
         groups: dict[bytes, dict[int, NameGate]] = defaultdict(dict)
         for number, gate in gates.items():
             if gate.spans:
@@ -65,29 +68,18 @@ class NameReader:
     def _finder(self) -> MentionFinder:
         return MentionFinder([gate.naming for gate in self._gates.values()])
 
-    def evoked(self, text: Tensor, words: Sequence[Transcript]) -> Evoked:
-        """The open gates of each row of [rows, length, C]. It reads back from the device."""
-        samples = sample_of(text)
-        rows = zip(text, samples, words or map(transcript_of, samples), strict=True)
-        return tuple(self._remembered(*row) for row in rows)
-
-    def _remembered(self, text: Tensor, sample: Tensor, words: Transcript) -> frozenset[int]:
-        """Every step of a picture brings the same rows again."""
-        key = sample.numpy().tobytes(), words
-        if (opened := self._recent.get(key)) is None:
-            opened = self._read(text, words)
-            self._recent = dict(list(self._recent.items())[1 - _ROWS_KEPT :]) | {key: opened}
-        return opened
-
-    def _read(self, text: Tensor, words: Transcript) -> frozenset[int]:
-        named, mistakable = (
-            {self._numbers[i] for i in own} for own in self._finder.find(words.text)
-        )
+    def read(self, text: Tensor, words: Transcript, least: float) -> Readings:
+        found = self._finder.find(words.text)
         # A learned embedding may stand for anything, whatever it is called.
         strict = words.whole and EMBEDDING_PREFIX not in words.text
-        alike = {
-            number for forms in self._forms(text.device) for number in forms.opened(text, strict)
-        }
         # An explicit phrase stands for every wording like it.
-        mistaken = {number for number in mistakable if strict and self._gates[number].required}
-        return frozenset(named | (alike - mistaken))
+        mistakable = (self._numbers[place] for place in found.mistakable if strict)
+        mistaken = {number for number in mistakable if self._gates[number].required}
+        alike = strongest(
+            (number, reading)
+            for forms in self._forms(text.device)
+            for number, reading in forms.read(text, strict, least)
+            if number not in mistaken
+        )
+        spelled = found.spelled.items()
+        return alike | {self._numbers[i]: Reading(1.0, NAME, words=own) for i, own in spelled}
