@@ -120,6 +120,9 @@ class Host(Protocol):
     def embed(self, prompt: str) -> Tensor:
         """One vector, such that the cosine of two says how alike the prompts are."""
 
+    def vocabulary(self) -> Mapping[str, int]:
+        """The tokenizer's pieces with their ids. It is empty if they cannot be read."""
+
     def sigmas(self, steps: int) -> list[float]:
         """A schedule, evenly spaced in training time: `steps` sigmas and then 0."""
 

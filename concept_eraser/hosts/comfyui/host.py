@@ -26,7 +26,7 @@ from ...models.protocol import Chunk, Conditioning, Delta, Denoiser, Fingerprint
 from ...models.transformer import linears_of, sieve_layers
 from ..common.taps import uncompiled
 from ..common.unet import Options
-from ..common.words import end_of_words, mean_of_words
+from ..common.words import end_of_words, mean_of_words, vocabulary_of
 from . import identity
 from .apply import without_erasers
 from .latents import decode, with_time
@@ -135,6 +135,12 @@ class ComfyHost:
         tokens = self._clip.tokenize(prompt)
         first_chunk = next(iter(tokens.values()))[0]
         return self.text_tokens(self._encode(tokens))[end_token(first_chunk)]
+
+    def vocabulary(self) -> dict[str, int]:
+        """Of the encoder whose tokens come first in the text."""
+        parts = vars(self._clip.tokenizer).values()
+        own = [vocabulary_of(part.tokenizer) for part in parts if hasattr(part, "tokenizer")]
+        return own[0 if begins_with_clip(self.architecture, self._clip) else -1] if own else {}
 
     def _encode(self, tokens: dict[str, Any]) -> dict[str, Tensor]:
         encoded = self._clip.encode_from_tokens(tokens, return_pooled=True, return_dict=True)

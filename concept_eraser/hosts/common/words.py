@@ -1,4 +1,4 @@
-"""Finds a prompt's own words among the tokens of T5 or a language model, whatever its template."""
+"""Finds words in a tokenizer, and among T5's or a language model's tokens in any template."""
 
 from __future__ import annotations
 
@@ -13,6 +13,11 @@ def end_of_words(ids_of: Callable[[str], Sequence[Any]], prompt: str) -> int:
     """Where its tokens part from those of the prompt with one more word."""
     own, longer = (ids_of(prompt.rstrip() + more) for more in ("", " x"))
     return next((i for i, (a, b) in enumerate(zip_longest(own, longer)) if a != b), len(own))
+
+
+def vocabulary_of(tokenizer: Any) -> dict[str, int]:
+    """Not every tokenizer that a host wraps can list its pieces."""
+    return dict(getattr(tokenizer, "get_vocab", dict)())
 
 
 def mean_of_words(tokens: Tensor, first: int, end: int) -> Tensor:

@@ -100,6 +100,9 @@ class PlainHost:
     def embed(self, prompt: str) -> Tensor:
         return self.text.summary(prompt, self.text_tokens(self.encode(prompt)))
 
+    def vocabulary(self) -> Mapping[str, int]:
+        return self.text.vocabulary()
+
     def sigmas(self, steps: int) -> list[float]:
         return self.backbone.schedule.sigmas(steps)
 

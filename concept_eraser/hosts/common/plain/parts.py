@@ -105,6 +105,8 @@ class TextEncoder(Protocol):
 
     def second_end_of(self, prompt: str) -> int | None: ...
 
+    def vocabulary(self) -> Mapping[str, int]: ...
+
     def summary(self, prompt: str, tokens: Tensor) -> Tensor:
         """One vector for the prompt whose text tokens these are."""
 
