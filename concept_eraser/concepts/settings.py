@@ -16,6 +16,7 @@ MAX_PROMPTS = 200
 MAX_PROMPT_LENGTH = 5_000
 SEARCH_SPACES = ALL, CROSS_ATTENTION, QUERY_AND_KEY = "all", "cross-attention", "query and key"
 UNPROMPTED = IF_FOUND, ALWAYS, NEVER = "if found", "always", "never"
+REACHES = MEANING, NAME, STRICT = "meaning", "name", "strict"
 
 T = TypeVar("T")
 
@@ -136,6 +137,19 @@ class Settings:
         "with other LoRAs.",
     )
     sieve: SieveSettings = field(default_factory=SieveSettings)
+    reach: str = _setting(
+        MEANING,
+        "For auto and paired erasers: name acts only where the prompt names the concept. meaning "
+        "also acts on titles, descriptions and synonyms. strict catches more of those, and acts on "
+        "more prompts by mistake.",
+        choices=REACHES,
+    )
+    descriptions: str = _setting(
+        "",
+        "For auto and paired erasers: other wordings to erase, one a line, such as a painting's "
+        "title. With several concepts, start each line with a name and a colon.",
+        holds="prompts",
+    )
 
     def __post_init__(self) -> None:
         for control in SETTINGS:
@@ -164,9 +178,8 @@ class Settings:
 
     def chosen(self) -> dict[str, Any]:
         """The settings that shape an eraser and differ from their defaults."""
-        return {
-            n: value for n, value in asdict(self).items() if value and n not in ("refit", "sieve")
-        }
+        own = asdict(self) | {"refit": "", "sieve": "", "reach": self.reach.removesuffix(MEANING)}
+        return {name: value for name, value in own.items() if value}
 
     def own_templates(self, preset: Preset) -> list[str]:
         """The user's templates, and their example prompts with the concept worked in."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..errors import EraserError
 
-VERSION = 4
+VERSION = 5
 ERASER, SIEVE = "eraser", "sieve"
 """The types of file."""
 PREFIX = "concept_eraser."

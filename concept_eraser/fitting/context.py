@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from ..concepts.descriptions import described
 from ..concepts.lists import Concept
 from ..concepts.neighbours import ErasedNames, refuse_conflicts
 from ..concepts.recipe import make_recipe
@@ -40,6 +41,7 @@ class FitContext:
         default_cfg = FAMILIES[host.architecture.family].cfg
         self.recipe = make_recipe(kind, settings, size or host.native_size, default_cfg)
         refuse_conflicts(self.recipe, self.erased)
+        self.descriptions = described(settings.prompts("descriptions"), erased)
         self.fingerprint = host.fingerprint()
         self.rows = RowCounter(on_rows)
         self.cache = ModelCache(host, self.fingerprint, library)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -28,19 +28,39 @@ class TextTokens:
 
         They follow one another in `tokens`, with at most so many `channels`, and have `lengths`.
         """
-        host, kept = self._host, []
-        declared = host.architecture.transformer
-        for prompt in prompts:
-            tokens, end = self.whole(prompt), host.end_of(prompt)
-            end += _TEMPLATE_TAIL if declared else 2
+        return self._shortened(prompts, map(self.whole, prompts), channels)
+
+    def cached(self, prompts: Sequence[str], channels: int = 0) -> Tensors:
+        def compute() -> Tensors:
+            if self._host.architecture.transformer:
+                return self.of(prompts, channels)
+            return self._shortened(prompts, self.for_gates(prompts, cached=True), channels)
+
+        return self._cache.get(["tokens", channels], prompts, compute)
+
+    def for_gates(self, prompts: Sequence[str], cached: bool = False) -> Sequence[Tensor]:
+        """All that gates read of each prompt. A UNet's heads attend to the padding too."""
+        if self._host.architecture.transformer:
+            stored = self.cached(prompts) if cached else self.of(prompts)
+        else:
+
+            def compute() -> Tensors:
+                return _joined([self.whole(prompt).bfloat16() for prompt in prompts])
+
+            stored = self._cache.get("whole tokens", prompts, compute) if cached else compute()
+        return stored["tokens"].split(stored["lengths"].tolist())
+
+    def _shortened(
+        self, prompts: Sequence[str], wholes: Iterable[Tensor], channels: int
+    ) -> Tensors:
+        declared, kept = self._host.architecture.transformer, []
+        for prompt, tokens in zip(prompts, wholes, strict=True):
+            end = self._host.end_of(prompt) + (_TEMPLATE_TAIL if declared else 2)
             parts = [tokens[:end], tokens[end:][5::32]]
             if declared and declared.second_text:
                 parts.append(tokens[self._second_start(prompt) :][:end])
             kept.append(every_nth(torch.cat(parts), channels or tokens.shape[1]).bfloat16())
-        return {"tokens": torch.cat(kept), "lengths": torch.tensor(list(map(len, kept)))}
-
-    def cached(self, prompts: Sequence[str], channels: int = 0) -> Tensors:
-        return self._cache.get(["tokens", channels], prompts, lambda: self.of(prompts, channels))
+        return _joined(kept)
 
     def spans(self, phrase: str, before: str, after: str) -> list[Tensor]:
         """The phrase's tokens, in each encoder that has tokens of its own."""
@@ -58,3 +78,7 @@ class TextTokens:
     def _second_start(self, prompt: str) -> int:
         chunk = self._host.architecture.transformer.second_text  # type: ignore[union-attr]
         return chunk * (1 + self._host.end_of(prompt) // chunk)
+
+
+def _joined(texts: list[Tensor]) -> Tensors:
+    return {"tokens": torch.cat(texts), "lengths": torch.tensor(list(map(len, texts)))}

@@ -75,12 +75,21 @@ class Bank:
         """The paired erasers whose text gates these tokens open, with or without their words."""
         return list(self.readings(text, prompt))
 
+    @property
+    def watches(self) -> bool:
+        """Whether a gate also goes by a transformer's response to the prompt."""
+        return self._paired.gates.watches
+
     def readings(
-        self, text: Tensor, prompt: str | None = None, least: float = 0.0
+        self,
+        text: Tensor,
+        prompt: str | None = None,
+        least: float = 0.0,
+        response: Tensor | None = None,
     ) -> dict[Eraser, Reading]:
-        """The paired erasers whose margin for these tokens is above `least`."""
+        """The paired erasers whose margin for these tokens, or their response, is above `least`."""
         words = Transcript(prompt or "", whole=prompt is not None)
-        found = self._paired.gates.read(text, words, least)
+        found = self._paired.gates.read(text, words, least, response)
         return {self._paired.members[number].eraser: found[number] for number in sorted(found)}
 
     def __call__(
@@ -91,7 +100,7 @@ class Bank:
         tally: GateTally | None = None,
     ) -> Tensor:
         parts, changed = list(tokens.chunk(len(site.chunks))), False
-        evoked, rows = self._paired.evoked(site, len(tokens)), len(parts[0])
+        evoked, rows = self._paired.evoked(tokens, site), len(parts[0])
         for index, (part, chunk) in enumerate(zip(parts, site.chunks, strict=True)):
             competing = self._positive if chunk.conditional else self._negative
             active = competing.active(site.noise_level)
@@ -195,7 +204,7 @@ class _Summed:
 
         self._selection = selection
 
-    def evoked(self, site: Site, rows: int) -> Evoked:
+    def evoked(self, tokens: Tensor, site: Site) -> Evoked:
         if not self.members:
             return ()
         if site.text is None:
@@ -203,7 +212,7 @@ class _Summed:
                 f"The eraser could not read the prompt at {site.layer}, because another node drops "
                 "its patch. Bypass that node, or fit the concept with the method gloce."
             )
-        evoked = self.gates.evoked(site.text)
+        evoked, rows = self.gates.evoked(site.text, tokens, site), len(tokens)
         # Regional prompting has more rows of text than of picture, and any may reach any.
         return evoked if len(evoked) == rows else (frozenset[int]().union(*evoked),) * rows
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -18,8 +18,9 @@ Written = tuple[list[dict[str, Any]], dict[str, Tensor]]
 """Fields for each eraser's record, and tensors for them all."""
 
 
-NAME, LIKENESS, MEANING = "name", "likeness", "meaning"
-"""What a gate goes by: the name's letters, tokens like the name's, or what the model would draw."""
+NAME, WORDING, LIKENESS, MEANING = "name", "wording", "likeness", "meaning"
+"""What a gate goes by: the letters of the name or of another wording, tokens like the name's, or
+what the model would draw."""
 
 
 class Reading(NamedTuple):
@@ -43,6 +44,16 @@ class GateReader(Protocol):
 
     def read(self, text: Tensor, words: Transcript, least: float) -> Readings:
         """The gates whose margin is above `least`. `text` is [length, width], in fp32."""
+
+
+@runtime_checkable
+class ResponseReader(Protocol):
+    """A `GateReader` that may also read what a transformer makes of a prompt in its first step."""
+
+    watches: bool
+    """Whether any of its gates does."""
+
+    def read_response(self, response: Tensor, words: Transcript, least: float) -> Readings: ...
 
 
 def strongest(found: Iterable[tuple[int, Reading]]) -> Readings:

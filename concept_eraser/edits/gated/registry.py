@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ..sieve.sieve import Sieve
-from . import linear, name, subspace
+from . import linear, meaning, name, subspace
 from .eraser import Eraser
 from .gate_type import Caution, GateType
 
-GATE_TYPES = [subspace.GATE_TYPE, linear.GATE_TYPE, name.GATE_TYPE]
+GATE_TYPES = [subspace.GATE_TYPE, linear.GATE_TYPE, name.GATE_TYPE, meaning.GATE_TYPE]
 
 
 def gate_type_of(eraser: Eraser) -> GateType:

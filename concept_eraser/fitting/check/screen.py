@@ -13,7 +13,6 @@ from ...concepts.lexicon import sentences
 from ...concepts.presets import shipped_pool
 from ...concepts.wordings import CARRIERS, worded
 from ...edits.gated.bank import Bank
-from ...files.shared import Tensors
 from ..context import FitContext
 
 _OF_ITS_KIND, _OF_OTHER_KINDS = 100, 25
@@ -44,7 +43,7 @@ class FalseOpenScreen:
     def hits(self, bank: Bank, names: Sequence[str]) -> tuple[int, list[Hit]]:
         """How many prompts were tried, and those that opened a gate. `names` are tried first."""
         texts = {self._worded(self._carrier, name): Hit(name, True) for name in names}
-        own = self._prompts(texts, self._context.tokens.of(list(texts))) if texts else []
+        own = self._prompts(texts, self._context.tokens.for_gates(list(texts))) if texts else []
         prompts = list({prompt.text: prompt for prompt in [*own, *self._shared]}.values())
         opened = (prompt.hit for prompt in prompts if bank.evoked(prompt.tokens, prompt.text))
         return len(prompts), list(dict.fromkeys(opened))
@@ -63,13 +62,12 @@ class FalseOpenScreen:
         prompts = [
             prompt
             for group in filter(None, groups)
-            for prompt in self._prompts(group, context.tokens.cached(list(group)))
+            for prompt in self._prompts(group, context.tokens.for_gates(list(group), cached=True))
         ]
         return [prompt for prompt in prompts if not context.erased.covers(prompt.text)]
 
     def _worded(self, carrier: str, name: str) -> str:
         return worded(carrier, self._context.prompts.quote(name))
 
-    def _prompts(self, texts: dict[str, Hit], stored: Tensors) -> list[_Prompt]:
-        tokens = stored["tokens"].split(stored["lengths"].tolist())
+    def _prompts(self, texts: dict[str, Hit], tokens: Sequence[Tensor]) -> list[_Prompt]:
         return list(map(_Prompt, texts.values(), texts, tokens))

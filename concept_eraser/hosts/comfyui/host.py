@@ -22,8 +22,9 @@ from ...errors import EraserError
 from ...models.batches import batches, stacked
 from ...models.families import Architecture, native_size
 from ...models.fingerprint import digest
-from ...models.protocol import Chunk, Conditioning, Delta, Denoiser, Fingerprint, Hook, Network
+from ...models.protocol import Chunk, Conditioning, Delta, Denoiser, Fingerprint, Heads, Hook, Network
 from ...models.transformer import linears_of, sieve_layers
+from ..common.heads import heads_of
 from ..common.taps import uncompiled
 from ..common.unet import Options
 from ..common.words import end_of_words, mean_of_words, vocabulary_of
@@ -222,14 +223,21 @@ class _Denoiser:
         return torch.cat([self._predict(x[b], sigma, prompts[b], conditional) for b in runs])
 
     def replay(self, layer: str, queries: Tensor, prompts: Sequence[Conditioning]) -> Tensor:
-        network = self._model.model
-        attention = network.diffusion_model.get_submodule(layer)
-        form = self._model.load_device, network.manual_cast_dtype or network.get_dtype()
-        outputs = []
+        (attention, form), outputs = self._attention(layer), []
         for rows in batches(prompts, _REPLAYS_AT_ONCE):
             text = torch.cat([prompt["cond"] for prompt in prompts[rows]])
             outputs.append(attention(queries[rows].to(*form), context=text.to(*form)))
         return torch.cat(outputs)
+
+    def heads(self, layer: str, queries: Tensor) -> Heads:
+        attention, form = self._attention(layer)
+        return heads_of(attention, queries.to(*form))
+
+    def _attention(self, layer: str) -> tuple[Any, tuple[torch.device, torch.dtype]]:
+        """The layer, and what its inputs must be."""
+        network = self._model.model
+        form = self._model.load_device, network.manual_cast_dtype or network.get_dtype()
+        return network.diffusion_model.get_submodule(layer), form
 
     def _predict(
         self, x: Tensor, sigma: float, prompts: Sequence[Conditioning], conditional: bool

@@ -22,10 +22,14 @@ _LONGEST_PHRASE = 4 * MAX_NAME_LENGTH
 
 
 def write(erasers: Sequence[Eraser]) -> Written:
+    return write_gates([eraser.text_gate for eraser in erasers], "name")
+
+
+def write_gates(gates: Sequence[NameGate], prefix: str) -> Written:
     numbers: dict[bytes, int] = {}
     groups: dict[int, list[NameGate]] = defaultdict(list)
     records, tensors = [], {}
-    for gate in (eraser.text_gate for eraser in erasers):
+    for gate in gates:
         number = numbers.setdefault(gate.whitening.identity(), len(numbers))
         groups[number].append(gate)
         own = {"naming": gate.naming._asdict(), "spans": gate.spans, "whitening": number}
@@ -33,16 +37,18 @@ def write(erasers: Sequence[Eraser]) -> Written:
     for number, group in groups.items():
         parts = {name: torch.cat([getattr(g, name) for g in group]) for name in _FORM_PARTS}
         for name, tensor in (parts | group[0].whitening._asdict()).items():
-            tensors[f"name.{number}.{name}"] = tensor
+            tensors[f"{prefix}.{number}.{name}"] = tensor
     return records, tensors
 
 
-def read(records: Sequence[Fields], model: Architecture, tensors: StoredTensors) -> list[NameGate]:
+def read(
+    records: Sequence[Fields], model: Architecture, tensors: StoredTensors, prefix: str = "name"
+) -> list[NameGate]:
     groups: dict[int, list[Fields]] = defaultdict(list)
     for record in records:
         groups[record.get("whitening", int)].append(record)
     gates = {
-        n: _group(f"name.{n}.", own, model.context_width, tensors) for n, own in groups.items()
+        n: _group(f"{prefix}.{n}.", own, model.context_width, tensors) for n, own in groups.items()
     }
     return [next(gates[record.get("whitening", int)]) for record in records]
 

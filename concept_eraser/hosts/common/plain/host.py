@@ -22,9 +22,11 @@ from ....models.protocol import (
     Delta,
     Denoiser,
     Fingerprint,
+    Heads,
     Hook,
     Network,
 )
+from ..heads import heads_of
 from ..noising import noised
 from ..taps import Call, tapped, uncompiled
 from ..training import adding, advice_on_memory, recompute_if_large
@@ -178,6 +180,12 @@ class _Denoiser:
                 text = torch.cat([prompt["cond"] for prompt in prompts[rows]]).to(*form)
                 outputs.append(backbone.attend(attention, queries[rows].to(*form), text))
         return torch.cat(outputs)
+
+    @torch.no_grad()
+    def heads(self, layer: str, queries: Tensor) -> Heads:
+        backbone = self._backbone
+        with _brought(attention := backbone.module(layer), backbone.device):
+            return heads_of(attention, queries.to(backbone.device, backbone.dtype))
 
 
 class _Network:
