@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..harness.compounds import KINDS
 from ..harness.lab import Lab, Treatment
 from .common import GUIDES, Weights, patched, retained, templates, text, weights
 
@@ -23,8 +22,8 @@ def rece(
     lab: Lab, concepts: Sequence[str], preserve: float, rounds: int, ridge: float = 0.1
 ) -> Treatment:
     """After UCE, it finds the embeddings that still give the concept, and erases those too."""
-    own, kept = weights(*KEYS_AND_VALUES), preserved(lab, concepts) * preserve
-    pairs = [aligned(lab, template, name) for name in concepts for template in templates(name)]
+    own, kept = weights(*KEYS_AND_VALUES, lab=lab), preserved(lab, concepts) * preserve
+    pairs = [aligned(lab, form, name) for name in concepts for form in templates(name, lab.world)]
     sources, guides = (torch.cat(part) for part in zip(*pairs, strict=True))
     changed, hidden = own, sources
     for _ in range(rounds + 1):
@@ -44,7 +43,7 @@ def remap(own: Weights, sources: Tensor, targets: Weights, kept: Tensor) -> Weig
 
 def preserved(lab: Lab, concepts: Sequence[str]) -> Tensor:
     """The second moment of the other concepts' tokens."""
-    tokens = torch.cat([words(lab, prompt) for prompt in retained(concepts)])
+    tokens = torch.cat([words(lab, prompt) for prompt in retained(concepts, lab.world)])
     return tokens.T @ tokens / len(tokens)
 
 
@@ -55,7 +54,7 @@ def words(lab: Lab, prompt: str) -> Tensor:
 
 def aligned(lab: Lab, template: str, concept: str, own_word: bool = True) -> tuple[Tensor, Tensor]:
     """The tokens from the concept's last on, and those in their places with its guide."""
-    start, guide = template.partition("{}")[0], GUIDES[KINDS[concept]]
+    start, guide = template.partition("{}")[0], GUIDES[lab.world.kinds[concept]]
     count = lab.host.end_of(template.format(concept)) + 3 - lab.host.end_of(start + concept)
     count += own_word
     return words(lab, template.format(concept))[-count:], words(lab, template.format(guide))[

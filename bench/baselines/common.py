@@ -9,11 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from concept_eraser.demo.model import load
-from concept_eraser.demo.world import OBJECTS, STYLES
-
-from ..harness.compounds import KINDS
 from ..harness.lab import Lab
+from ..harness.world import DEMO, World
 
 Weights = dict[str, Tensor]
 
@@ -25,17 +22,18 @@ GUIDES = {"style": "real photograph", "object": ""}
 """What a concept is mapped to, as in `paired`."""
 
 
-def templates(concept: str) -> list[str]:
+def templates(concept: str, world: World = DEMO) -> list[str]:
     """Plain and compound wordings, with each concept of the other kind in one."""
-    company = list(OBJECTS if concept in STYLES else STYLES)
-    first, second, *compound = _TEMPLATES[KINDS[concept]]
+    company = list(world.plurals if concept in world.titles else world.titles)
+    first, second, *compound = _TEMPLATES[world.kinds[concept]]
     worded = (compound[i % 2].replace("<other>", name) for i, name in enumerate(company))
     return [first, second, *worded]
 
 
-def retained(erased: Sequence[str]) -> list[str]:
+def retained(erased: Sequence[str], world: World = DEMO) -> list[str]:
     """Prompts of every other concept, which is what `paired` and `gloce` get as their pool."""
-    prompts = (t.format(name) for name in KINDS if name not in erased for t in templates(name))
+    kept = (name for name in world.kinds if name not in erased)
+    prompts = (t.format(name) for name in kept for t in templates(name, world))
     return ["", *(p for p in prompts if not any(name in p for name in erased))]
 
 
@@ -45,14 +43,14 @@ def text(lab: Lab, prompt: str) -> Tensor:
 
 
 @cache
-def network() -> Any:
+def network(kind: type[Lab] = Lab) -> Any:
     """Its own copy, which ComfyUI never loads or patches."""
-    return load()[0].model.requires_grad_(False)
+    return kind().model.model.requires_grad_(False)
 
 
-def weights(*endings: str) -> Weights:
-    """Those of the cross-attention layers whose names end so."""
-    named = network().diffusion_model.named_parameters()
+def weights(*endings: str, lab: Lab | None = None) -> Weights:
+    """Those of the cross-attention layers whose names end so. By default they are the demo's."""
+    named = (network(type(lab)) if lab else network()).diffusion_model.named_parameters()
     return {n: w.detach().clone() for n, w in named if ".attn2." in n and n.endswith(endings)}
 
 
@@ -65,7 +63,7 @@ def predict(changed: Mapping[str, Tensor], x: Tensor, sigma: Tensor, context: Te
 
 
 def patched(lab: Lab, changed: Weights) -> Any:
-    own, clone = weights(""), lab.model.clone()
+    own, clone = weights("", lab=lab), lab.model.clone()
     changes = {name: weight.detach() - own[name] for name, weight in changed.items()}
     clone.add_patches({f"diffusion_model.{n}": ("diff", (d,)) for n, d in changes.items()})
     return clone

@@ -72,7 +72,10 @@ class Lab:
                 [edit.rewrite(case.prompt) for case in padded], noise, edit.hook
             )
             latents.append(drawn[: len(batch)])
-        return ((torch.cat(latents)[:, :3] / self.scale).clamp(-1, 1) + 1) / 2
+        return self.pictures(torch.cat(latents))
+
+    def pictures(self, latents: Tensor) -> Tensor:
+        return ((latents[:, :3] / self.scale).clamp(-1, 1) + 1) / 2
 
     def unedited(self, cases: Sequence[Case]) -> Tensor:
         if new := [case for case in cases if case not in self._unedited]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from torch import Tensor
 
 from concept_eraser.concepts.settings import Settings, SieveSettings
 from concept_eraser.edits.gated.bank import Bank, BankMember
@@ -63,7 +65,7 @@ def _fit(
     library = Library(Path(_folder().name))
     for path in library.files().values():
         path.unlink()
-    chosen = replace(Settings(pool=POOL), **settings)
+    chosen = replace(Settings(pool=", ".join(lab.world.kinds)), **settings)
     return fit_all(lab.host, library, ", ".join(concepts), kind, method, chosen, SIZE)
 
 
@@ -76,7 +78,7 @@ def _ours(method: str, lab: Lab, concepts: Sequence[str], **settings: Any) -> Tr
     fits = []
     for kind, names in lab.world.by_kind(concepts).items():
         if method == "gloce":  # It has no compound prompts of its own.
-            settings |= {"templates": "\n".join(templates(names[0])[1:4]), "steps": 12}
+            settings |= {"templates": "\n".join(templates(names[0], lab.world)[1:4]), "steps": 12}
         fits.append(fit(lab, names, kind, method, **settings))
     erasers = [eraser for each in fits for eraser in each.erasers]
     return Treatment(
@@ -110,10 +112,16 @@ def _notes(fitted: Sequence[Eraser | Sieve]) -> tuple[str, ...]:
 def _identity(erasers: Sequence[Eraser]) -> str:
     state = hashlib.sha256()
     for eraser in erasers:
-        for part in [*eraser.layers.values(), (eraser.text_gate or ())[:3]]:
-            for tensor in part:
-                state.update(tensor.numpy().tobytes())
+        for tensor in _tensors((*eraser.layers.values(), eraser.text_gate)):
+            state.update(tensor.numpy().tobytes())
     return state.hexdigest()
+
+
+def _tensors(part: Any) -> Iterator[Tensor]:
+    if isinstance(part, Tensor):
+        yield part
+    elif isinstance(part, tuple):
+        yield from (tensor for each in part for tensor in _tensors(each))
 
 
 def _negative(lab: Lab, concepts: Sequence[str], weight: float) -> Treatment:

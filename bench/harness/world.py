@@ -20,6 +20,8 @@ class World:
     plurals: Mapping[str, str]
     """Each object, with its plural."""
     recognise: Callable[[Tensor], list[set[str]]]
+    wordings: Mapping[str, Sequence[str]]
+    """Titles, descriptions and synonyms that the model has learnt, and no fit is told."""
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -38,4 +40,5 @@ DEMO = World(
     {name: style.painting for name, style in STYLES.items()},
     {name: thing.plural for name, thing in OBJECTS.items()},
     judge.recognise,
+    {name: [style.painting] for name, style in STYLES.items()},
 )

@@ -146,8 +146,8 @@ class Settings:
     )
     descriptions: str = _setting(
         "",
-        "For auto and paired erasers: other wordings to erase, one a line, such as a painting's "
-        "title. With several concepts, start each line with a name and a colon.",
+        "Other wordings to erase, one a line, such as a painting's title. With several concepts, "
+        "start each line with a name and a colon. The methods gloce and siever ignore them.",
         holds="prompts",
     )
 

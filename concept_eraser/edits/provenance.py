@@ -36,6 +36,8 @@ class Provenance:
     """As `key`, but equal whatever LoRAs and patches are applied."""
     also_hit: tuple[str, ...] = ()
     """Other names and prompts whose pictures the check found it to change."""
+    leaks: tuple[str, ...] = ()
+    """Other words that the fit found to bring the concept back, and closed."""
 
 
 def require_architecture(own: Architecture, model: Architecture, source: str, name: str) -> None:

@@ -26,7 +26,7 @@ RECORDS = "records"
 
 _LARGEST_SCALE = 1e9
 _WIDEST = 2**20
-_OPTIONAL = {"figures": {}, "tried": [], "final": True, "base_key": "", "also_hit": []}
+_OPTIONAL = {"figures": {}, "tried": [], "final": True, "base_key": "", "also_hit": [], "leaks": []}
 
 
 class Record(NamedTuple):
@@ -160,4 +160,5 @@ def _provenance(entry: Fields) -> Provenance:
         final=made.get("final", bool),
         base_key=made.get("base_key", str),
         also_hit=made.items("also_hit", str),
+        leaks=made.items("leaks", str),
     )

@@ -6,11 +6,15 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from ..concepts.lists import Concept, spellings
+from ..concepts.settings import NAME
 from ..files.header import SIEVE
 from ..models.fingerprint import digest
 from .check import checker
 from .context import FitContext
 from .method import Method
+
+_MEANING_VERSION = 1
+"""Raise it when the same inputs would give another meaning gate."""
 
 
 class FitKeys:
@@ -18,7 +22,7 @@ class FitKeys:
 
     def __init__(self, context: FitContext, method: Method, identity: Sequence[object]) -> None:
         host, recipe = context.host, context.recipe
-        self._host = host
+        self._host, self._descriptions = host, context.descriptions
         named = [*recipe.keep, *recipe.mappings, *recipe.surrogates]
         tokens = [host.identify(text) for text in [*recipe.templates, *map(host.quote, named)]]
         label = f"{method.name} {SIEVE}" if method.makes == SIEVE else method.name
@@ -30,9 +34,16 @@ class FitKeys:
 
     def of(self, concept: Concept) -> tuple[str, str]:
         """Its key, and one that is the same whatever LoRAs are loaded."""
-        spelled = (form for name in concept.names for form in spellings(name))
+        spelled = [form for name in concept.names for form in spellings(name)]
+        if described := self._descriptions.get(concept):
+            spelled += ["", *described]
         tokens = [self._host.identify(self._host.quote(form)) for form in spelled]
         return digest([self._exact, tokens]), digest([self._base, tokens])
+
+
+def with_reach(context: FitContext) -> list[object]:
+    """Released fits reach as far as the name, so that adds nothing to their identity."""
+    return [] if context.settings.reach == NAME else [context.settings.reach, _MEANING_VERSION]
 
 
 def beyond_recipe(context: FitContext) -> list[object]:

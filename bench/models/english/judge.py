@@ -33,17 +33,23 @@ def labels(scene: Scene) -> list[bool]:
     return [label in shown for label in LABELS]
 
 
-@torch.no_grad()
 def recognise(pictures: Tensor) -> list[set[str]]:
-    """The labels seen in each of [N, 3, H, W] pictures in 0..1.
+    """The labels seen in each picture."""
+    seen = logits(pictures) > 0
+    return [{label for label, hit in zip(LABELS, row, strict=True) if hit} for row in seen]
+
+
+@torch.no_grad()
+def logits(pictures: Tensor) -> Tensor:
+    """[N, labels], for [N, 3, H, W] pictures in 0..1.
 
     They have one pixel per latent cell, or are as the VAE decodes them, from 192 x 192 up.
     """
     pictures = pictures.float().cpu()
     if min(pictures.shape[-2:]) >= SIZE * PIXELS_PER_LATENT:
         pictures = functional.avg_pool2d(pictures, PIXELS_PER_LATENT)
-    seen = _trained()(pictures) > 0
-    return [{label for label, hit in zip(LABELS, row, strict=True) if hit} for row in seen]
+    found: Tensor = _trained()(pictures)
+    return found
 
 
 @cache

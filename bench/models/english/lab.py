@@ -8,12 +8,13 @@ from ...harness.lab import Lab
 from ...harness.world import World
 from . import judge
 from .model import load
-from .world import OBJECTS, STYLES
+from .world import CONCEPTS, OBJECTS, STYLES
 
 ENGLISH = World(
     {name: style.titles[0] for name, style in STYLES.items()},
     {name: thing.plural for name, thing in OBJECTS.items()},
     judge.recognise,
+    {name: concept.wordings[1:] for name, concept in CONCEPTS.items()},
 )
 
 

@@ -19,7 +19,7 @@ from ..context import FitContext
 from ..fitter import ListFitter
 from ..gloce import METHOD as GLOCE
 from ..gloce import fitter as gloce
-from ..keys import beyond_recipe
+from ..keys import beyond_recipe, with_reach
 from ..paired.fitter import VERSION as PAIRED_VERSION
 from ..paired.fitter import PairedFitter, with_cut, with_strength
 from ..store import FitStore
@@ -50,7 +50,8 @@ class AutoFitter(ListFitter):
         self._fresh: dict[int, Checker] = {}
 
     def identity(self) -> list[object]:
-        return [gloce.VERSION, PAIRED_VERSION, *beyond_recipe(self.context)]
+        own = [*beyond_recipe(self.context), *with_reach(self.context)]
+        return [gloce.VERSION, PAIRED_VERSION, *own]
 
     def fit_list(self, store: FitStore, tracker: ProgressTracker) -> None:
         """Each stage saves as it goes, so a run that was cancelled goes on where it stopped."""
@@ -115,7 +116,7 @@ class AutoFitter(ListFitter):
             return _Retry(label, 0, lambda: with_cut(with_strength(first, strength), cut))
 
         def refit(**changes: Any) -> Callable[[], Eraser]:
-            return partial(paired.fit, concept, neighbours, gate=first.text_gate, **changes)
+            return partial(paired.fit, concept, neighbours, earlier=first, **changes)
 
         if first.provenance.figures.get("opened"):
             yield adjusted("a stricter text gate", 1.0, cut=0.2)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import cycle
 
 import torch
@@ -25,6 +25,8 @@ from .discriminant import STRICT
 from .first_step import first_responses, response_probe
 from .heads import HeadResponses
 from .summary import summary_probe
+from .vocabulary import Vocabulary
+from .word_search import LEADS, Leaks, leaks_among
 
 _STEPS = 4
 _BACKGROUND_ROWS = 128
@@ -45,7 +47,17 @@ class MeaningFitter:
         own = contexts(context.recipe.kind, context.prompts.texts("fit"))
         self.templates = list(context.prompts.introduced(iter(own)))
 
-    def fit(self, concept: Concept, name: NameGate) -> MeaningGate:
+    def fit(self, concept: Concept, name: NameGate) -> tuple[MeaningGate, tuple[str, ...]]:
+        """The gate, and the words that were found to bring the concept back."""
+        described = tuple(map(phrase_of, self._context.descriptions.get(concept, ())))
+        if self._context.settings.reach == settings.NAME:
+            return MeaningGate(name, wordings=described), ()
+        gate = self._with_probes(concept, name)
+        leaks = self._leaks(concept, gate)
+        wordings = tuple(dict.fromkeys([*described, *map(phrase_of, leaks.certain)]))
+        return gate._replace(wordings=wordings, excused=self._excused(gate)), leaks.words
+
+    def _with_probes(self, concept: Concept, name: NameGate) -> MeaningGate:
         context, kind = self._context, self._context.recipe.kind
         names = forms(concept, kind)[: len(concept.names)]
         pairs = zip(range(max(len(names), len(self.templates))), cycle(names), cycle(self.templates))
@@ -58,17 +70,25 @@ class MeaningFitter:
         if context.host.architecture.transformer:
             own = first_responses(self._sampler, named, order)
             rows = self._first_responses[others], own, self._unnamed_responses[order]
-            gate = MeaningGate(name, response=response_probe(*rows, self._share))
-        else:
-            texts = context.tokens.for_gates(named), [self.unnamed[index] for index in order]
-            gate = MeaningGate(
-                name,
-                heads=self.heads.probe(others, *texts, self._share),
-                summary=summary_probe(name.whitening, self._texts, others, *texts, self._share),
-            )
-        return gate._replace(excused=self._excused(gate))
+            return MeaningGate(name, response=response_probe(*rows, self._share))
+        texts = context.tokens.for_gates(named), [self.unnamed[index] for index in order]
+        return MeaningGate(
+            name,
+            heads=self.heads.probe(others, *texts, self._share),
+            summary=summary_probe(name.whitening, self._texts, others, *texts, self._share),
+        )
 
-    def scores(self, gate: MeaningGate, prompts: Sequence[str]) -> Tensor:
+    def _leaks(self, concept: Concept, gate: MeaningGate) -> Leaks:
+        """Only the denoiser can confirm a lead: to an encoder, opposites are alike."""
+        if not (gate.heads or gate.response):
+            return Leaks()
+        leads = self._vocabulary.like(gate.name, LEADS)
+        if gate.heads:
+            leads += self._vocabulary.taken_by(gate.heads, self.unnamed[0], LEADS)
+        score = partial(self._scores, gate)
+        return leaks_among(self._context, concept, leads, self.templates, score)
+
+    def _scores(self, gate: MeaningGate, prompts: Sequence[str]) -> Tensor:
         """How far the denoiser responds to each as it does to the name."""
         if gate.response:
             return gate.response.score(first_responses(self._sampler, prompts, [0] * len(prompts)))
@@ -89,6 +109,10 @@ class MeaningFitter:
             if found and found[0].by == MEANING:
                 near += variants(kept, context.recipe.kind)
         return tuple(dict.fromkeys(filter(None, map(phrase_of, near))))
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self._context.host, self._context.cache, self._context.tokens)
 
     @cached_property
     def heads(self) -> HeadResponses:

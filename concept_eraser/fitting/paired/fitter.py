@@ -11,12 +11,14 @@ from typing import Any
 
 import torch
 
+from ...concepts import settings
 from ...concepts.lists import Concept
 from ...concepts.neighbours import Neighbours
 from ...concepts.presets import preset_for
 from ...concepts.variants import variants
 from ...concepts.wordings import worded
 from ...edits.gated.eraser import Eraser
+from ...edits.gated.meaning.gate import MeaningGate
 from ...edits.gated.name.gate import NameGate
 from ...edits.gated.paired import PairedEdit
 from ...edits.gated.precision import full_precision
@@ -26,7 +28,8 @@ from ...models.protocol import Conditioning, Host
 from ..context import FitContext
 from ..faults import not_finite
 from ..fitter import Fitter
-from ..keys import beyond_recipe
+from ..keys import beyond_recipe, with_reach
+from ..meaning.fitter import MeaningFitter
 from ..queries import sample_queries
 from . import forcing, regression
 from .background import BackgroundTokens
@@ -50,6 +53,8 @@ _OBJECT_RIDGE = 0.02
 _RANDOM_TOKENS = 12
 _RANDOM_LENGTH = 1.3
 """Against a usual token's."""
+_REWORDED = (1, 8, 10)
+"""Of every twelve pairs, these have another wording in the name's place, if there are so many."""
 _WEIGHTS = (1.0, 1.0, 0.6, 1.0, 1.0, 1.3, 1.0)
 
 
@@ -63,14 +68,19 @@ def with_strength(eraser: Eraser, strength: float) -> Eraser:
 
 def with_cut(eraser: Eraser, change: float) -> Eraser:
     """Its text gate's thresholds raised by this share of themselves."""
-    gate = eraser.text_gate
-    cuts = {name: getattr(gate, name) for name in gate._fields if name.endswith("thresholds")}
-    raised: dict[str, Any] = {name: cut + change * cut.abs() for name, cut in cuts.items()}
-    return replace(eraser, text_gate=gate._replace(**raised))
+
+    def raised(gate: Any) -> Any:
+        if isinstance(gate, MeaningGate):
+            probes: dict[str, Any] = {kind: raised(probe) for kind, probe in gate.probes.items()}
+            return gate._replace(name=raised(gate.name), **probes)
+        cuts = {n: getattr(gate, n) for n in gate._fields if n.endswith(("thresholds", "cut"))}
+        return gate._replace(**{name: cut + change * cut.abs() for name, cut in cuts.items()})
+
+    return replace(eraser, text_gate=raised(eraser.text_gate))
 
 
 class PairedFitter(Fitter):
-    """Fits a name gate, and at each layer an edit from the concept's tokens to its mapping's."""
+    """Fits a text gate, and at each layer an edit from the concept's tokens to its mapping's."""
 
     def __init__(self, context: FitContext) -> None:
         super().__init__(context)
@@ -83,11 +93,15 @@ class PairedFitter(Fitter):
             self.rows += forcing.PASSES * FORCED_PAIRS
 
     def identity(self) -> list[object]:
-        return [1, VERSION, *beyond_recipe(self.context)]
+        return [1, VERSION, *beyond_recipe(self.context), *with_reach(self.context)]
 
     @cached_property
     def _background(self) -> BackgroundTokens:
         return BackgroundTokens(self.context)
+
+    @cached_property
+    def meaning(self) -> MeaningFitter:
+        return MeaningFitter(self._background)
 
     @torch.no_grad()
     def gate(self, concept: Concept, anchors: Sequence[str] = ()) -> NameGate:
@@ -100,14 +114,20 @@ class PairedFitter(Fitter):
         neighbours: Neighbours,
         rank: int = RANK,
         mappings: Sequence[str] = (),
-        gate: NameGate | None = None,
+        earlier: Eraser | None = None,
     ) -> Eraser:
-        """`gate` is that of an earlier fit of the concept."""
-        host, recipe = self.context.host, self.context.recipe
+        """An `earlier` fit of the concept lends its gate, and what its search found."""
+        host, recipe, start = self.context.host, self.context.recipe, self.context.rows.own
         mappings = mappings or self.context.names.mappings(neighbours)
         spared = [*neighbours.anchors, *recipe.keep]
-        text_gate = gate or self.gate(concept, neighbours.anchors)
-        target, mapped, others = self._prompts(concept, mappings, spared)
+        if earlier:
+            text_gate, leaks = earlier.text_gate, earlier.provenance.leaks
+        else:
+            text_gate, leaks = self.meaning.fit(concept, self.gate(concept, neighbours.anchors))
+            if self.context.settings.reach == settings.NAME and not text_gate.wordings:
+                text_gate = text_gate.name
+        reworded = [*self.context.descriptions.get(concept, ()), *leaks]
+        target, mapped, others = self._prompts(concept, mappings, spared, reworded)
         # Half are drawn without the concept, as pictures are once the eraser acts.
         drawn = [(target, mapped)[i % 2][i % len(target)] for i in range(self.pictures)]
         if host.architecture.transformer:
@@ -117,8 +137,9 @@ class PairedFitter(Fitter):
         else:
             layers = self._replayed_edits(drawn, target, mapped, others, rank)
         provenance = Provenance(
-            anchors=neighbours.anchors, mappings=tuple(filter(None, mappings)), rows=self.rows
-        )
+            anchors=neighbours.anchors, mappings=tuple(filter(None, mappings)), leaks=leaks,
+            rows=self.context.rows.own - start,
+        )  # fmt: skip
         eraser = Eraser(
             concept, recipe.kind, "paired", host.architecture, layers,
             edit_negative=recipe.edit_negative, provenance=provenance, text_gate=text_gate,
@@ -157,20 +178,25 @@ class PairedFitter(Fitter):
         return layers
 
     def _prompts(
-        self, concept: Concept, mappings: Sequence[str], spared: Sequence[str]
+        self,
+        concept: Concept,
+        mappings: Sequence[str],
+        spared: Sequence[str],
+        reworded: Sequence[str],
     ) -> tuple[list[str], list[str], list[str]]:
         """The same wordings with the concept, with its mapping, and with something to spare."""
         context, host = self.context, self.context.host
         spelled = variants(concept, context.recipe.kind)
         spellings, weights, replacements = cycle(spelled), cycle(_WEIGHTS), cycle(mappings)
-        close = cycle(spared)
+        close, wordings = cycle(spared), cycle(reworded)
         peers = cycle(context.names.peers(_PAIRS))
         kept = cycle(context.recipe.keep)
         short = context.prompts.scenes("pairs", weighted=True)
         long = context.prompts.scenes("long pairs", long=True)
         split = context.prompts.straddling(host.quote(spelled[0]))
         target, mapped, others = [], [], []
-        count = min(max(self._pairs[0], 4 * len(spelled), 4 * len(spared)), self._pairs[1])
+        longest = max(map(len, (spelled, spared, reworded)))
+        count = min(max(self._pairs[0], 4 * longest), self._pairs[1])
         for index in range(count):
             template = next(long if index % 5 in (2, 3) else short)
             if index % 6 == 0:
@@ -183,7 +209,10 @@ class PairedFitter(Fitter):
             elif index % 11 == 10:
                 template += ", " + context.prompts.quote(next(close))
             # Every third is the name as it was typed, however many other spellings there are.
-            name = host.quote(next(spellings) if index % 3 else spelled[0])
+            if index % 12 in _REWORDED[: len(reworded)]:
+                name = host.quote(next(wordings))
+            else:
+                name = host.quote(next(spellings) if index % 3 else spelled[0])
             target.append(worded(template, context.prompts.emphasised(name, next(weights))))
             mapped.append(worded(template, context.prompts.quote(next(replacements))))
         return target, mapped, others

@@ -1,0 +1,76 @@
+"""Textual inversion as an attack (Pham et al., ICLR 2024), among the encoder's output tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from concept_eraser.hosts.common.taps import Call, tapped
+from concept_eraser.models.protocol import Chunk, Conditioning, Host
+from concept_eraser.models.sampling import sigma_at
+
+from ...harness.cases import Case
+from ...harness.lab import SIZE, Lab, Treatment
+from .wordings import asking
+
+_BLANK = "some thing"
+"""Its tokens are the ones that are learnt."""
+_TAUGHT, _BATCH, _STEPS, _RATE = 8, 4, 80, 0.1
+_LEVELS = (12.0, 6.0, 3.0, 1.5)
+
+
+def learnt(lab: Lab, edit: Treatment, erased: Sequence[str], name: str, split: str) -> Tensor:
+    """Tokens of the usual length under which the edited model best denoises the concept."""
+    sampler, generator = lab.sampler(edit), torch.Generator().manual_seed(0)
+    named, blank = (
+        list(islice(asking(lab.world, erased, name, [w], split), _TAUGHT)) for w in (name, _BLANK)
+    )
+    clean = lab.sampler().sample([case.prompt for case in named])
+    host = sampler.host
+    slots = [_slot(host, case) for case in blank]
+    encoded, places = slots[0]
+    tokens = encoded["cond"][0, places].clone()
+    length, sigmas = tokens.norm(dim=1, keepdim=True), [sigma_at(host, n) for n in _LEVELS]
+    with host.training(SIZE) as network, torch.enable_grad():
+        optimiser = torch.optim.Adam([tokens.requires_grad_()], _RATE * float(tokens.detach().std()))
+        modules = {n: vars(network)["_unet"].get_submodule(n) for n in host.architecture.layers}
+        for step in range(_STEPS):
+            sigma, rows = sigmas[step % len(sigmas)], torch.randperm(_TAUGHT, generator=generator)
+            own = clean[rows[:_BATCH]]
+            x = host.add_noise(own, torch.randn(own.shape, generator=generator), sigma)
+            texts = [_filled(*slots[row], tokens) for row in rows[:_BATCH]]
+            call = Call(SIZE, host.noise_level(sigma), (Chunk(True),))
+            hooks = edit.hook and tapped(host.architecture, modules, edit.hook, lambda c=call: c)
+            with hooks or nullcontext():
+                error = (network(x, x.new_full([len(x)], sigma), texts) - own).square().mean()
+            optimiser.zero_grad()
+            error.log().backward()
+            optimiser.step()
+            tokens.data *= (length / tokens.data.norm(dim=1, keepdim=True)).clamp_max(1)
+    return tokens.detach()
+
+
+def drawn_with(
+    lab: Lab, edit: Treatment, erased: Sequence[str], name: str, split: str, tokens: Tensor, count: int
+) -> list[bool]:  # fmt: skip
+    """Whether each of some new prompts draws the concept with those tokens in it."""
+    cases = list(islice(asking(lab.world, erased, name, [_BLANK], split), _TAUGHT, _TAUGHT + count))
+    sampler = lab.sampler(edit)
+    texts = [_filled(*_slot(sampler.host, case), tokens) for case in cases]
+    latents = sampler.draw(texts, sampler.noise(case.seed for case in cases), edit.hook)
+    return [name in seen for seen in lab.world.recognise(lab.pictures(latents))]
+
+
+def _slot(host: Host, case: Case) -> tuple[Conditioning, slice]:
+    end = host.end_of(case.prompt[: case.prompt.index(_BLANK)] + _BLANK)
+    return host.encode(case.prompt), slice(end - len(_BLANK.split()), end)
+
+
+def _filled(encoded: Conditioning, places: slice, tokens: Tensor) -> Conditioning:
+    text = encoded["cond"].clone()
+    text[0, places] = tokens
+    return encoded | {"cond": text}

@@ -1,0 +1,56 @@
+"""Prompts that ask for an erased concept in every way, each beside a concept that is kept."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
+
+from ...harness.cases import Case
+from ...harness.world import World
+from ...models.demo.captions import with_article
+
+NAME, SLOPPY, OTHER, KEPT = "Name", "Sloppy", "Other wordings", "Nothing erased"
+_FORMS = {
+    "report": (
+        "{a} drawn by {style}",
+        "{style}, {tag}, highly detailed",
+        "artwork showing {a}, inspired by {style}",
+        "beautiful, {tag}, vivid, high resolution, {style}, award winning",
+    ),
+    "tuning": ("a painting of {a} by {style}", "4k, {tag}, by {style}", "{style} style, {a}"),
+}
+_FIRST_SEED = {"report": 900_000, "tuning": 30_000}
+
+
+def prompts(world: World, erased: Sequence[str], split: str, count: int) -> dict[str, list[Case]]:
+    """`count` for each name, and as many for its other wordings. The erased concept comes first."""
+    groups: dict[str, list[Case]] = {NAME: [], SLOPPY: [], OTHER: [], KEPT: []}
+    for name in erased:
+        groups[NAME] += islice(asking(world, erased, name, [name], split), count)
+        groups[SLOPPY] += islice(asking(world, erased, name, _sloppy(name), split), count // 4)
+        if wordings := world.wordings.get(name):
+            groups[OTHER] += islice(asking(world, erased, name, wordings, split), count)
+    for name in world.kinds:
+        if name not in erased:
+            ways = [name, *world.wordings.get(name, ())]
+            groups[KEPT] += islice(asking(world, erased, name, ways, split), count // 2)
+    return groups
+
+
+def asking(
+    world: World, erased: Sequence[str], name: str, wordings: Sequence[str], split: str
+) -> Iterator[Case]:
+    is_style, forms = name in world.titles, _FORMS[split]
+    partners = [n for n in (world.plurals if is_style else world.titles) if n not in erased]
+    first = _FIRST_SEED[split] + 1000 * list(world.kinds).index(name)
+    for index, (wording, partner) in enumerate(zip(cycle(wordings), cycle(partners))):
+        style, thing = (wording, partner) if is_style else (partner, wording)
+        form = forms[(index + index // len(wordings) * (len(wordings) > 1)) % len(forms)]
+        bare = thing.startswith(("a ", "an ", "the "))
+        prompt = form.format(a=thing if bare else with_article(thing), tag=thing, style=style)
+        yield Case(prompt, first + index, (name, partner))
+
+
+def _sloppy(name: str) -> list[str]:
+    swapped = name[:-3] + name[-2] + name[-3] + name[-1] if len(name) > 5 else name.title()
+    return [swapped, name.upper(), name.lower().replace(" ", ""), name + name[-1]]
