@@ -27,33 +27,43 @@ from .fitting.check.edited_model import EditedModel
 from .fitting.checking import Checked, check_model
 from .fitting.context import FitContext
 from .fitting.driver import fit_concepts, listed_concepts
+from .fitting.explaining import scan as scanning
+from .fitting.explaining.explainer import Explainer, Explanation, Hit, require_readable
+from .fitting.explaining.scan import Scanned
 from .fitting.paired.fitter import PairedFitter
 from .fitting.registry import DEFAULT_METHOD
 from .fitting.result import Fit, Outcome
 from .hosts.common.plain.host import PlainHost
 from .hosts.diffusers.backbones import PipelineModel, backbone_of
 from .hosts.diffusers.editing import editing
+from .hosts.diffusers.record import Applied, Picture
 from .hosts.diffusers.text import PipelineText
 from .models.families import PIXELS_PER_LATENT, Architecture
 from .progress import Progress, Status, no_progress, no_status
 
 __all__ = [
     "FOLDER",
+    "Applied",
     "Architecture",
     "Checked",
     "Concept",
     "Edit",
     "Eraser",
+    "Explanation",
     "Finding",
     "Fit",
+    "Hit",
     "Outcome",
+    "Picture",
     "Provenance",
     "Recipe",
+    "Scanned",
     "Sieve",
     "Source",
     "Sources",
 ]
-__all__ += ["applied", "backbone_of", "check_erasure", "fit", "host_of", "load", "name_gates"]
+__all__ += ["applied", "backbone_of", "check_erasure", "explain", "fit", "host_of", "load"]
+__all__ += ["name_gates", "scan"]
 
 Source = str | PathLike[str] | Eraser | Sieve
 """An eraser or a sieve, or the path of a file or folder of them."""
@@ -127,17 +137,49 @@ def applied(
     *,
     columns: float = 0.0,
     switched_off: str = "",
-) -> Iterator[None]:
+) -> Iterator[Applied]:
     """Erase for the length of the block. However it ends, the pipeline is then as it was.
 
+    It yields a record of what each picture had erased.
     It warns of a poor verdict, and of a file that was fitted on another checkpoint.
     """
     model = backbone_of(pipeline)
     edit = Edit.of(model, erasers, strength, columns, switched_off)
     for notice in edit.notices:
         warnings.warn(notice, stacklevel=3)
-    with editing(model, edit.bank, edit.deltas):
-        yield
+    with editing(model, edit.bank, edit.deltas, [s.concept.name for s in edit.sieves]) as record:
+        yield record
+
+
+def explain(
+    pipeline: Any,
+    erasers: Sources,
+    prompts: str | Iterable[str],
+    *,
+    size: tuple[int, int] | None = None,
+    progress: Progress = no_progress,
+) -> list[Explanation]:
+    """For each prompt: which erasers open, on which words, and by what margin. Nothing is drawn."""
+    listed = require_readable([prompts] if isinstance(prompts, str) else list(prompts))
+    return _explainer(pipeline, erasers, size).explain_all(listed, progress)
+
+
+def scan(
+    pipeline: Any,
+    erasers: Sources,
+    *,
+    folder: str | PathLike[str] = FOLDER,
+    size: tuple[int, int] | None = None,
+    progress: Progress = no_progress,
+) -> list[Scanned]:
+    """What each eraser really blocks, whatever it claims. Only a cache is written to `folder`."""
+    return scanning.scan(_explainer(pipeline, erasers, size), Library(Path(folder)), progress)
+
+
+def _explainer(pipeline: Any, erasers: Sources, size: tuple[int, int] | None) -> Explainer:
+    model = backbone_of(pipeline)
+    edit, host = Edit.of(model, erasers), PlainHost(model, PipelineText(model))
+    return Explainer(host, edit.bank, edit.sieves, _latent_size(size))
 
 
 def check_erasure(

@@ -10,7 +10,7 @@ import { importFiles, isList, readLists } from "./importing.js";
 import { registerPanel } from "./panel.js";
 import { reload } from "./server.js";
 
-const REPORTING = ["EraserFit", "SieveFit", "EraserCheck", "EraserBundle", "SieveExport"];
+const REPORTING = ["EraserFit", "SieveFit", "EraserCheck", "EraserExplain", "EraserBundle", "SieveExport"];
 
 app.registerExtension({
   name: "ConceptEraser",

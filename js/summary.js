@@ -4,7 +4,7 @@ import { counted, el } from "./dom.js";
 import { url } from "./server.js";
 
 const VERDICTS = {
-  erased: "The check found it gone, and the rest intact.",
+  erased: "Its maker says that the check found it gone, and the rest intact.",
   weak: "The check still found it in some pictures.",
   spills: "The check found other things damaged.",
   unknown: "The model that it was fitted on drew nothing of its own for the name.",

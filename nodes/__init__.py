@@ -9,6 +9,7 @@ from .apply import ApplyGatedEraser
 from .bundle import SaveEraserBundle
 from .check import CheckEraser
 from .demo_model import LoadDemoModel
+from .explain import ExplainErasers
 from .fit import FitConceptEraser
 from .heatmap import GateHeatmap
 from .queueing import watch_the_queue
@@ -28,6 +29,7 @@ class ConceptEraserExtension(ComfyExtension):
             EraserFitSettings,
             ApplyGatedEraser,
             CheckEraser,
+            ExplainErasers,
             GateHeatmap,
             SaveEraserBundle,
             FitConceptSieve,

@@ -10,15 +10,13 @@ from comfy_api.latest import io
 from ..concept_eraser.concepts.controls import ERASER_STRENGTH, SWITCHED_OFF
 from ..concept_eraser.concepts.lists import Concept
 from ..concept_eraser.edits.gated.eraser import Eraser
+from ..concept_eraser.edits.gated.tally import AJAR
 from ..concept_eraser.files.header import ERASER
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.apply import add_erasers
 from .picking import name_input, picked_edit, shown, stamp, validate_name
 from .sockets import CATEGORY, EraserSocket
 from .widgets import widget
-
-_AJAR = 1e-4
-"""A mean gate below this is a sigmoid's tail, not an opening."""
 
 
 class ApplyGatedEraser(io.ComfyNode):
@@ -68,5 +66,5 @@ class ApplyGatedEraser(io.ComfyNode):
 
 
 def _announce(node_id: str, own: set[Concept], shares: list[tuple[Eraser, float]]) -> None:
-    opened = [(e.concept.name, share) for e, share in shares if e.concept in own and share > _AJAR]
+    opened = [(e.concept.name, share) for e, share in shares if e.concept in own and share > AJAR]
     services.announce("gates", {"node": node_id, "opened": opened})

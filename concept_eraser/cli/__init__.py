@@ -12,6 +12,7 @@ from .arguments import parser
 from .result import FAILED, INTERRUPTED, CommandResult
 
 _MODULES = {"fit": "fitting", "check": "checking", "evaluate": "evaluating"}
+_MODULES |= {"explain": "explaining"}
 _EXTRAS = dict.fromkeys(("diffusers", "transformers", "accelerate", "open_clip"), "diffusers")
 _EXTRAS |= dict.fromkeys(
     ("torchmetrics", "torch_fidelity", "nudenet", "matplotlib", "jinja2"), "evaluate"

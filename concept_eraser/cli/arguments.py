@@ -57,9 +57,20 @@ def _check(command: argparse.ArgumentParser) -> None:
     _model(command)
     _files(command)
     _strength(command)
-    command.add_argument("--cache", type=Path, default=Path("erasers"), metavar="FOLDER",
-        help="Its .cache keeps what checks and fits share. Default: erasers.")  # fmt: skip
+    _cache(command)
     _settings(command, "settings", SETTINGS)
+
+
+def _explain(command: argparse.ArgumentParser) -> None:
+    _model(command)
+    _files(command)
+    add = command.add_argument
+    add("--prompt", action="append", default=[], metavar="TEXT",
+        help="It may be repeated. With no prompt, the files are scanned for what they block.")  # fmt: skip
+    add("--prompts", type=Path, action="append", default=[], metavar="FILE",
+        help="A txt file with one a line, or a csv or tsv table.")  # fmt: skip
+    add("--column", default="", help="The table's column of prompts, if that is unclear.")
+    _cache(command)
 
 
 def _bundle(command: argparse.ArgumentParser) -> None:
@@ -139,6 +150,11 @@ def _files(command: argparse.ArgumentParser) -> None:
     command.add_argument("files", nargs="+", type=Path, help="Files, or folders of them.")
 
 
+def _cache(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--cache", type=Path, default=Path("erasers"), metavar="FOLDER",
+        help="Its .cache keeps what checks, scans and fits share. Default: erasers.")  # fmt: skip
+
+
 def _strength(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--strength",
@@ -201,6 +217,7 @@ _COMMANDS = {
     "fit": (_fit, "Fit an eraser or a sieve for each concept."),
     "inspect": (_files, "Verify files, and say what they hold."),
     "check": (_check, "Give each concept in some files a verdict on a model."),
+    "explain": (_explain, "Say which erasers a prompt opens, or what some files really block."),
     "bundle": (_bundle, "Save many erasers as one file."),
     "import": (_import, "Verify a file and add it to a folder, converting one of GLoCE's."),
     "export": (_export, "Save sieves as a LoRA."),

@@ -9,6 +9,7 @@ from typing import Any
 from ..api import Edit, load
 from ..edits.gated.eraser import Eraser
 from ..edits.verdict import POOR as POOR_VERDICTS
+from ..edits.verdict import UNCHECKED
 from ..errors import EraserError
 from ..files.bundles import save_bundles
 from ..files.credits import Credits, read_credits
@@ -19,6 +20,7 @@ from ..files.library import Library, files_at, read_fitted
 from ..files.lora import save_lora, to_lora
 from ..files.names import file_names, portable_names
 from ..hosts.diffusers.backbones import backbone_of
+from ..reports.explanation import printable
 from ..reports.report import write_bundle_report, write_export_report
 from .result import DONE, FAILED, POOR, CommandResult
 from .shared import open_model, say
@@ -29,7 +31,8 @@ def run_inspect(arguments: Namespace) -> CommandResult:
     verdicts = {concept["verdict"] for card in cards for concept in card.get("concepts", ())}
     code = DONE if verdicts.isdisjoint(POOR_VERDICTS) else POOR
     code = FAILED if any("error" in card for card in cards) else code
-    return CommandResult({"files": cards}, "\n".join(map(_described, cards)), code)
+    more = ["To see what a file really blocks, use explain or check."] * bool(verdicts)
+    return CommandResult({"files": cards}, "\n".join([*map(_described, cards), *more]), code)
 
 
 def _card(path: Path) -> dict[str, Any]:
@@ -46,6 +49,7 @@ def _card(path: Path) -> dict[str, Any]:
             "verdict": one.provenance.verdict,
             "figures": dict(one.provenance.figures),
             "replaced_with": one.provenance.mappings,
+            "leaks": one.provenance.leaks,
             "checkpoint": one.provenance.checkpoint,
             "created": one.provenance.created,
         }
@@ -72,10 +76,10 @@ def _described(card: dict[str, Any]) -> str:
         lines += [f"{name}: {card[name]}" for name in ("author", "licence") if card[name]]
         lines += [
             f"{' | '.join(c['names'])} ({c['kind']}, {c['method']}): {c['verdict']}"
+            + ", by its maker's claim" * (c["verdict"] != UNCHECKED)
             for c in card["concepts"]
         ]
-    # A stranger's file must not be able to send the terminal commands.
-    return "\n  ".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+    return "\n  ".join(map(printable, lines))
 
 
 def run_bundle(arguments: Namespace) -> CommandResult:

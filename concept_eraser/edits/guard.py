@@ -21,7 +21,7 @@ class Guard:
         self, model: Architecture, bank: Bank, remedy: str, sieved: Iterable[str] = ()
     ) -> None:
         """`remedy` is the host's advice on skipped layers. `sieved` layers join `reached` too."""
-        self._bank, self._remedy = bank, remedy
+        self._bank, self._remedy, self.edits_pooled = bank, remedy, bank.edits_pooled
         self._expected = [*(model.layers if bank.members else ()), *sieved]
         self.reached: set[str] = set()
         self.restart()

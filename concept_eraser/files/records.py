@@ -20,6 +20,7 @@ from ..edits.provenance import Provenance
 from ..edits.sieve.sieve import Sieve, Tau
 from ..edits.stored import Fields, invalid
 from ..models.families import Architecture
+from ..models.protocol import POOLED
 
 RECORDS = "records"
 """The name of the tensor that holds the JSON."""
@@ -49,6 +50,7 @@ def encode_records(
             "gate": gate_type_of(eraser).name,
             **gate_fields[place],
             "edit_rank": len(next(iter(eraser.layers.values())).down),
+            **({POOLED: len(eraser.layers[POOLED].bias)} if POOLED in eraser.layers else {}),
             "start": None if math.isinf(eraser.start) else eraser.start,
             "edit_negative": eraser.edit_negative,
             "provenance": asdict(eraser.provenance),

@@ -60,7 +60,13 @@ Delta = Tensor | tuple[Tensor, Tensor]
 """What to add to a weight: a matrix, or two whose product it is."""
 
 Hook = Callable[[Tensor, Site], Tensor]
-"""Gets a layer's image tokens, [rows, tokens, width], and returns them or an edited copy."""
+"""Gets a layer's image tokens, [rows, tokens, width], and returns them or an edited copy.
+
+If it has a true `edits_pooled`, it first gets any pooled vector of a transformer, as one token.
+"""
+
+POOLED = "pooled"
+"""The layer of that vector's `Site`."""
 
 
 class Addition(Protocol):

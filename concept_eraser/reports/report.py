@@ -143,6 +143,8 @@ def _paragraph(outcome: Outcome[Fitted], method: Method | None) -> str:
         lines.append(f"Tried: {'; '.join(made.tried)}")
     if made.mappings or made.anchors:
         lines.append(f"Replaced with: {'; '.join(made.mappings) or 'nothing'}")
+    if made.leaks:
+        lines.append(f"Also erased, since the model takes them for it: {'; '.join(made.leaks)}")
     if made.anchors:
         lines.append(f"Told apart from: {'; '.join(made.anchors)}")
     if isinstance(eraser, Sieve):

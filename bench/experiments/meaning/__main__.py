@@ -44,7 +44,9 @@ def ours(lab: Lab, erased: Sequence[str], reach: str, method: str, folder: Path)
     for eraser in erasers:
         made = eraser.provenance
         found = f"; closed {', '.join(made.leaks)}" * bool(made.leaks)
-        print(f"- {eraser.concept}: {'; '.join(made.tried)} ({made.rows:,} rows){found}", flush=True)
+        print(
+            f"- {eraser.concept}: {'; '.join(made.tried)} ({made.rows:,} rows){found}", flush=True
+        )
     return Treatment(hook=Bank(map(BankMember, erasers)))
 
 

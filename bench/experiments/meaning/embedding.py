@@ -36,8 +36,10 @@ def learnt(lab: Lab, edit: Treatment, erased: Sequence[str], name: str, split: s
     tokens = encoded["cond"][0, places].clone()
     length, sigmas = tokens.norm(dim=1, keepdim=True), [sigma_at(host, n) for n in _LEVELS]
     with host.training(SIZE) as network, torch.enable_grad():
-        optimiser = torch.optim.Adam([tokens.requires_grad_()], _RATE * float(tokens.detach().std()))
-        modules = {n: vars(network)["_unet"].get_submodule(n) for n in host.architecture.layers}
+        optimiser = torch.optim.Adam(
+            [tokens.requires_grad_()], _RATE * float(tokens.detach().std())
+        )
+        modules = vars(network)["_unet"].get_submodule
         for step in range(_STEPS):
             sigma, rows = sigmas[step % len(sigmas)], torch.randperm(_TAUGHT, generator=generator)
             own = clean[rows[:_BATCH]]

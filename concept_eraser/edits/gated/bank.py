@@ -13,11 +13,11 @@ from torch import Tensor
 
 from ...concepts.neighbours import ErasedNames
 from ...errors import EraserError
-from ...models.protocol import Chunk, Site
+from ...models.protocol import POOLED, Chunk, Site
 from ...models.transcripts import Transcript
 from .eraser import Eraser
 from .gate_type import Reading
-from .paired import SummedStack
+from .paired import PairedEdit, SummedStack
 from .precision import full_precision
 from .registry import gate_type_of
 from .subspace.competing import CompetingStack
@@ -61,6 +61,7 @@ class Bank:
         self._paired = _Summed(self.members[len(competing) :], first=len(competing))
         self._positive = _Competing(competing)
         self._negative = _Competing([m for m in competing if m.eraser.edit_negative])
+        self.edits_pooled = any(POOLED in m.eraser.layers for m in self._paired.members)
 
     def waiting(self, noise_level: float) -> Sequence[BankMember]:
         """The members whose window has not begun at this noise level."""
@@ -101,9 +102,11 @@ class Bank:
     ) -> Tensor:
         parts, changed = list(tokens.chunk(len(site.chunks))), False
         evoked, rows = self._paired.evoked(tokens, site), len(parts[0])
+        if pooled := site.layer == POOLED:
+            observer = tally = None
         for index, (part, chunk) in enumerate(zip(parts, site.chunks, strict=True)):
             competing = self._positive if chunk.conditional else self._negative
-            active = competing.active(site.noise_level)
+            active = 0 if pooled else competing.active(site.noise_level)
             own = evoked[index * rows : (index + 1) * rows]
             selection = self._paired.select(own, chunk.conditional, site.noise_level)
             watched = observer is not None and chunk.conditional
@@ -115,16 +118,12 @@ class Bank:
                         edited, highest = competing.edit(x, site.layer, active)
                         gates.append(highest)
                         if counted is not None:
-                            counted.index_add_(
-                                0, highest.winner.flatten(), highest.value.flatten().to(counted)
-                            )
+                            counted.scatter_add_(1, highest.winner, highest.value.to(counted))
                     if selection:
                         edited, each = selection.stack(site.layer, x).add_to(edited, x)
                         gates += [selection.highest(each)] if watched else []
                         if counted is not None:
-                            counted.index_add_(
-                                0, selection.numbers(x), each.sum((0, 1)).to(counted)
-                            )
+                            counted.index_add_(1, selection.numbers(x), each.sum(1).to(counted))
                 parts[index], changed = edited.to(tokens.dtype), True
             if observer and watched and (gates or self._paired.members):
                 observer(site, chunk, _highest(gates, part))
@@ -174,7 +173,7 @@ class _Selection:
     def stack(self, layer: str, x: Tensor) -> SummedStack:
         key = (layer, x.device, x.dtype)
         if key not in self._stacks:
-            edits = [m.eraser.layers[layer] for m in self._members]
+            edits = [_edit_at(layer, m.eraser, x.shape[-1]) for m in self._members]
             strengths = [m.strength for m in self._members]
             self._stacks[key] = SummedStack.of(
                 edits, strengths, self._evoked, self._required, self._overlaps, x
@@ -223,6 +222,17 @@ class _Summed:
 
         chosen = frozenset(filter(acts, self.always.union(*evoked)))
         return self._selection(chosen, evoked) if chosen else None
+
+
+def _edit_at(layer: str, eraser: Eraser, width: int) -> PairedEdit:
+    """Only the pooled vector's may be missing."""
+    edit: PairedEdit = eraser.layers.get(layer) or PairedEdit.idle(width)
+    if len(edit.bias) != width:
+        raise EraserError(
+            f"'{eraser.concept.name}' was fitted on a model whose {layer} vector has "
+            f"{len(edit.bias):,} numbers, but this one's has {width:,}. Fit it again on this model."
+        )
+    return edit
 
 
 def _competes(eraser: Eraser) -> bool:
@@ -278,4 +288,6 @@ def _canonical(applied: Iterable[BankMember]) -> tuple[BankMember, ...]:
 
 
 def _same_edits(a: Eraser, b: Eraser) -> bool:
-    return all(all(map(torch.equal, edit, b.layers[name])) for name, edit in a.layers.items())
+    return a.layers.keys() == b.layers.keys() and all(
+        all(map(torch.equal, edit, b.layers[name])) for name, edit in a.layers.items()
+    )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,11 +13,13 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from ...models.families import Architecture
+from ...models.protocol import POOLED
 from ..stored import Fields, StoredTensors, stacked_parts
 from .eraser import Eraser
 from .gate_type import LayerStorage
 
 _SHUT = -1e30
+_WIDEST = 2**20
 _FACTORS = ("down", "up")
 
 
@@ -33,6 +36,11 @@ class PairedEdit(NamedTuple):
     down: Tensor  # [edit rank, D], half precision
     up: Tensor  # [edit rank, D], half precision
     bias: Tensor  # [D]
+
+    @classmethod
+    def idle(cls, width: int) -> PairedEdit:
+        zeros, zero = torch.zeros(1, width), torch.zeros(())
+        return cls(zeros[0], zero, zero, zeros.half(), zeros.half(), zeros[0])
 
 
 class SummedStack(NamedTuple):
@@ -103,16 +111,32 @@ class _PairedLayers(Mapping[str, PairedEdit]):
     def __len__(self) -> int:
         return len(self._stacked)
 
+    def __contains__(self, layer: object) -> bool:
+        return layer in self._stacked
+
 
 def _write(erasers: Sequence[Eraser]) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = {}
-    for layer in erasers[0].architecture.layers:
-        tensors |= stacked_parts(f"{layer}.paired", [e.layers[layer] for e in erasers], _FACTORS)
+    for layer in [*erasers[0].architecture.layers, POOLED]:
+        if edits := [eraser.layers[layer] for eraser in erasers if layer in eraser.layers]:
+            tensors |= stacked_parts(f"{layer}.paired", edits, _FACTORS)
     return tensors
 
 
 def _read(
     records: Sequence[Fields], model: Architecture, tensors: StoredTensors
+) -> list[Mapping[str, PairedEdit]]:
+    layers: list[Any] = list(_taken(records, model.layers, tensors))
+    if places := [place for place, record in enumerate(records) if POOLED in record.values]:
+        own = [records[place] for place in places]
+        pooled = _taken(own, {POOLED: own[0].count(POOLED, _WIDEST)}, tensors)
+        for place, edit in zip(places, pooled, strict=True):
+            layers[place] = ChainMap(edit, layers[place])  # type: ignore[arg-type]
+    return layers
+
+
+def _taken(
+    records: Sequence[Fields], widths: Mapping[str, int], tensors: StoredTensors
 ) -> list[_PairedLayers]:
     count, starts = len(records), [0, *accumulate(record.count("edit_rank") for record in records)]
     stacked = {
@@ -124,7 +148,7 @@ def _read(
             tensors.take(f"{layer}.paired.up", starts[-1], width, bits=16),
             tensors.take(f"{layer}.paired.bias", count, width),
         )
-        for layer, width in model.layers.items()
+        for layer, width in widths.items()
     }
     return [_PairedLayers(stacked, i, slice(*rows)) for i, rows in enumerate(pairwise(starts))]
 

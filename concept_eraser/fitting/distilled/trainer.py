@@ -22,7 +22,8 @@ from ..context import FitContext
 from ..training.negation import Negation
 from . import steering
 from .adapter import Adapter, training_rows
-from .remap import Remap, fit_remap
+from .remap import Remap, fit_remap, token_changes
+from .spared import SparedText
 from .targets import DistillationTarget, examples_of
 from .wordings import Wording, wordings
 
@@ -61,12 +62,13 @@ def new_adapter(
 class DistilledTrainer:
     """Trains one adapter to predict what the model would without the concept."""
 
-    version = 1
+    version = 2
     stride = 1.3
 
     def __init__(self, context: FitContext, probe: UnaskedProbe) -> None:
         self.context, self.probe = context, probe
         self._settings = context.settings.sieve
+        self._spared = SparedText(context)
         self._sampler = context.sampler(STEPS, context.recipe.seed)
         self._pictures = context.settings.pictures or PICTURES
         self.rows = self.probe.rows + self._sampler.rows(self._pictures) + 10 * self._pictures
@@ -91,7 +93,8 @@ class DistilledTrainer:
             return host.encode(prompt)
 
         worded = wordings(context, concept, neighbours, negation.mapping)
-        remap = fit_remap(host, worded, encode, settings.rank or RANK)
+        spared = self._spared.tokens(concept, worded)
+        remap = fit_remap(*token_changes(host, worded, encode), spared, settings.rank or RANK)
         unasked = self.drawn_unasked(concept)
         paired = steering.steered_targets(context, self.probe, concept, encode) if unasked else []
         unasked, wanted = bool(paired), paired or self._named_targets(worded, encode)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -10,9 +11,8 @@ from ...concepts.neighbours import Neighbours, akin_to
 from ...concepts.wordings import around, forms, worded
 from ..context import FitContext
 
-_COUNT = 104
+_COUNT = 78
 _MOST = 400
-_COMPANY = 24
 _WEIGHTS = (1.0, 1.0, 0.7, 1.0, 1.0, 1.3, 1.0)
 
 
@@ -25,6 +25,8 @@ class Wording(NamedTuple):
     negated: str
     spared: str
     """With another concept in the name's place."""
+    close: bool
+    """Whether that is a look-alike or a kept concept, and not just any."""
 
     @property
     def named(self) -> str:
@@ -34,20 +36,39 @@ class Wording(NamedTuple):
 def wordings(
     context: FitContext, concept: Concept, near: Neighbours, mapping: str
 ) -> list[Wording]:
-    spelled, close = forms(concept, context.recipe.kind), [*near.anchors, *context.recipe.keep]
-    others = [
-        name for name in context.names.company(_COMPANY) if not akin_to(concept)(name)
-    ] or close
+    kind, close = context.recipe.kind, [*near.anchors, *context.recipe.keep]
+    spelled = [*forms(concept, kind), *context.descriptions.get(concept, ())]
+    count = min(max(_COUNT, 8 * len(spelled), 8 * len(close)), _MOST)
+    others = [name for name in context.names.company(count) if not akin_to(concept)(name)] or close
     names, weights = cycle([spelled[0], *spelled]), cycle(_WEIGHTS)
-    rivals = cycle(close), cycle(others)
-    count, filled = min(max(_COUNT, 8 * len(spelled), 8 * len(close)), _MOST), []
-    for index, template in enumerate(
-        islice(context.prompts.scenes("sieve", close, weighted=True), count)
-    ):
+    rivals, filled = (cycle(_spellings(close, kind)), cycle(others)), []
+    for index, template in enumerate(_templates(context, count)):
         name = context.prompts.emphasised(context.host.quote(next(names)), next(weights))
         before, after = around(template, name)
-        rest = (
-            worded(template, context.prompts.quote(n)) for n in (mapping, next(rivals[index % 2]))
-        )
-        filled.append(Wording(before, name, after, *rest))
+        rival = context.host.quote if index % 2 == 0 else context.prompts.quote
+        negated = worded(template, context.prompts.quote(mapping))
+        spared = worded(template, rival(next(rivals[index % 2])))
+        filled.append(Wording(before, name, after, negated, spared, close=index % 2 == 0))
     return filled
+
+
+def prompts_naming(context: FitContext, names: Sequence[str]) -> list[str]:
+    """A few prompts for each of some other concepts."""
+    spelled = cycle(_spellings(names, context.recipe.kind))
+    templates = _templates(context, min(_COUNT // 2, _MOST))
+    return [worded(t, context.host.quote(n)) for t, n in zip(templates, spelled, strict=False)]
+
+
+def ordinary_prompts(context: FitContext) -> list[str]:
+    """Shipped sentences, which name nothing that is being erased."""
+    return context.prompts.texts("fit")[:_MOST]
+
+
+def _templates(context: FitContext, count: int) -> list[str]:
+    return list(islice(context.prompts.scenes("sieve", context.recipe.keep, weighted=True), count))
+
+
+def _spellings(names: Sequence[str], kind: str) -> list[str]:
+    """Each name as it is usually written, twice, and then its tag and its plural."""
+    spelled = [forms(Concept((name,)), kind) for name in names]
+    return [*(each[0] for each in spelled * 2), *(form for each in spelled for form in each[1:])]

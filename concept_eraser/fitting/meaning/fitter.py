@@ -60,7 +60,9 @@ class MeaningFitter:
     def _with_probes(self, concept: Concept, name: NameGate) -> MeaningGate:
         context, kind = self._context, self._context.recipe.kind
         names = forms(concept, kind)[: len(concept.names)]
-        pairs = zip(range(max(len(names), len(self.templates))), cycle(names), cycle(self.templates))
+        pairs = zip(
+            range(max(len(names), len(self.templates))), cycle(names), cycle(self.templates)
+        )
         named = [worded(template, context.host.quote(own)) for _, own, template in pairs]
         covers = ErasedNames([Concept(tuple(variants(concept, kind)))]).covers
         others = torch.tensor([not covers(prompt) for prompt in self._prompts])

@@ -8,8 +8,10 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ...concepts.lexicon import is_ordinary, lines
+from ...edits.gated.linear.gate import LinearGate
 from ...edits.gated.meaning.gate import HeadProbe
 from ...edits.gated.name import whitening
 from ...edits.gated.name.gate import NameGate
@@ -50,12 +52,19 @@ class Vocabulary:
         shares = torch.sigmoid(tokens @ keys.T - logits.logsumexp(1))
         return self._best((shares * (tokens @ values.T - before)).sum(1), count)
 
-    def like(self, gate: NameGate, count: int) -> list[str]:
+    def like(self, gate: NameGate | LinearGate, count: int) -> list[str]:
         """Those whose tokens are most like any form of the name."""
-        if not gate.spans:
+        tokens, directions = self._tokens.float(), gate.directions.float()
+        if not len(directions):
             return []
-        cosines = gate.whitening(self._tokens.float()) @ gate.directions.float().T
-        return self._best(cosines.amax(1), count)
+        if isinstance(gate, NameGate):
+            tokens = gate.whitening(tokens)
+        else:
+            origin, directions = (
+                whitening.every_nth(each, tokens.shape[1]) for each in (gate.origin, directions)
+            )
+            tokens = functional.normalize(tokens - origin, dim=1)
+        return self._best((tokens @ directions.T).amax(1), count)
 
     def _best(self, scores: Tensor, count: int) -> list[str]:
         return [self.words[i] for i in scores.topk(min(count, len(scores))).indices.tolist()]
@@ -74,7 +83,9 @@ class Vocabulary:
         if end_of(prompt) != ends[-1]:  # Some are in several pieces after all.
             ends = [end_of(" ".join([_OPENING, *words[:n]])) for n in range(len(ends))]
         if len(words) > 1 and (ends[-1] > len(tokens) or any(a >= b for a, b in pairwise(ends))):
-            return torch.cat([self._of(words[: len(words) // 2]), self._of(words[len(words) // 2 :])])
+            return torch.cat(
+                [self._of(words[: len(words) // 2]), self._of(words[len(words) // 2 :])]
+            )
         own = tokens[torch.tensor(ends[1:]).clamp(1, len(tokens)) - 1]
         wide = self._host.architecture.transformer
         return (whitening.every_nth(own, whitening.MOST_CHANNELS) if wide else own).bfloat16()

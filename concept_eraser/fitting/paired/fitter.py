@@ -24,7 +24,7 @@ from ...edits.gated.paired import PairedEdit
 from ...edits.gated.precision import full_precision
 from ...edits.provenance import Provenance
 from ...models.batches import with_tokens
-from ...models.protocol import Conditioning, Host
+from ...models.protocol import POOLED, Conditioning, Host
 from ..context import FitContext
 from ..faults import not_finite
 from ..fitter import Fitter
@@ -124,8 +124,6 @@ class PairedFitter(Fitter):
             text_gate, leaks = earlier.text_gate, earlier.provenance.leaks
         else:
             text_gate, leaks = self.meaning.fit(concept, self.gate(concept, neighbours.anchors))
-            if self.context.settings.reach == settings.NAME and not text_gate.wordings:
-                text_gate = text_gate.name
         reworded = [*self.context.descriptions.get(concept, ()), *leaks]
         target, mapped, others = self._prompts(concept, mappings, spared, reworded)
         # Half are drawn without the concept, as pictures are once the eraser acts.
@@ -136,6 +134,9 @@ class PairedFitter(Fitter):
             layers = forcing.forced_edits(self.sampler, states, wordings, rank, host.encode)
         else:
             layers = self._replayed_edits(drawn, target, mapped, others, rank)
+        only_a_name = isinstance(text_gate, MeaningGate) and not text_gate.wordings
+        if self.context.settings.reach == settings.NAME and only_a_name and POOLED not in layers:
+            text_gate = text_gate.name  # Which an earlier format can hold.
         provenance = Provenance(
             anchors=neighbours.anchors, mappings=tuple(filter(None, mappings)), leaks=leaks,
             rows=self.context.rows.own - start,

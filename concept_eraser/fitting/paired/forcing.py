@@ -2,7 +2,8 @@
 
 Joint attention rewrites the text at every layer, so each wording takes a whole pass. The pass with
 the concept is forced: after each layer it goes on with the image tokens of the pass without. Every
-layer is so measured as it will work, with the layers before it already edited.
+layer is so measured as it will work, with the layers before it already edited. A pooled
+vector counts as the first of them.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from torch import Tensor
 
 from ...edits.gated.paired import PairedEdit
 from ...edits.gated.precision import full_precision
-from ...models.protocol import Conditioning, Denoiser, Site
+from ...models.protocol import POOLED, Conditioning, Denoiser, Site
 from ...models.sampling import Sampler
 from ..faults import not_finite, unseen_layers
 from . import regression
@@ -118,11 +119,19 @@ class _Record:
 class _Passes:
     """A `Hook` that edits in place. Both passes of a pair go on from the same rounded tokens."""
 
+    edits_pooled = True
+
     def __init__(self, count: int) -> None:
+        self.pooled: tuple[list[Tensor], ...] = tuple([] for _ in range(PASSES))
+        """Each role's vectors, if the model takes one."""
         self._count, self._role, self._seed = count, _MAPPED, 0
         self._records: dict[str, _Record] = {}
 
     def __call__(self, tokens: Tensor, site: Site) -> Tensor:
+        if site.layer == POOLED:
+            self.pooled[self._role].append(tokens.flatten().float().cpu())
+            forced = self.pooled[_MAPPED][-1].to(tokens).view_as(tokens)
+            return forced if self._role == _TARGET else tokens
         (own,), generator = tokens, torch.Generator().manual_seed(self._seed)
         if site.layer not in self._records:
             self._records[site.layer] = _Record(own, self._count)
@@ -172,7 +181,17 @@ def forced_edits(
                         raise not_finite(layer)
                     samples[layer].add(tokens)
                 sampler.on_rows(PASSES)
-    return {layer: sample.solve(rank) for layer, sample in samples.items()}
+    edits = {layer: sample.solve(rank) for layer, sample in samples.items()}
+    return edits | _pooled_edit(passes.pooled, rank)
+
+
+def _pooled_edit(vectors: Sequence[list[Tensor]], rank: int) -> dict[str, PairedEdit]:
+    """There are too few to fit a gate on, and the whole picture reads the vector anyway."""
+    if all(map(torch.equal, vectors[_TARGET], vectors[_MAPPED])):
+        return {}
+    with full_precision(torch.stack(list(map(torch.stack, vectors)))) as (target, mapped, others):
+        spared = torch.cat([mapped, others])
+        return {POOLED: regression.solve(target, mapped, spared, rank, gates=False)}
 
 
 def _shuffled(states: Sequence[State]) -> Iterator[State]:

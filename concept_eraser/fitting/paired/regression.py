@@ -18,11 +18,17 @@ _TINY = 1e-12
 
 
 def solve(
-    target: Tensor, mapped: Tensor, others: Tensor, rank: int, ridge: float = RIDGE
+    target: Tensor,
+    mapped: Tensor,
+    others: Tensor,
+    rank: int,
+    ridge: float = RIDGE,
+    gates: bool = True,
 ) -> PairedEdit:
     """`target` and `mapped` are the same [N, D] tokens with the concept and with its mapping.
 
     Sums over tokens are taken on their device, and the D x D systems are solved on the CPU.
+    Without `gates`, the edit acts on every token wherever the text gate is open.
     """
     centre = others.mean(0)
     scale = (others - centre).square().mean().sqrt().clamp_min(_TINY)
@@ -30,6 +36,8 @@ def solve(
     x = (target - centre) / scale
     negatives = (others - centre) / scale
     direction, loose, strict = _image_gate(x, change.square().sum(1), negatives)
+    if not gates:
+        direction, loose, strict = 0 * direction, 0 * loose - _SLOPE, 0 * strict + _SLOPE
 
     def gated(tokens: Tensor) -> Tensor:
         gate = torch.sigmoid(tokens @ direction - loose)[:, None]

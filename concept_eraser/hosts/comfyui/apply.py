@@ -83,7 +83,7 @@ def with_bank(model: Any, bank: Bank, observer: Observer | None = None) -> Any:
         note_inputs_last(clone.model_options["transformer_options"])
     guarded = partial(_guard_run, layers, bank, _listeners(model))
     clone.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, _KEY, guarded)
-    clone.add_wrapper_with_key(WrappersMP.APPLY_MODEL, _KEY, partial(_call, layers, edit))
+    clone.add_wrapper_with_key(WrappersMP.APPLY_MODEL, _KEY, partial(_call, layers, bank, edit))
     return clone
 
 
@@ -148,6 +148,7 @@ def _guard_run(
 
 def _call(
     layers: Layers,
+    bank: Bank,
     edit: Callable[[Options, Tensor, Site], Tensor],
     executor: Any,
     x: Tensor,
@@ -168,6 +169,7 @@ def _call(
     with uncompiled(), ExitStack() as hooks:
         if layers.architecture.transformer:
             network, hook = executor.class_obj.diffusion_model, partial(edit, options)
+            vars(hook)["edits_pooled"] = bank.edits_pooled
             hooks.enter_context(layers.tapping(network, hook, x, c_crossattn, *options[_CALL]))
         return executor(x, t, c_concat, c_crossattn, control, options, **conditions)
 

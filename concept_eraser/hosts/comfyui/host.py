@@ -22,7 +22,16 @@ from ...errors import EraserError
 from ...models.batches import batches, stacked
 from ...models.families import Architecture, native_size
 from ...models.fingerprint import digest
-from ...models.protocol import Chunk, Conditioning, Delta, Denoiser, Fingerprint, Heads, Hook, Network
+from ...models.protocol import (
+    Chunk,
+    Conditioning,
+    Delta,
+    Denoiser,
+    Fingerprint,
+    Heads,
+    Hook,
+    Network,
+)
 from ...models.transformer import linears_of, sieve_layers
 from ..common.heads import heads_of
 from ..common.taps import uncompiled

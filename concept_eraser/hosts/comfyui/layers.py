@@ -68,8 +68,7 @@ class Layers:
         """Hooks a transformer for one call, and no longer, since every clone shares its modules."""
         padding = getattr(network, "pad_tokens_multiple", None) or 1
         call = Call((x.shape[-2], x.shape[-1]), level, chunks, text, network.patch_size, padding)
-        modules = {layer: network.get_submodule(layer) for layer in self.architecture.layers}
-        return tapped(self.architecture, modules, hook, lambda: call)
+        return tapped(self.architecture, network.get_submodule, hook, lambda: call)
 
     def site(self, options: Options, level: float, chunks: tuple[Chunk, ...]) -> Site:
         """Where a patch is running, from the options that ComfyUI gives it."""

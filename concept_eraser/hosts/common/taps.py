@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ...errors import EraserError
 from ...models.families import Architecture, Tap
-from ...models.protocol import Chunk, Hook, Site
+from ...models.protocol import POOLED, Chunk, Hook, Site
 from ...models.transformer import tap_of
 from .unet import grid_of
 
@@ -42,12 +42,20 @@ class Call:
 
 @contextmanager
 def tapped(
-    architecture: Architecture, modules: Mapping[str, Any], hook: Hook, call: Callable[[], Call]
+    architecture: Architecture,
+    module_of: Callable[[str], Any],
+    hook: Hook,
+    call: Callable[[], Call],
 ) -> Iterator[None]:
-    """`modules` are the architecture's layers, and `call` describes the pass that is running."""
+    """`module_of` finds a layer by its name, and `call` describes the pass that is running."""
+    declared = architecture.transformer
     with ExitStack() as hooks:
+        if declared and declared.trainable and getattr(hook, "edits_pooled", False):
+            with suppress(AttributeError):  # Some of a family's models take no such vector.
+                reader = module_of(declared.trainable.pooled)
+                hooks.enter_context(reader.register_forward_pre_hook(partial(_pooled, hook, call)))
         for layer in architecture.layers:
-            module, declared = modules[layer], architecture.transformer
+            module = module_of(layer)
             if not declared:
                 show = partial(_cross_attention, layer, hook, call)
                 handle = module.register_forward_hook(show, with_kwargs=True)
@@ -64,6 +72,12 @@ def uncompiled() -> AbstractContextManager[Any]:
     if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
         return torch.compiler.set_stance("force_eager")
     return nullcontext()
+
+
+def _pooled(hook: Hook, call: Callable[[], Call], _: Any, inputs: tuple[Tensor]) -> Tensor:
+    now = call()
+    site = Site(POOLED, (1, 1), now.noise_level, now.chunks, None, now.text)
+    return hook(inputs[0][:, None], site)[:, 0]
 
 
 def _fused(

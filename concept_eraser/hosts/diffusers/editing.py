@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import Any
@@ -12,31 +12,34 @@ import torch
 from torch import Tensor
 
 from ...edits.gated.bank import Bank
+from ...edits.gated.tally import GateTally
 from ...edits.guard import Guard
 from ...models import transcripts
-from ...models.protocol import Chunk, Delta
+from ...models.protocol import Chunk, Delta, Site
 from ..common.plain.sieving import sieved
 from ..common.taps import Call, tapped, uncompiled
 from .backbones import PipelineModel
+from .record import Applied
 
 _REMEDY = "Undo whatever fuses or skips them, as with unfuse_qkv_projections()."
 
 
 @contextmanager
-def editing(model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta]) -> Iterator[None]:
-    network, watch = model.network, _CallWatcher(model, bank, deltas)
+def editing(
+    model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta], sieves: Sequence[str] = ()
+) -> Iterator[Applied]:
+    """`sieves` are the concepts that `deltas` erase."""
+    record = Applied(bank, sieves)
+    network, watch = model.network, _CallWatcher(model, bank, deltas, record)
     with ExitStack() as hooks:
         hooks.enter_context(uncompiled())
         hooks.enter_context(sieved(model.module, deltas, watch.guard.reached))
         hooks.enter_context(network.register_forward_hook(watch.after))
         hooks.enter_context(network.register_forward_pre_hook(watch.before, with_kwargs=True))
+        hooks.enter_context(watch.noting_prompts())
         if bank.members:
-            modules = {layer: model.module(layer) for layer in model.architecture.layers}
-            hooks.enter_context(watch.noting_prompts())
-            hooks.enter_context(
-                tapped(model.architecture, modules, watch.guard, lambda: watch.call)
-            )
-        yield
+            hooks.enter_context(tapped(model.architecture, model.module, watch, lambda: watch.call))
+        yield record
 
 
 def _note(prompts: list[Any], encoded: Tensor | None) -> None:
@@ -48,16 +51,23 @@ def _note(prompts: list[Any], encoded: Tensor | None) -> None:
 
 
 class _CallWatcher:
-    """Describes each call of the network, and fails it if the edit did not run."""
+    """A `Hook` that describes each call of the network, and fails it if the edit did not run."""
 
     call: Call
 
-    def __init__(self, model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta]) -> None:
+    def __init__(
+        self, model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta], record: Applied
+    ) -> None:
+        self._record, self.edits_pooled = record, bank.edits_pooled
+        self._tally: GateTally | None = None
         self._model, self.guard = model, Guard(model.architecture, bank, _REMEDY, deltas)
         self._names = list(inspect.signature(type(model.network).forward).parameters)[1:]
         self._positive: Tensor | None = None  # Its words are known for as long as it is held.
         self._negative: Tensor | None = None
         self._steps: Tensor | None = None
+
+    def __call__(self, tokens: Tensor, site: Site) -> Tensor:
+        return self.guard(tokens, site, tally=self._tally)
 
     @contextmanager
     def noting_prompts(self) -> Iterator[None]:
@@ -87,12 +97,15 @@ class _CallWatcher:
     def before(self, _: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
         steps = getattr(self._model.pipeline.scheduler, "timesteps", None)
         if steps is not self._steps:  # A new picture. Within one, a cache may skip layers.
-            self._steps = steps
+            self._steps, self._tally = steps, None
             self.guard.restart()
         model, given = self._model, dict(zip(self._names, arguments, strict=False)) | options
         level = model.schedule.level_at(float(torch.as_tensor(given["timestep"]).max()))
         text = given["encoder_hidden_states"]
         self.call = Call(model.size_of(given), level, self._chunks(text), text)
+        if self._tally is None:
+            rows = transcripts.sample_of(text).chunk(len(self.call.chunks))[-1]
+            self._tally = self._record._begin([transcripts.transcript_of(r).text for r in rows])
         if steps is not None and len(steps):
             self.guard.require_started(len(steps), min(level, model.level_of(steps[-1])))
 

@@ -72,7 +72,7 @@ class A1111Model(WebUiModel):
     def editing(self, hook: Hook) -> Iterator[None]:
         described = self.network.register_forward_pre_hook(self._describe, with_kwargs=True)
         try:
-            with tapped(self.architecture, self.layers, hook, lambda: self._call):
+            with tapped(self.architecture, self.layers.__getitem__, hook, lambda: self._call):
                 yield
         finally:
             described.remove()

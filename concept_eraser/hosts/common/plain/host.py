@@ -123,8 +123,8 @@ class PlainHost:
             stack.enter_context(uncompiled())
             denoiser = _Denoiser(backbone, size)
             if hook:
-                modules = {layer: backbone.module(layer) for layer in self.architecture.layers}
-                stack.enter_context(tapped(self.architecture, modules, hook, lambda: denoiser.call))
+                taps = tapped(self.architecture, backbone.module, hook, lambda: denoiser.call)
+                stack.enter_context(taps)
             yield denoiser
 
     def linear_layers(self) -> list[str]:

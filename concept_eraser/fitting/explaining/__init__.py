@@ -1,0 +1,1 @@
+"""Says which erasers a prompt opens, and what a file really blocks, without drawing."""

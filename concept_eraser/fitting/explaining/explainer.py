@@ -1,0 +1,143 @@
+"""Reads prompts with a model's erasers, exactly as sampling would."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ...concepts.settings import MAX_PROMPT_LENGTH
+from ...concepts.words import phrase_of
+from ...edits.gated.bank import Bank
+from ...edits.gated.eraser import Eraser
+from ...edits.gated.gate_type import Reading
+from ...edits.sieve.sieve import Sieve
+from ...errors import EraserError
+from ...models.protocol import Host
+from ...models.sampling import Sampler
+from ...progress import Progress, ProgressMeter, no_progress
+from ..meaning.first_step import first_responses
+
+MAX_PROMPTS = 100_000
+NEAR = -0.25
+"""A shut gate is reported from this margin."""
+_STEPS = 4
+_EDGES = re.compile(r"^[\W_]+|(?::[\d.]+)?[\W_]*$")
+
+
+@dataclass(frozen=True)
+class Hit:
+    """One eraser's reading of a prompt."""
+
+    concept: str
+    words: str
+    """Those of the prompt that open it. It is empty if the gate is shut."""
+    margin: float
+    """It is 0 at the gate's cut and about 1 for the name itself. Above 0 the gate is open."""
+    by: str
+    """`name`, `wording`, `likeness` or `meaning`."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What the erasers make of one prompt."""
+
+    prompt: str
+    hits: tuple[Hit, ...]
+    """The gates that it opens, the widest margin first."""
+    near: tuple[Hit, ...]
+    """Those that it nearly opens."""
+    ungated: tuple[str, ...]
+    """Concepts whose edits may act whatever the prompt: sieves, and erasers that read pictures."""
+
+
+class Explainer:
+    """It runs the text encoder, and on a transformer one step of the denoiser."""
+
+    def __init__(
+        self,
+        host: Host,
+        bank: Bank,
+        sieves: Sequence[Sieve] = (),
+        size: tuple[int, int] | None = None,
+    ) -> None:
+        self.host, self.bank, self.sieves = host, bank, sieves
+        size = size or host.native_size
+        self._sampler = Sampler(host, size, host.sigmas(_STEPS), 1.0, 0, lambda _: None)
+        erasers = (member.eraser for member in bank.members)
+        ungated = [e for e in erasers if not (e.text_gate and e.text_gate.required)]
+        self._ungated = tuple(dict.fromkeys(one.concept.name for one in (*sieves, *ungated)))
+        self.readings = lru_cache(256)(self._readings)
+
+    def explain_all(
+        self, prompts: Sequence[str], progress: Progress = no_progress
+    ) -> list[Explanation]:
+        meter, explained = ProgressMeter(progress, len(require_readable(prompts))), []
+        for prompt in prompts:
+            explained.append(self.explain(prompt))
+            meter.advance()
+        return explained
+
+    def explain(self, prompt: str) -> Explanation:
+        found = sorted(self.readings(prompt).items(), key=lambda pair: -pair[1].margin)
+        every = [
+            Hit(
+                e.concept.name,
+                self._words(prompt, e, own),
+                round(own.margin, 3) or own.margin,
+                own.by,
+            )
+            for e, own in found
+        ]
+        hits, near = ([hit for hit in every if (hit.margin > 0) == side] for side in (True, False))
+        return Explanation(prompt, tuple(hits), tuple(near), self._ungated)
+
+    def _readings(self, prompt: str) -> dict[Eraser, Reading]:
+        text = self.host.text_tokens(self.host.encode(prompt))
+        response = first_responses(self._sampler, [prompt], [0])[0] if self.bank.watches else None
+        return self.bank.readings(text, prompt, NEAR, response)
+
+    def _words(self, prompt: str, eraser: Eraser, reading: Reading) -> str:
+        def spells(text: str) -> bool:
+            return f" {reading.words} " in f" {phrase_of(text)} "
+
+        def opens(text: str) -> bool:
+            own = self.readings(text).get(eraser)
+            return bool(own and own.margin >= reading.margin / 2)
+
+        if reading.margin <= 0:
+            return ""
+        if reading.words:
+            return _shortest(prompt, spells) if spells(prompt) else reading.words
+        return _shortest(prompt, opens)
+
+
+def require_readable(prompts: Sequence[str]) -> Sequence[str]:
+    if len(prompts) > MAX_PROMPTS:
+        raise EraserError(f"There are {len(prompts):,} prompts. Give at most {MAX_PROMPTS:,}.")
+    for number, prompt in enumerate(prompts, 1):
+        if len(prompt) > MAX_PROMPT_LENGTH:
+            raise EraserError(
+                f"Prompt {number:,} has {len(prompt):,} characters. Give at most "
+                f"{MAX_PROMPT_LENGTH:,}."
+            )
+    return prompts
+
+
+def typed_prompts(lines: Iterable[str]) -> list[str]:
+    return [line.strip() for line in lines if line.strip()]
+
+
+def _shortest(prompt: str, passes: Callable[[str], bool]) -> str:
+    """A short run of its words that passes as the whole does, found by halving from each end."""
+    if not (words := list(re.finditer(r"[^\s,;]+", prompt))):
+        return prompt
+
+    def run(first: int, last: int) -> str:
+        return prompt[words[first].start() : words[last].end()]
+
+    last = bisect_left(range(len(words) - 1), True, key=lambda n: passes(run(0, n)))
+    first = last - bisect_left(range(last), True, key=lambda n: passes(run(last - n, last)))
+    return _EDGES.sub("", run(first, last)) or run(first, last)
