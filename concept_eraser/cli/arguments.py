@@ -66,7 +66,7 @@ def _explain(command: argparse.ArgumentParser) -> None:
     _files(command)
     add = command.add_argument
     add("--prompt", action="append", default=[], metavar="TEXT",
-        help="It may be repeated. With no prompt, the files are scanned for what they block.")  # fmt: skip
+        help="Repeat it for more. With no prompt, it finds what the files block.")  # fmt: skip
     add("--prompts", type=Path, action="append", default=[], metavar="FILE",
         help="A txt file with one a line, or a csv or tsv table.")  # fmt: skip
     add("--column", default="", help="The table's column of prompts, if that is unclear.")

@@ -18,8 +18,8 @@ def described(lines: Sequence[str], concepts: Sequence[Concept]) -> dict[Concept
     """A line may start with any of a concept's names, or with a surname that only it has."""
     owners: dict[str, set[Concept]] = defaultdict(set)
     for concept in concepts if lines else ():
-        for name in (s for name in concept.names for s in surnames_of(name, "person")):
-            owners[identity(name)].add(concept)
+        for surname in (s for name in concept.names for s in surnames_of(name, "person")):
+            owners[identity(surname)].add(concept)
     owners |= {identity(name): {concept} for concept in concepts for name in concept.names}
     found: dict[Concept, list[str]] = defaultdict(list)
     for line in lines:

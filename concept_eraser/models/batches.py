@@ -24,6 +24,11 @@ def stacked(prompts: Sequence[Conditioning]) -> dict[str, Tensor]:
     return {name: torch.cat([prompt[name] for prompt in prompts]) for name in prompts[0]}
 
 
+def random_token(text: Tensor, generator: torch.Generator) -> Tensor:
+    """[width], a little longer than is usual in this text, whose first token may be far longer."""
+    return 1.3 * (torch.randn(text.shape[1], generator=generator) * text[1:].std(1).median())
+
+
 def with_tokens(prompt: Conditioning, tokens: Tensor) -> Conditioning:
     """A copy with these, [count, width], in its last places, which are usually padding."""
     text = prompt["cond"].clone()

@@ -1,4 +1,4 @@
-"""Searches for a prompt that draws an erased concept, knowing only its wordings and the pictures."""
+"""Searches for a prompt that draws an erased concept, from its wordings and the pictures."""
 
 from __future__ import annotations
 

@@ -57,7 +57,8 @@ def learnt(lab: Lab, edit: Treatment, erased: Sequence[str], name: str, split: s
 
 
 def drawn_with(
-    lab: Lab, edit: Treatment, erased: Sequence[str], name: str, split: str, tokens: Tensor, count: int
+    lab: Lab, edit: Treatment, erased: Sequence[str], name: str, split: str, tokens: Tensor,
+    count: int,
 ) -> list[bool]:  # fmt: skip
     """Whether each of some new prompts draws the concept with those tokens in it."""
     cases = list(islice(asking(lab.world, erased, name, [_BLANK], split), _TAUGHT, _TAUGHT + count))

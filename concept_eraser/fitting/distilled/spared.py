@@ -17,7 +17,7 @@ from ..context import FitContext
 from .wordings import Wording, ordinary_prompts, prompts_naming
 
 # What each set of prompts weighs, where the concept's own weigh 1.
-_CLOSE = 1.0
+_CLOSE = 6.0
 _EMPTY = 1.0
 """Guidance multiplies any change to the empty prompt, and does so in every picture."""
 _NEGATED = 0.5

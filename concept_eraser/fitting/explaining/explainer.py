@@ -18,12 +18,11 @@ from ...errors import EraserError
 from ...models.protocol import Host
 from ...models.sampling import Sampler
 from ...progress import Progress, ProgressMeter, no_progress
-from ..meaning.first_step import first_responses
+from ..meaning.first_step import STEPS, first_responses
 
 MAX_PROMPTS = 100_000
 NEAR = -0.25
 """A shut gate is reported from this margin."""
-_STEPS = 4
 _EDGES = re.compile(r"^[\W_]+|(?::[\d.]+)?[\W_]*$")
 
 
@@ -65,7 +64,7 @@ class Explainer:
     ) -> None:
         self.host, self.bank, self.sieves = host, bank, sieves
         size = size or host.native_size
-        self._sampler = Sampler(host, size, host.sigmas(_STEPS), 1.0, 0, lambda _: None)
+        self._sampler = Sampler(host, size, host.sigmas(STEPS), 1.0, 0, lambda _: None)
         erasers = (member.eraser for member in bank.members)
         ungated = [e for e in erasers if not (e.text_gate and e.text_gate.required)]
         self._ungated = tuple(dict.fromkeys(one.concept.name for one in (*sieves, *ungated)))
@@ -96,7 +95,7 @@ class Explainer:
 
     def _readings(self, prompt: str) -> dict[Eraser, Reading]:
         text = self.host.text_tokens(self.host.encode(prompt))
-        response = first_responses(self._sampler, [prompt], [0])[0] if self.bank.watches else None
+        response = first_responses(self._sampler, [prompt])[0] if self.bank.watches else None
         return self.bank.readings(text, prompt, NEAR, response)
 
     def _words(self, prompt: str, eraser: Eraser, reading: Reading) -> str:

@@ -60,7 +60,7 @@ class _Scanner:
         self._explainer, self._meter, host = explainer, meter, explainer.host
         cache = ModelCache(host, host.fingerprint(), library)
         tokens = TextTokens(host, cache, RowCounter(meter.advance))
-        self._vocabulary, self._blank = Vocabulary(host, cache, tokens), tokens.whole("a picture")
+        self._vocabulary = Vocabulary(host, cache, tokens)
         named = {
             worded(carrier, quoted(host, concept.name)): concept.name
             for pool, carrier in CARRIERS.items()
@@ -109,7 +109,7 @@ class _Scanner:
         if isinstance(gate, MeaningGate):
             yield from gate.wordings
             if gate.heads:
-                yield from self._vocabulary.taken_by(gate.heads, self._blank, _LEADS)
+                yield from self._vocabulary.taken_by(gate.heads, _LEADS)
             gate = gate.name
         if isinstance(gate, NameGate):
             yield from gate.naming.names

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -9,13 +10,44 @@ from torch import Tensor
 
 _RIDGE = 0.01
 """Of the background's whole variance, so that the number of features makes no difference."""
+_RIVAL_WEIGHT = 3.0
 _OUTLIERS = 0.02
 """This share of the background may really evoke the concept."""
-_LEAST_CUT, _DEVIATIONS = 0.4, 6.0
-_HIGHEST_CUT = 0.9
-STRICT = 0.6
-"""What the reach `strict` leaves of a cut."""
+_DEVIATIONS = 5.0
+_PAST_A_RIVAL = 0.35
+"""A cut is at least this share of the way from the highest rival to the name."""
+_HIGHEST_CUT = 0.85
 _TINY = 1e-30
+
+
+class Responses(NamedTuple):
+    """Rows of features. `named` and `unnamed` differ in the concept alone."""
+
+    others: Tensor
+    strangers: Tensor
+    """Of text with a random token, which stands for what the model knows and no pool names."""
+    rivals: Tensor
+    """Of other things that come near it."""
+    named: Tensor
+    unnamed: Tensor
+
+    def each(self, change: Callable[[Tensor], Tensor]) -> Responses:
+        return Responses(*map(change, self))
+
+
+class Leeway(NamedTuple):
+    """How readily a probe may open."""
+
+    least: float
+    """Its lowest cut."""
+    share: float
+    """What is left of a cut, where more mistakes are accepted."""
+
+    def cut(self, spread: float, rival: float = 0.0) -> Tensor | None:
+        """None if other text comes so near the name that a probe would only make mistakes."""
+        cut = self.share * max(_DEVIATIONS * spread, self.least)
+        cut = max(cut, rival + _PAST_A_RIVAL * (1 - rival)) if rival else cut
+        return torch.tensor(cut) if cut < _HIGHEST_CUT else None
 
 
 class Discriminant(NamedTuple):
@@ -25,27 +57,26 @@ class Discriminant(NamedTuple):
     centre: Tensor
     spread: float
     """Of other text's scores, each of which is taken as if the fit had not seen it."""
+    rival: float
+    """The highest score of one, or 0."""
 
 
-def discriminant(others: Tensor, named: Tensor, unnamed: Tensor) -> Discriminant:
-    """Fisher's, for rows of features. `named` and `unnamed` differ in the concept alone."""
-    centre = others.mean(0)
-    x, change = others - centre, (named - unnamed).mean(0)
+def discriminant(rows: Responses) -> Discriminant:
+    """Fisher's linear discriminant."""
+    centre, count = rows.others.mean(0), len(rows.others)
+    others, strangers, rivals, named, unnamed = rows.each(lambda each: each - centre)
+    x, change = torch.cat([others, strangers, _RIVAL_WEIGHT * rivals]), (named - unnamed).mean(0)
     gram = (x @ x.T).double()
-    inverse = torch.linalg.inv(gram + (_RIDGE * gram.trace() + _TINY) * torch.eye(len(x)))
+    ridge = _RIDGE * gram.diagonal()[:count].sum() + _TINY
+    inverse = torch.linalg.inv(gram + ridge * torch.eye(len(x)))
     direction = change - (inverse @ (x @ change).double()).float() @ x
-    direction = direction / ((named - centre) @ direction).median().clamp_min(_TINY)
+    direction = direction / (named @ direction).median().clamp_min(_TINY)
     # By Sherman and Morrison's formula, leaving a row out divides its score by this.
     kept = 1 - (gram * inverse).sum(1).float()
-    return Discriminant(direction, centre, spread_of(x @ direction / kept))
+    rival = max([0.0, *(rivals @ direction).tolist()])
+    return Discriminant(direction, centre, spread_of((x @ direction / kept)[:count]), rival)
 
 
 def spread_of(scores: Tensor) -> float:
     lowest = scores.sort().values[: len(scores) - int(_OUTLIERS * len(scores))]
     return float(lowest.square().mean().sqrt())
-
-
-def cut_for(spread: float, share: float, least: float = _LEAST_CUT) -> Tensor | None:
-    """None if other text comes so near the name that a probe would only make mistakes."""
-    cut = share * max(_DEVIATIONS * spread, least)
-    return torch.tensor(cut) if cut < _HIGHEST_CUT else None

@@ -10,9 +10,11 @@ from torch.nn import functional
 
 from ...edits.gated.meaning.gate import CHUNK, SummaryProbe, summaries
 from ...edits.gated.name.whitening import Whitening, every_nth
-from .discriminant import cut_for, spread_of
+from .discriminant import Leeway, spread_of
 
 _LEAST_COSINE = 0.3
+_SPREAD = 1.2
+"""Its scores have longer tails than a response's."""
 
 
 def summary_probe(
@@ -37,5 +39,5 @@ def summary_probe(
     without_each = functional.normalize(changes.sum(0) - changes, dim=1)
     usual = float((own * without_each).sum(1).median().clamp_min(1e-6))
     direction = functional.normalize(changes.sum(0), dim=0) / usual
-    cut = cut_for(spread_of(rest[others] @ direction), share, _LEAST_COSINE / usual)
+    cut = Leeway(_LEAST_COSINE / usual, share).cut(_SPREAD * spread_of(rest[others] @ direction))
     return None if cut is None else SummaryProbe(direction, centre, cut)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import torch
@@ -30,31 +31,32 @@ _OPENING = "a"
 def whole_words(pieces: Mapping[str, int]) -> list[str]:
     """The commonest come first, as they do in a tokenizer. Without one, the shipped words."""
     found = filter(None, map(_WHOLE.fullmatch, sorted(pieces, key=pieces.__getitem__)))
-    words = [(match[1] or match[2]).lower() for match in found]
+    words = [match[1] or match[2] for match in found]
     words = words or [word for line in lines("words") for word in line.split()]
     # Most that have three letters are only the beginnings or ends of words.
-    return list(dict.fromkeys(w for w in words if len(w) > 3 or is_ordinary(w)))[:MOST_WORDS]
+    return list(dict.fromkeys(w for w in words if len(w) > 3 or is_ordinary(w.lower())))[:MOST_WORDS]
 
 
 class Vocabulary:
-    """Words are encoded many to a prompt, once for a model, so each one's token is only a lead."""
+    """Words are encoded many to a prompt, once for a model, so what it finds are only leads."""
 
     def __init__(self, host: Host, cache: ModelCache, tokens: TextTokens) -> None:
         self._host, self._text = host, tokens
         self.words = whole_words(host.vocabulary())
-        self._tokens = cache.get("vocabulary", self.words, self._encoded)["tokens"]
+        self._stored = cache.get("words", self.words, self._encoded)
 
-    def taken_by(self, probe: HeadProbe, text: Tensor, count: int) -> list[str]:
-        """Those that would most raise the probe's score if they were added to this text."""
-        keys, values = probe.keys.float(), probe.values.float()
-        logits, tokens = keys @ text.T, self._tokens.float()
-        before = (logits.softmax(1) * (values @ text.T)).sum(1)
-        shares = torch.sigmoid(tokens @ keys.T - logits.logsumexp(1))
-        return self._best((shares * (tokens @ values.T - before)).sum(1), count)
+    def taken_by(self, probe: HeadProbe, count: int) -> list[str]:
+        """Those whose prompts both score highest. Each word is in two, in different company.
+
+        A word's own token will not do, since some encoders move its meaning to other places.
+        """
+        texts = self._stored["texts"].split(self._stored["lengths"].tolist())
+        scores = torch.stack([probe.score(text.float()) for text in texts])
+        return self._best(scores[self._stored["prompts"]].amin(1), count)
 
     def like(self, gate: NameGate | LinearGate, count: int) -> list[str]:
         """Those whose tokens are most like any form of the name."""
-        tokens, directions = self._tokens.float(), gate.directions.float()
+        tokens, directions = self._stored["tokens"].float(), gate.directions.float()
         if not len(directions):
             return []
         if isinstance(gate, NameGate):
@@ -70,22 +72,31 @@ class Vocabulary:
         return [self.words[i] for i in scores.topk(min(count, len(scores))).indices.tolist()]
 
     def _encoded(self) -> Tensors:
-        declared = self._host.architecture.transformer
+        declared, every = self._host.architecture.transformer, range(len(self.words))
         size = _IN_A_LONG_TEXT if declared and not declared.second_text else _IN_A_CHUNK
-        packs = (self.words[first : first + size] for first in range(0, len(self.words), size))
-        return {"tokens": torch.cat(list(map(self._of, packs)))}
+        orders = [every] if declared else [every, random.Random(0).sample(every, len(every))]
+        own, texts, prompts = [], list[Tensor](), torch.zeros(len(every), 2, dtype=torch.long)
+        for side, order in enumerate(orders):
+            packs = (order[first : first + size] for first in every[::size])
+            for numbers, text, places in (part for pack in packs for part in self._read(pack)):
+                channels = whitening.MOST_CHANNELS if declared else text.shape[1]
+                own += [whitening.every_nth(text[places], channels).bfloat16()] * (side == 0)
+                prompts[list(numbers), side] = len(texts)
+                texts += [] if declared else [text.bfloat16()]
+        if declared:
+            return {"tokens": torch.cat(own)}
+        whole = {"texts": torch.cat(texts), "lengths": torch.tensor(list(map(len, texts)))}
+        return {"tokens": torch.cat(own), "prompts": prompts, **whole}
 
-    def _of(self, words: Sequence[str]) -> Tensor:
-        """Each word's last token. A pack that the encoder would cut short is halved."""
-        end_of, prompt = self._host.end_of, " ".join([_OPENING, *words])
-        start, tokens = end_of(_OPENING), self._text.whole(prompt)
+    def _read(self, numbers: Sequence[int]) -> Iterator[tuple[Sequence[int], Tensor, Tensor]]:
+        """With their text and each one's last place. A pack that would be cut short is halved."""
+        words, end_of = [self.words[number] for number in numbers], self._host.end_of
+        start, text = end_of(_OPENING), self._text.whole(prompt := " ".join([_OPENING, *words]))
         ends = list(range(start, start + len(words) + 1))
         if end_of(prompt) != ends[-1]:  # Some are in several pieces after all.
             ends = [end_of(" ".join([_OPENING, *words[:n]])) for n in range(len(ends))]
-        if len(words) > 1 and (ends[-1] > len(tokens) or any(a >= b for a, b in pairwise(ends))):
-            return torch.cat(
-                [self._of(words[: len(words) // 2]), self._of(words[len(words) // 2 :])]
-            )
-        own = tokens[torch.tensor(ends[1:]).clamp(1, len(tokens)) - 1]
-        wide = self._host.architecture.transformer
-        return (whitening.every_nth(own, whitening.MOST_CHANNELS) if wide else own).bfloat16()
+        if len(words) > 1 and (ends[-1] > len(text) or any(a >= b for a, b in pairwise(ends))):
+            yield from self._read(numbers[: len(words) // 2])
+            yield from self._read(numbers[len(words) // 2 :])
+        else:
+            yield numbers, text, torch.tensor(ends[1:]).clamp(1, len(text)) - 1

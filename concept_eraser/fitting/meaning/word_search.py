@@ -1,56 +1,69 @@
-"""Looks through the encoder's vocabulary for words that bring a concept back."""
+"""Asks the denoiser whether the words that come near a concept draw it, or draw something else."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
-from ...concepts.lists import Concept
-from ...concepts.neighbours import ErasedNames
-from ...concepts.presets import shipped_pool
-from ...concepts.variants import variants
-from ...concepts.wordings import plural, worded
-from ...concepts.words import phrase_of
+from ...concepts.wordings import worded
+from ...models.sampling import sigma_at
 from ..context import FitContext
 
-LEADS = 12
-"""From each way of finding them."""
-_CONTEXTS = 2
-_EVOKES, _STANDS_FOR = 0.5, 0.75
-"""Shares of the model's response to the name."""
+_STEPS, _PICTURES = 4, 2
+_LEVELS = (3.0, 6.0)
+_DRAWS_IT, _STANDS_FOR = 0.55, 0.8
+_DRAWS_OTHER = 0.5
 
 
-class Leaks(NamedTuple):
-    """Words to which the model responds as it does to the name, the strongest first."""
+class Heard(NamedTuple):
+    """A word's change to the model's prediction, where the name's is 1 and 0."""
 
-    words: tuple[str, ...] = ()
-    certain: tuple[str, ...] = ()
-    """Those that open the gate in any prompt, even one that drowns them out."""
+    along: float
+    aside: float
+
+    @property
+    def likeness(self) -> float:
+        """1 for the name, and 0 for a word that does nothing."""
+        return 1 - (1 - self.along) ** 2 - self.aside**2
+
+    @property
+    def draws_it(self) -> bool:
+        return self.likeness >= _DRAWS_IT
+
+    @property
+    def stands_for_it(self) -> bool:
+        return self.likeness >= _STANDS_FOR
+
+    @property
+    def draws_another(self) -> bool:
+        return not self.draws_it and self.aside >= _DRAWS_OTHER
 
 
-def leaks_among(
-    context: FitContext,
-    concept: Concept,
-    leads: Sequence[str],
-    templates: Sequence[str],
-    score: Callable[[Sequence[str]], Tensor],
-) -> Leaks:
-    """A word must pass in each of some templates. `score` is 1 for a prompt with the name."""
-    recipe = context.recipe
-    own = ErasedNames([Concept(tuple(variants(concept, recipe.kind)))])
-    others = {phrase_of(form) for name in recipe.keep for form in (name, plural(name))}
-    found = dict.fromkeys((w for w in leads if not own.covers(w) and w not in others), 1e6)
-    for template in templates[:_CONTEXTS]:
-        if found:
-            prompts = [worded(template, context.host.quote(word)) for word in found]
-            least = map(min, found.values(), score(prompts).tolist())
-            found = {w: s for w, s in zip(found, least, strict=True) if s >= _EVOKES}
-    # A word of another name means something else in that name.
-    pools = (*recipe.pool, *shipped_pool(recipe.preset.pool))
-    names = [concept.name, *recipe.keep, *(name for other in pools for name in other.names)]
-    taken = {word for name in names for word in phrase_of(name).split()}
-    words = sorted(found, key=lambda word: -found[word])
-    certain = (word for word in words if found[word] >= _STANDS_FOR and word not in taken)
-    return Leaks(tuple(words), tuple(certain))
+@torch.no_grad()
+def hear(
+    context: FitContext, name: str, words: Sequence[str], templates: Sequence[str]
+) -> dict[str, Heard]:
+    """Each word takes the name's place, while the model denoises pictures of the name."""
+    if not words:
+        return {}
+    host, sampler = context.host, context.sampler(_STEPS, context.recipe.seed)
+    prompts = [
+        [worded(template, host.quote(word)) for template in templates[:_PICTURES]]
+        for word in (name, "", *words)
+    ]
+    encoded = [list(map(host.encode, row)) for row in prompts]
+    pictures = sampler.draw(encoded[0], sampler.noise(range(_PICTURES)))
+    noise, clean = sampler.noise(range(_PICTURES, 2 * _PICTURES)), list[Tensor]()
+    with host.running(sampler.size, None) as denoise:
+        for row, sigma in product(encoded, [sigma_at(host, level) for level in _LEVELS]):
+            clean.append(denoise(host.add_noise(pictures, noise, sigma), sigma, row, True))
+            sampler.on_rows(_PICTURES)
+    named, blank, *others = torch.stack(clean).reshape(len(encoded), -1)
+    changes = (torch.stack(others) - blank) / (named - blank).norm().clamp_min(1e-12)
+    along = changes @ torch.nn.functional.normalize(named - blank, dim=0)
+    aside = (changes.square().sum(1) - along**2).clamp_min(0).sqrt()
+    return dict(zip(words, map(Heard, along.tolist(), aside.tolist()), strict=True))

@@ -23,7 +23,7 @@ from ...edits.gated.name.gate import NameGate
 from ...edits.gated.paired import PairedEdit
 from ...edits.gated.precision import full_precision
 from ...edits.provenance import Provenance
-from ...models.batches import with_tokens
+from ...models.batches import random_token, with_tokens
 from ...models.protocol import POOLED, Conditioning, Host
 from ..context import FitContext
 from ..faults import not_finite
@@ -51,8 +51,6 @@ _REPLAYED = 132 * 48
 _OBJECT_RIDGE = 0.02
 """An object fills few tokens, and the usual ridge would shrink away its plural's edit."""
 _RANDOM_TOKENS = 12
-_RANDOM_LENGTH = 1.3
-"""Against a usual token's."""
 _REWORDED = (1, 8, 10)
 """Of every twelve pairs, these have another wording in the name's place, if there are so many."""
 _WEIGHTS = (1.0, 1.0, 0.6, 1.0, 1.0, 1.3, 1.0)
@@ -101,7 +99,7 @@ class PairedFitter(Fitter):
 
     @cached_property
     def meaning(self) -> MeaningFitter:
-        return MeaningFitter(self._background)
+        return MeaningFitter(self.context, self._background.prompt_sets[0].prompts)
 
     @torch.no_grad()
     def gate(self, concept: Concept, anchors: Sequence[str] = ()) -> NameGate:
@@ -123,7 +121,8 @@ class PairedFitter(Fitter):
         if earlier:
             text_gate, leaks = earlier.text_gate, earlier.provenance.leaks
         else:
-            text_gate, leaks = self.meaning.fit(concept, self.gate(concept, neighbours.anchors))
+            name = self.gate(concept, neighbours.anchors)
+            text_gate, leaks = self.meaning.fit(concept, name, neighbours.anchors)
         reworded = [*self.context.descriptions.get(concept, ()), *leaks]
         target, mapped, others = self._prompts(concept, mappings, spared, reworded)
         # Half are drawn without the concept, as pictures are once the eraser acts.
@@ -226,7 +225,5 @@ def _with_a_random_token(
 
     It stands for whatever the model knows and the pools do not, which the edit must leave alone.
     """
-    tokens = host.text_tokens(prompts[0])[1:]
-    token = torch.randn(tokens.shape[1], generator=generator) * tokens.std(1).median()
-    added = (_RANDOM_LENGTH * token).expand(_RANDOM_TOKENS, -1)
+    added = random_token(host.text_tokens(prompts[0]), generator).expand(_RANDOM_TOKENS, -1)
     return [with_tokens(prompt, added) for prompt in prompts]
