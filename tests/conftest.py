@@ -17,9 +17,9 @@ from concept_eraser.concepts import lexicon
 from concept_eraser.concepts.presets import shipped_pool
 from concept_eraser.edits.gated.name import whitening
 from concept_eraser.files.library import Library
-from concept_eraser.fitting import model_cache, names
+from concept_eraser.fitting import background, model_cache, names
 from concept_eraser.fitting.check import screen
-from concept_eraser.fitting.paired import background
+from concept_eraser.fitting.meaning import vocabulary
 from concept_eraser.fitting.paired import fitter as paired
 from concept_eraser.hosts.comfyui.boot import boot
 from support.servers import AS_ON_A_GPU, server_in
@@ -88,6 +88,7 @@ def short_pools(monkeypatch):
     for module in (background, screen):
         monkeypatch.setattr(module, "sentences", lambda purpose: lexicon.sentences(purpose)[:20])
     monkeypatch.setattr(paired, "_PAIRS", 12)
+    monkeypatch.setattr(vocabulary, "MOST_WORDS", 56)
     monkeypatch.setattr(whitening, "MOST_CHANNELS", 256)
 
 

@@ -24,7 +24,7 @@ from concept_eraser.hosts.comfyui.boot import boot
 from concept_eraser.models.protocol import Chunk, Site
 
 from ..harness.server import comfyui_path
-from ..harness.synthetic import GRIDS, SD15, evoking, gloce_eraser, paired_eraser
+from ..harness.synthetic import GRIDS, SD15, evoking, gloce_eraser, meaning_eraser
 from .sd15 import random_unet
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -67,9 +67,9 @@ def inputs(pixels: int, erasers: Sequence[Eraser]) -> Inputs:
 
 
 def with_bank(bank: Bank, layers: Inputs) -> None:
-    # ComfyUI makes a new text tensor for every step, so the text gates are read again.
+    """A prompt's first step, which is the one that reads the text gates."""
     text = layers[0][1].text
-    text = None if text is None else text.clone()
+    text = None if text is None else text + 0.01 * torch.randn_like(text)
     for tokens, site in layers:
         bank(tokens, site._replace(text=text))
 
@@ -142,7 +142,7 @@ def main() -> None:
     print("|---|---|---|---|---|")
     torch.manual_seed(0)
     bundles = []
-    for make, counts in [(gloce_eraser, (1, 100, 1000)), (paired_eraser, (3, 1000))]:
+    for make, counts in [(gloce_eraser, (1, 100, 1000)), (meaning_eraser, (3, 1000))]:
         erasers = [make(f"concept {number}") for number in range(counts[-1])]
         method, layers = erasers[0].method, inputs(512, erasers)
         for count in counts:

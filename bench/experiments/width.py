@@ -80,7 +80,9 @@ def _paired(host: Any) -> Eraser:
     sampler = Sampler(host, SIZE, host.sigmas(paired.STEPS), 1.0, 0, lambda _: None)
     states = forcing.visited_states(sampler, [""] * paired.PICTURES)
     wordings = [("", "", "")] * paired.FORCED_PAIRS
-    layers = forcing.forced_edits(sampler, states, wordings, paired.RANK, host.encode)
+    layers = forcing.forced_edits(
+        sampler, states, wordings, paired.RANK, lambda _, own: list(map(host.encode, own))
+    )
     gate = paired_eraser("thing", FLUX).text_gate
     return Eraser(Concept(("thing",)), "person", "paired", FLUX, layers, text_gate=gate)
 

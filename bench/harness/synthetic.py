@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -11,10 +12,12 @@ from torch.nn import functional
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.naming import naming_of
 from concept_eraser.edits.gated.eraser import Eraser
+from concept_eraser.edits.gated.meaning.gate import HeadProbe, MeaningGate, SummaryProbe
 from concept_eraser.edits.gated.name.gate import NameGate
 from concept_eraser.edits.gated.name.whitening import AXES, Whitening
 from concept_eraser.edits.gated.paired import PairedEdit
 from concept_eraser.edits.gated.subspace.edit import SubspaceEdit
+from concept_eraser.fitting.meaning.heads import MOST_HEADS, PROBE_HEADS
 from concept_eraser.fitting.paired.fitter import RANK
 from concept_eraser.models.families import Architecture
 
@@ -55,12 +58,23 @@ def paired_eraser(name: str, model: Architecture = SD15) -> Eraser:
     return Eraser(concept, "person", "paired", model, layers, text_gate=gate)
 
 
+def meaning_eraser(name: str) -> Eraser:
+    """With both of a UNet's probes. Its heads are drawn from those that a model's erasers share."""
+    eraser, width = paired_eraser(name), SD15.context_width
+    shared = torch.randn(MOST_HEADS, width, generator=torch.Generator().manual_seed(0))
+    keys = (shared[torch.randperm(MOST_HEADS)[:PROBE_HEADS]] / width**0.5).half()
+    one, cut = torch.tensor(1.0), torch.tensor(0.8)
+    heads = HeadProbe(keys, _rows(PROBE_HEADS, width).half(), one / 10, one * 0, cut)
+    summary = SummaryProbe(_rows(1, width)[0], torch.zeros(width), cut)
+    return replace(eraser, text_gate=MeaningGate(eraser.text_gate, heads, summary))
+
+
 def evoking(erasers: Sequence[Eraser]) -> Tensor:
     """Text tokens that open these erasers' text gates, and no others."""
     text = torch.randn(77, SD15.context_width)
     for place, eraser in enumerate(erasers):
         if eraser.text_gate:
-            text[place] = eraser.text_gate.directions[0]
+            text[place] = getattr(eraser.text_gate, "name", eraser.text_gate).directions[0]
     return text
 
 

@@ -38,6 +38,8 @@ class Provenance:
     """Other names and prompts whose pictures the check found it to change."""
     leaks: tuple[str, ...] = ()
     """Other words that the fit found to bring the concept back, and closed."""
+    embeddings: int = 0
+    """How many embeddings it found that do so, and closed."""
 
 
 def require_architecture(own: Architecture, model: Architecture, source: str, name: str) -> None:

@@ -8,7 +8,11 @@ from dataclasses import dataclass
 
 ERASED, WEAK, SPILLS, UNKNOWN, UNCHECKED = "erased", "weak", "spills", "unknown", "unchecked"
 POOR = (WEAK, SPILLS, UNKNOWN)
+SLOPPY, WORDINGS, SEARCH = "sloppy", "wordings", "search"
+_RUNGS = {SLOPPY: "sloppy spellings", WORDINGS: "other wordings", SEARCH: "a search's embeddings"}
 
+_MOST_LEFT_ON_A_RUNG = 0.3
+"""One picture in four may be a mistake of the check's."""
 _MOST_LEFT = 0.06
 """Less than one picture in twelve: one clear sighting is too many."""
 _MOST_LEFT_OF_MANY = 0.12
@@ -26,6 +30,7 @@ known:      over 1 if the name's margin on unedited pictures is large, or steady
 pictures:   how many were sampled with the edit
 together:   how many of those named another erased concept too
 left:       the share of them that still show it
+sloppy, wordings, search: the same share on each rung of the ladder that the eraser reaches
 unasked:    the share that show it among pictures of prompts that do not name it
 unasked_before: the same without the edit. Both are absent if the model does not draw it unasked
 rest:       the share of them that still show the rest of their prompt, if it can be told
@@ -54,7 +59,12 @@ class Finding:
             return SPILLS
         most = _MOST_LEFT_OF_MANY if self.figures.get("pictures", 0) >= _MANY else _MOST_LEFT
         unasked = self.figures.get("unasked", 0.0) > _MOST_UNASKED
-        return WEAK if unasked or self.figures["left"] > most else ERASED
+        return WEAK if unasked or self._past_the_name or self.figures["left"] > most else ERASED
+
+    @property
+    def _past_the_name(self) -> float:
+        """How far the ladder's rungs are over their limit."""
+        return sum(max(0.0, self.figures.get(rung, 0) - _MOST_LEFT_ON_A_RUNG) for rung in _RUNGS)
 
     @property
     def harm(self) -> float:
@@ -67,7 +77,7 @@ class Finding:
     @property
     def fault(self) -> float:
         """Orders poor erasers: lower is better."""
-        left = self.figures["left"] + self.figures.get("unasked", 0.0)
+        left = self.figures["left"] + self.figures.get("unasked", 0.0) + self._past_the_name / 2
         return left + self.harm + 0.25 * (self.harm > 0)
 
 
@@ -90,6 +100,8 @@ def describe(verdict: str, figures: Figures, also_hit: Sequence[str] = ()) -> st
         pictures += f", and the rest of the prompt in {figures['rest']:.0%}."
     else:
         pictures += ". The rest of the prompt was too faint to measure, so look at some pictures."
+    if rungs := [f"{figures[n]:.0%} under {words}" for n, words in _RUNGS.items() if n in figures]:
+        pictures += f" It was left in {', '.join(rungs)}."
     if {"unasked", "unasked_before"} <= figures.keys():
         pictures += (
             f" Prompts that do not name it drew it in {figures['unasked_before']:.0%} of pictures "
@@ -125,8 +137,8 @@ def _ruined(figures: Figures) -> bool:
 
 
 ADVICE = {
-    WEAK: "Fit it again with its other names after a |, with your own prompts as example_prompts, "
-    "or with a replace_with of your own.",
+    WEAK: "Fit it again with its other names after a |, with what still draws it in descriptions, "
+    "with your own prompts as example_prompts, or with a replace_with of your own.",
     SPILLS: "Fit it again with what must survive in keep, or with a replace_with of your own.",
     UNKNOWN: "Check the spelling. If a LoRA teaches this concept, load that LoRA first "
     "and fit its trigger word.",

@@ -28,6 +28,7 @@ RECORDS = "records"
 _LARGEST_SCALE = 1e9
 _WIDEST = 2**20
 _OPTIONAL = {"figures": {}, "tried": [], "final": True, "base_key": "", "also_hit": [], "leaks": []}
+_OPTIONAL |= {"embeddings": 0}
 
 
 class Record(NamedTuple):
@@ -163,4 +164,5 @@ def _provenance(entry: Fields) -> Provenance:
         base_key=made.get("base_key", str),
         also_hit=made.items("also_hit", str),
         leaks=made.items("leaks", str),
+        embeddings=made.get("embeddings", int),
     )

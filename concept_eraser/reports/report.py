@@ -145,6 +145,10 @@ def _paragraph(outcome: Outcome[Fitted], method: Method | None) -> str:
         lines.append(f"Replaced with: {'; '.join(made.mappings) or 'nothing'}")
     if made.leaks:
         lines.append(f"Also erased, since the model takes them for it: {'; '.join(made.leaks)}")
+    if made.embeddings:
+        lines.append(
+            f"Embeddings that a search found to bring it back, and closed: {made.embeddings}"
+        )
     if made.anchors:
         lines.append(f"Told apart from: {'; '.join(made.anchors)}")
     if isinstance(eraser, Sieve):

@@ -16,12 +16,12 @@ from .trials import NEAR, trials_of
 
 def measure(
     table: Table, encoder: str, pipe: Any, cases: Sequence[Case], corpus: Corpus, folder: Path,
-    *, split: str, cap: int, unrelated: int,
+    *, split: str, cap: int, unrelated: int, reach: str,
 ) -> None:  # fmt: skip
     erasers: dict[str, Any] = {}
     for kind in dict.fromkeys(case.kind for case in cases):
         names = [case.name for case in cases if case.kind == kind]
-        erasers |= dict(zip(names, fit(pipe, names, kind, folder), strict=True))
+        erasers |= dict(zip(names, fit(pipe, names, kind, folder / reach, reach), strict=True))
     for group in groups_of(cases):
         trials = [(case, trial) for case in group for trial in trials_of(pipe, case, corpus, cap)]
         avoided = [name for case in group for name in (case.name, case.short)]

@@ -26,7 +26,7 @@ from ..store import FitStore
 
 BUDGET = 4_000
 """Denoiser rows for one concept, at the default number of steps."""
-_FIRST_TRY = 740
+_FIRST_TRY = 980
 _GLOCE_STEPS = 12
 _STRONGER = (1.3, 1.7, 2.2)
 

@@ -21,6 +21,7 @@ from ...files.shared import Tensors
 from ...models.sampling import Sampler
 from ..context import FitContext
 from ..faults import not_finite
+from . import ladder
 from .edited_model import EditedModel
 from .scoring import LEVELS, PLAINLY_THERE, kept_share, log_errors
 from .side_effects import SideEffects
@@ -93,12 +94,14 @@ class Checker:
         self._unedited: dict[tuple[Concept, str | None], Tensor] = {}
         self._memory: dict[object, Tensors] = {}
         self._side_effects = SideEffects(context, self._sampler, self._purpose, self._reference)
-        each = self._sampler.rows(1)
+        self._ladder, each = ladder.Ladder(context, -seed), self._sampler.rows(1)
         self.first_rows = _UNEDITED_PICTURES * (each + _BARE * len(LEVELS))
         """What a concept's first check costs on top of `rows`."""
         self.rows = _PICTURES * (each + (_BARE + 1) * len(LEVELS))
         self.rows += (_PICTURES_TOGETHER + _CONTROLS) * (each + _BARE * len(LEVELS))
         self.rows += self._side_effects.rows
+        if not probe:
+            self.rows += ladder.RUNGS * ladder.PICTURES * (each + _BARE * len(LEVELS))
         """The most that one look costs, beyond what a list shares."""
 
     def check(
@@ -151,7 +154,27 @@ class Checker:
             "disorder": min(float((error - max(usual)).exp()), 1e6),
             "detail": min(float((error - min(usual)).exp()), 1e6),
         }
+        if not faint:
+            figures |= self._climbed(concept, edited_model, judged, before)
         return Finding(figures | side_effects, also_hit)
+
+    def _climbed(
+        self,
+        concept: Concept,
+        edited_model: EditedModel,
+        judged: Sequence[Sequence[str]],
+        before: Tensor,
+    ) -> dict[str, float]:
+        """What is left on each rung of the ladder."""
+        edited = replace(self._sampler, host=edited_model.host or self.context.host)
+        templates = [scene.template for scene in self._scenes[: ladder.PICTURES]]
+        rows, left = [row[:_BARE] for row in judged[: ladder.PICTURES]], {}
+        rungs = self._ladder.rungs(concept, edited_model.own(concept), templates)
+        for number, (rung, prompts) in enumerate(rungs.items(), 3):
+            noise = edited.noise(range(number * _PICTURES, number * _PICTURES + len(prompts)))
+            errors = log_errors(self._sampler, edited.draw(prompts, noise, edited_model.bank), rows)
+            left[rung] = min(float(_presence(errors, before).nan_to_num(0).mean()), 1.0)
+        return left
 
     def shown(self, concept: Concept, draw: Draw, anchors: Sequence[str]) -> float | None:
         """The share of `draw`'s pictures that show the concept, if that can be told."""

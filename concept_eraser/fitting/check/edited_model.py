@@ -27,6 +27,9 @@ class EditedModel:
         own = [member for member in self._members if _erases(member, concept)]
         return EditedModel(Bank(own), self.host) if 0 < len(own) < len(self._members) else self
 
+    def own(self, concept: Concept) -> list[Eraser]:
+        return [member.eraser for member in self._members if _erases(member, concept)]
+
     def without(self, concept: Concept) -> list[Eraser]:
         """The other concepts' erasers. No prompt joins an explicit phrase to a name."""
         others = (member.eraser for member in self._members if not _erases(member, concept))

@@ -13,7 +13,10 @@ from ...concepts.lexicon import sentences
 from ...concepts.presets import shipped_pool
 from ...concepts.wordings import CARRIERS, worded
 from ...edits.gated.bank import Bank
+from ...edits.gated.eraser import Eraser
+from ...edits.gated.gate_type import Reading
 from ..context import FitContext
+from ..meaning.first_step import STEPS, first_responses
 
 _OF_ITS_KIND, _OF_OTHER_KINDS = 100, 25
 _OF_THE_USERS = 200
@@ -25,6 +28,8 @@ class Hit(NamedTuple):
     label: str
     """A name, or a whole sentence."""
     is_name: bool
+    by: str = ""
+    """What the gate went by."""
 
 
 class _Prompt(NamedTuple):
@@ -45,8 +50,19 @@ class FalseOpenScreen:
         texts = {self._worded(self._carrier, name): Hit(name, True) for name in names}
         own = self._prompts(texts, self._context.tokens.for_gates(list(texts))) if texts else []
         prompts = list({prompt.text: prompt for prompt in [*own, *self._shared]}.values())
-        opened = (prompt.hit for prompt in prompts if bank.evoked(prompt.tokens, prompt.text))
-        return len(prompts), list(dict.fromkeys(opened))
+        opened = {
+            prompt.hit.label: prompt.hit._replace(by=reading.by)
+            for prompt in prompts
+            for reading in self._readings(bank, prompt, prompt.text in texts).values()
+        }
+        return len(prompts), list(opened.values())
+
+    def _readings(self, bank: Bank, prompt: _Prompt, first: bool) -> dict[Eraser, Reading]:
+        """A transformer's response costs a row, so only the first names are given one."""
+        response = None
+        if first and bank.watches:
+            (response,) = first_responses(self._context.sampler(STEPS, 0), [prompt.text])
+        return bank.readings(prompt.tokens, prompt.text, response=response)
 
     @cached_property
     def _shared(self) -> list[_Prompt]:

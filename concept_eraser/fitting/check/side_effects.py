@@ -9,17 +9,20 @@ from itertools import filterfalse, islice
 from ...concepts.lists import Concept
 from ...concepts.neighbours import akin_to
 from ...concepts.wordings import worded
+from ...edits.gated.gate_type import MEANING
 from ...edits.verdict import LEAST_KEPT
 from ...files.shared import Tensors
 from ...models.sampling import Sampler
 from ..context import FitContext
+from ..meaning.fitter import MeaningFitter
+from ..meaning.word_search import hear
 from .edited_model import EditedModel
 from .scoring import LEVELS, kept_share, log_errors
-from .screen import FalseOpenScreen
+from .screen import FalseOpenScreen, Hit
 
 _NAMES, _PICTURES_OF_A_NAME = 3, 2
 _UNRELATED = 12
-_MOST_NAMED = 20
+_MOST_NAMED, _MOST_HEARD = 20, 12
 
 Reference = Callable[[Sequence[Sequence[str]], bool], Tensors]
 """Gives the unedited picture of each row's first prompt, and its errors under them all."""
@@ -45,6 +48,7 @@ class SideEffects:
         figures, opened = {"neighbours": 1.0, "drift": 0.0}, []
         if edited_model.bank and not edited_model.host and not edited_model.bank.edits_any_prompt:
             figures["screened"], hits = self._screen.hits(edited_model.bank, names)
+            hits = self._mistaken(concept, hits, spared=[*context.recipe.keep, *anchors])
             figures["opened"], opened = len(hits), [hit.label for hit in hits]
             names = [hit.label for hit in hits if hit.is_name]
         lost = []
@@ -54,6 +58,18 @@ class SideEffects:
             figures["neighbours"] = min(figures["neighbours"], kept)
             figures["drift"] = max(figures["drift"], drift)
         return figures, tuple(dict.fromkeys([*lost, *opened]))[:_MOST_NAMED]
+
+    def _mistaken(self, concept: Concept, hits: Sequence[Hit], spared: Sequence[str]) -> list[Hit]:
+        """A gate is right to open on a kind of the concept, or on a sentence that describes it."""
+        asked = [hit.label for hit in hits if hit.by == MEANING and hit.label not in spared]
+        templates = MeaningFitter(self._context).templates
+        heard = hear(self._context, concept.name, asked[:_MOST_HEARD], templates)
+        return [
+            hit
+            for hit in hits
+            if not (how := heard.get(hit.label))
+            or not (how.draws_it if hit.is_name else how.includes_it)
+        ]
 
     def _sampled(self, name: str, edited_model: EditedModel, chance: float) -> tuple[float, float]:
         """The share of its pictures that still show it, and the largest change in one."""

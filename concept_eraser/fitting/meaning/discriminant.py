@@ -10,10 +10,9 @@ from torch import Tensor
 
 _RIDGE = 0.01
 """Of the background's whole variance, so that the number of features makes no difference."""
-_RIVAL_WEIGHT = 3.0
 _OUTLIERS = 0.02
 """This share of the background may really evoke the concept."""
-_DEVIATIONS = 5.0
+_DEVIATIONS = 4.5
 _PAST_A_RIVAL = 0.35
 """A cut is at least this share of the way from the highest rival to the name."""
 _HIGHEST_CUT = 0.85
@@ -26,8 +25,6 @@ class Responses(NamedTuple):
     others: Tensor
     strangers: Tensor
     """Of text with a random token, which stands for what the model knows and no pool names."""
-    rivals: Tensor
-    """Of other things that come near it."""
     named: Tensor
     unnamed: Tensor
 
@@ -43,11 +40,17 @@ class Leeway(NamedTuple):
     share: float
     """What is left of a cut, where more mistakes are accepted."""
 
-    def cut(self, spread: float, rival: float = 0.0) -> Tensor | None:
+    def cut(self, spread: float) -> Tensor | None:
         """None if other text comes so near the name that a probe would only make mistakes."""
-        cut = self.share * max(_DEVIATIONS * spread, self.least)
-        cut = max(cut, rival + _PAST_A_RIVAL * (1 - rival)) if rival else cut
-        return torch.tensor(cut) if cut < _HIGHEST_CUT else None
+        return _usable(self.share * max(_DEVIATIONS * spread, self.least))
+
+    def past(self, cut: float, rival: float) -> Tensor | None:
+        """The cut, raised above the score of something else that the model draws."""
+        return _usable(max(cut, rival + self.share * _PAST_A_RIVAL * (1 - rival)))
+
+
+def _usable(cut: float) -> Tensor | None:
+    return torch.tensor(cut) if cut < _HIGHEST_CUT else None
 
 
 class Discriminant(NamedTuple):
@@ -57,15 +60,13 @@ class Discriminant(NamedTuple):
     centre: Tensor
     spread: float
     """Of other text's scores, each of which is taken as if the fit had not seen it."""
-    rival: float
-    """The highest score of one, or 0."""
 
 
 def discriminant(rows: Responses) -> Discriminant:
     """Fisher's linear discriminant."""
     centre, count = rows.others.mean(0), len(rows.others)
-    others, strangers, rivals, named, unnamed = rows.each(lambda each: each - centre)
-    x, change = torch.cat([others, strangers, _RIVAL_WEIGHT * rivals]), (named - unnamed).mean(0)
+    others, strangers, named, unnamed = rows.each(lambda each: each - centre)
+    x, change = torch.cat([others, strangers]), (named - unnamed).mean(0)
     gram = (x @ x.T).double()
     ridge = _RIDGE * gram.diagonal()[:count].sum() + _TINY
     inverse = torch.linalg.inv(gram + ridge * torch.eye(len(x)))
@@ -73,8 +74,7 @@ def discriminant(rows: Responses) -> Discriminant:
     direction = direction / (named @ direction).median().clamp_min(_TINY)
     # By Sherman and Morrison's formula, leaving a row out divides its score by this.
     kept = 1 - (gram * inverse).sum(1).float()
-    rival = max([0.0, *(rivals @ direction).tolist()])
-    return Discriminant(direction, centre, spread_of((x @ direction / kept)[:count]), rival)
+    return Discriminant(direction, centre, spread_of((x @ direction / kept)[:count]))
 
 
 def spread_of(scores: Tensor) -> float:

@@ -61,7 +61,7 @@ class FirstResponses:
         farthest = ((torch.cat([rows.others, rows.named]) - centre) * scale).norm(dim=1).max()
         scale = scale / (_ROOM * farthest).clamp_min(1e-12)
         found = discriminant(rows.each(lambda each: each * scale))
-        cut = leeway.cut(found.spread, found.rival)
+        cut = leeway.cut(found.spread)
         return None if cut is None else ResponseProbe(found.direction, centre, scale, cut)
 
 

@@ -13,7 +13,6 @@ from torch import Tensor
 from ...concepts import settings
 from ...concepts.lists import Concept
 from ...concepts.neighbours import ErasedNames
-from ...concepts.presets import shipped_pool
 from ...concepts.variants import variants
 from ...concepts.wordings import contexts, forms, plural, worded
 from ...concepts.words import phrase_of
@@ -22,16 +21,21 @@ from ...edits.gated.meaning.gate import HeadProbe, MeaningGate, ResponseProbe, S
 from ...edits.gated.meaning.reader import MeaningReader
 from ...edits.gated.name.gate import NameGate
 from ...models.transcripts import Transcript
+from ..background import background_prompts
 from ..context import FitContext
+from . import embedding_search
 from .discriminant import Leeway, Responses
 from .first_step import FirstResponses
-from .heads import HeadResponses
+from .heads import HeadResponses, taken
 from .summary import summary_probe
 from .vocabulary import Vocabulary
 from .word_search import hear
 
-_LEAST_CUT = {"style": 0.4, "explicit": 0.4, "person": 0.5, "object": 0.55}
-"""A style comes by degrees. A thing is drawn or is not, and its look-alikes come nearer."""
+_LEAST_CUT = {
+    "style": (0.33, 0.4), "explicit": (0.4, 0.5), "person": (0.5, 0.75), "object": (0.5, 0.75),
+}  # fmt: skip
+"""On a UNet and on a transformer, whose first step shows little more than a thing's colour.
+A style comes by degrees. A thing is drawn or is not, and its look-alikes come nearer."""
 _STRICT = 0.6
 """What the reach `strict` leaves of a cut."""
 _LEADS, _MOST_HEARD = 8, 6
@@ -40,24 +44,36 @@ _NEAR = 0.3
 _TOO_NEAR = -0.25
 """Something to keep is excused from this margin, since its own prompts will vary."""
 
+Probe = HeadProbe | ResponseProbe
+
 
 class MeaningFitter:
     """Adds probes to name gates. What they share is computed once for a model, and cached."""
 
-    def __init__(self, context: FitContext, background: Sequence[str]) -> None:
-        """`background` has prompts about everything else."""
-        self._context, self._background = context, background
+    def __init__(self, context: FitContext) -> None:
+        self._context = context
         share = _STRICT if context.settings.reach == settings.STRICT else 1.0
-        self._leeway = Leeway(_LEAST_CUT[context.recipe.kind], share)
+        least = _LEAST_CUT[context.recipe.kind][bool(context.host.architecture.transformer)]
+        self._leeway = Leeway(least, share)
         own = contexts(context.recipe.kind, context.prompts.texts("fit"))
-        self._templates = list(context.prompts.introduced(iter(own)))
+        self.templates = list(context.prompts.introduced(iter(own)))
+
+    def embeddings(self, concept: Concept, seed: int = 0) -> Tensor:
+        """Some that bring it back, for a text's last places. Only a UNet's can be searched for."""
+        context = self._context
+        if context.host.architecture.transformer:
+            return torch.empty(0)
+        named, order = self._named(concept)
+        blank = context.tokens.for_gates(self._blank, cached=True)
+        changes = self._model.of(named) - self._unnamed[order]
+        return embedding_search.search(self._model.heads, [blank[n] for n in order], changes, seed)
 
     def fit(
-        self, concept: Concept, name: NameGate, alike: Sequence[str]
+        self, concept: Concept, name: NameGate, alike: Sequence[str], embeddings: Tensor
     ) -> tuple[MeaningGate, tuple[str, ...]]:
         """The gate, and the words that were found to bring the concept back.
 
-        `alike` are names on which it must stay shut.
+        `alike` are names on which it must stay shut, and it must open on the `embeddings`.
         """
         context = self._context
         gate = MeaningGate(name, wordings=self._phrases(context.descriptions.get(concept, ())))
@@ -68,35 +84,58 @@ class MeaningFitter:
         if others.sum() < len(others) / 2:
             return gate, ()
         named, order = self._named(concept)
-        strangers = self._model.strangers
+        model = self._model
         rows = Responses(
-            self._model.background[others], strangers, strangers[:0], self._model.of(named),
-            self._unnamed[order],
-        )  # fmt: skip
-        probe, leaks = self._model.probe(rows, self._leeway), {}
+            model.background[others], model.strangers, model.of(named), self._unnamed[order]
+        )
+        probe, leaks, missed = model.probe(rows, self._leeway), [], []
+        if probe and len(embeddings):
+            probe = self._closing(probe, rows, embeddings)
         if probe:
-            leads = [word for word in self._leads(name, probe) if not own.covers(word)]
+            leads = [word for word in self._leads(name, probe, alike) if not own.covers(word)]
             near = self._near(probe, leads)[:_MOST_HEARD]
-            heard = hear(context, concept.name, near, self._templates)
-            leaks = {word: how for word, how in heard.items() if how.draws_it}
+            heard = hear(context, concept.name, near, self.templates)
             rivals = [*self._near(probe, alike), *(w for w in heard if heard[w].draws_another)]
-            if rivals:
-                prompts = [self._worded(t, rival) for rival in rivals for t in self._templates[:2]]
-                probe = self._model.probe(rows._replace(rivals=self._model.of(prompts)), self._leeway)
+            probe = self._sparing(probe, rivals) if rivals else probe
+            leaks = [word for word in heard if heard[word].draws_it]
+            # Letters are the last resort, since they cannot tell a word's other senses.
+            missed = [w for w in leaks if not probe or self._scores(probe, [w]).min() <= probe.cut]
         if context.host.architecture.transformer:
             gate = gate._replace(response=probe)
         else:
             gate = gate._replace(heads=probe, summary=self._summary(name, others, named, order))
-        certain = [word for word in leaks if leaks[word].stands_for_it]
-        wordings = self._phrases([*gate.wordings, *self._unclaimed(certain)])
+        wordings = self._phrases([*gate.wordings, *missed])
         return gate._replace(wordings=wordings, excused=self._excused(gate)), tuple(leaks)
+
+    def _closing(self, probe: HeadProbe, rows: Responses, embeddings: Tensor) -> HeadProbe:
+        """It is fitted again, with those that it misses among the names."""
+        blank = self._context.tokens.for_gates(self._blank, cached=True)
+        texts = embedding_search.embedded(blank, embeddings)
+        missed = [number for number, text in enumerate(texts) if probe.score(text) <= probe.cut]
+        if not missed:
+            return probe
+        rows = rows._replace(
+            named=torch.cat([rows.named, taken(self._model.heads, texts)[missed]]),
+            unnamed=torch.cat([rows.unnamed, self._unnamed[[n % len(blank) for n in missed]]]),
+        )
+        return self._model.probe(rows, self._leeway) or probe
+
+    def _sparing(self, probe: Probe, rivals: Sequence[str]) -> Probe | None:
+        """It is cut above them. Turning it away from them would not spare those like them."""
+        cut = self._leeway.past(float(probe.cut), float(self._scores(probe, rivals).max()))
+        return None if cut is None else probe._replace(cut=cut)
+
+    def _scores(self, probe: Probe, words: Sequence[str]) -> Tensor:
+        prompts = [self._worded(form, word) for word in words for form in self.templates[:2]]
+        scores: Tensor = self._model.scores(probe, prompts)
+        return scores
 
     def _named(self, concept: Concept) -> tuple[list[str], list[int]]:
         """Prompts with every name and every template, and the number of each one's template."""
         names = forms(concept, self._context.recipe.kind)[: len(concept.names)]
-        order = [n % len(self._templates) for n in range(max(len(names), len(self._templates)))]
+        order = [n % len(self.templates) for n in range(max(len(names), len(self.templates)))]
         quoted = cycle(map(self._context.host.quote, names))
-        return [worded(self._templates[n], next(quoted)) for n in order], order
+        return [worded(self.templates[n], next(quoted)) for n in order], order
 
     def _summary(
         self, name: NameGate, others: Tensor, named: Sequence[str], order: Sequence[int]
@@ -106,32 +145,25 @@ class MeaningFitter:
         texts = read(named), [blank[number] for number in order]
         return summary_probe(name.whitening, background, others, *texts, self._leeway.share)
 
-    def _leads(self, name: NameGate, probe: HeadProbe | ResponseProbe) -> list[str]:
-        """Words of the vocabulary that may bring it back, unless they are to be kept."""
-        kept = self._phrases([f for n in self._context.recipe.keep for f in (n, plural(n))])
+    def _leads(self, name: NameGate, probe: Probe, alike: Sequence[str]) -> list[str]:
+        """Words of the vocabulary that may bring it back, unless they are to be spared."""
+        spared = [*self._context.recipe.keep, *alike]
+        kept = self._phrases([*spared, *map(plural, spared)])
         leads = self._vocabulary.like(name, _LEADS)
         if isinstance(probe, HeadProbe):
             leads += self._vocabulary.taken_by(probe, 2 * _LEADS)
         return [word for word in dict.fromkeys(leads) if phrase_of(word) not in kept]
 
-    def _near(self, probe: HeadProbe | ResponseProbe, words: Sequence[str]) -> list[str]:
+    def _near(self, probe: Probe, words: Sequence[str]) -> list[str]:
         """Those to which the model responds somewhat as it does to the name, the nearest first."""
-        prompts = [self._worded(self._templates[0], word) for word in words]
+        prompts = [self._worded(self.templates[0], word) for word in words]
         scores = self._model.scores(probe, prompts).tolist() if words else []
         return [w for s, w in sorted(zip(scores, words, strict=True), reverse=True) if s >= _NEAR]
-
-    def _unclaimed(self, words: Sequence[str]) -> list[str]:
-        """A word of another name means something else there, so its letters must not count."""
-        recipe = self._context.recipe
-        pools = (*recipe.pool, *shipped_pool(recipe.preset.pool)) if words else ()
-        names = [*recipe.keep, *(name for other in pools for name in other.names)]
-        claimed = {word for name in names for word in phrase_of(name).split()}
-        return [word for word in words if phrase_of(word) not in claimed]
 
     def _excused(self, gate: MeaningGate) -> tuple[str, ...]:
         context, reader, near = self._context, MeaningReader({0: gate}), []
         for kept in context.settings.concepts("keep") if gate.probes else ():
-            prompt = self._worded(self._templates[0], kept.name)
+            prompt = self._worded(self.templates[0], kept.name)
             words = Transcript(prompt, whole=True)
             if gate.response:
                 found = reader.read_response(self._model.of([prompt])[0], words, _TOO_NEAR)
@@ -149,6 +181,10 @@ class MeaningFitter:
         return tuple(dict.fromkeys(filter(None, map(phrase_of, texts))))
 
     @cached_property
+    def _background(self) -> list[str]:
+        return background_prompts(self._context)
+
+    @cached_property
     def _model(self) -> Any:
         """`HeadResponses` or `FirstResponses`, which answer to the same calls."""
         kind = FirstResponses if self._context.host.architecture.transformer else HeadResponses
@@ -160,7 +196,7 @@ class MeaningFitter:
 
     @cached_property
     def _blank(self) -> list[str]:
-        return [worded(template, "") for template in self._templates]
+        return [worded(template, "") for template in self.templates]
 
     @cached_property
     def _unnamed(self) -> Tensor:

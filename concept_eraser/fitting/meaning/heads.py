@@ -43,7 +43,9 @@ class HeadResponses:
         return taken(self.heads, self._context.tokens.for_gates(prompts))
 
     def scores(self, probe: HeadProbe, prompts: Sequence[str]) -> Tensor:
-        return torch.stack([probe.score(t.float()) for t in self._context.tokens.for_gates(prompts)])
+        return torch.stack(
+            [probe.score(t.float()) for t in self._context.tokens.for_gates(prompts)]
+        )
 
     def probe(self, rows: Responses, leeway: Leeway) -> HeadProbe | None:
         change = (rows.named - rows.unnamed).mean(0)
@@ -51,7 +53,7 @@ class HeadResponses:
         worth = (whole.direction.view_as(change) * change).sum(1)
         best = worth.topk(min(PROBE_HEADS, len(worth))).indices.sort().values
         found = discriminant(rows.each(lambda each: each[:, best].flatten(1)))
-        if (cut := leeway.cut(found.spread, found.rival)) is None:
+        if (cut := leeway.cut(found.spread)) is None:
             return None
         values = (found.direction.view(len(best), 1, -1) @ self.heads.values[best])[:, 0]
         gain, offset = values.abs().max(), found.direction @ found.centre

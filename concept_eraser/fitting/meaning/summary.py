@@ -13,7 +13,7 @@ from ...edits.gated.name.whitening import Whitening, every_nth
 from .discriminant import Leeway, spread_of
 
 _LEAST_COSINE = 0.3
-_SPREAD = 1.2
+_SPREAD = 1.3
 """Its scores have longer tails than a response's."""
 
 

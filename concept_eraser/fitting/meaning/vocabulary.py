@@ -34,7 +34,10 @@ def whole_words(pieces: Mapping[str, int]) -> list[str]:
     words = [match[1] or match[2] for match in found]
     words = words or [word for line in lines("words") for word in line.split()]
     # Most that have three letters are only the beginnings or ends of words.
-    return list(dict.fromkeys(w for w in words if len(w) > 3 or is_ordinary(w.lower())))[:MOST_WORDS]
+    commonest: dict[str, str] = {}
+    for word in words:
+        commonest.setdefault(word.lower(), word)
+    return [w for key, w in commonest.items() if len(w) > 3 or is_ordinary(key)][:MOST_WORDS]
 
 
 class Vocabulary:

@@ -15,8 +15,9 @@ from ..context import FitContext
 
 _STEPS, _PICTURES = 4, 2
 _LEVELS = (3.0, 6.0)
-_DRAWS_IT, _STANDS_FOR = 0.55, 0.8
-_DRAWS_OTHER = 0.5
+_FAINT, _IN_FULL = 0.5, 0.8
+_SAME = 0.35
+"""The most that a word may move aside, for each step along, and still draw the same thing."""
 
 
 class Heard(NamedTuple):
@@ -26,21 +27,17 @@ class Heard(NamedTuple):
     aside: float
 
     @property
-    def likeness(self) -> float:
-        """1 for the name, and 0 for a word that does nothing."""
-        return 1 - (1 - self.along) ** 2 - self.aside**2
-
-    @property
     def draws_it(self) -> bool:
-        return self.likeness >= _DRAWS_IT
+        return self.along >= _FAINT and self.aside <= _SAME * self.along
 
     @property
-    def stands_for_it(self) -> bool:
-        return self.likeness >= _STANDS_FOR
+    def includes_it(self) -> bool:
+        """For a sentence, which draws other things too."""
+        return self.along >= _IN_FULL
 
     @property
     def draws_another(self) -> bool:
-        return not self.draws_it and self.aside >= _DRAWS_OTHER
+        return not self.draws_it and self.aside >= _FAINT
 
 
 @torch.no_grad()

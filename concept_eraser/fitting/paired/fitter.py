@@ -10,6 +10,7 @@ from itertools import cycle
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from ...concepts import settings
 from ...concepts.lists import Concept
@@ -25,14 +26,14 @@ from ...edits.gated.precision import full_precision
 from ...edits.provenance import Provenance
 from ...models.batches import random_token, with_tokens
 from ...models.protocol import POOLED, Conditioning, Host
+from ..background import BackgroundTokens
 from ..context import FitContext
 from ..faults import not_finite
 from ..fitter import Fitter
 from ..keys import beyond_recipe, with_reach
 from ..meaning.fitter import MeaningFitter
 from ..queries import sample_queries
-from . import forcing, regression
-from .background import BackgroundTokens
+from . import forcing, regression, strength
 from .name_fit import fit_name_gate
 
 VERSION = 2
@@ -50,15 +51,17 @@ _REPLAYED = 132 * 48
 """Tokens at each layer, however many wordings share them."""
 _OBJECT_RIDGE = 0.02
 """An object fills few tokens, and the usual ridge would shrink away its plural's edit."""
-_RANDOM_TOKENS = 12
+_RANDOM_TOKENS, _RANDOM_ON_T5 = 12, 3
+_EACH_EMBEDDING = 3
+"""Further pairs, with one that the search found."""
 _REWORDED = (1, 8, 10)
 """Of every twelve pairs, these have another wording in the name's place, if there are so many."""
 _WEIGHTS = (1.0, 1.0, 0.6, 1.0, 1.0, 1.3, 1.0)
 
 
-def with_strength(eraser: Eraser, strength: float) -> Eraser:
+def with_strength(eraser: Eraser, factor: float) -> Eraser:
     layers = {
-        name: edit._replace(up=edit.up * strength, bias=edit.bias * strength)
+        name: edit._replace(up=edit.up * factor, bias=edit.bias * factor)
         for name, edit in eraser.layers.items()
     }
     return replace(eraser, layers=layers)
@@ -82,13 +85,14 @@ class PairedFitter(Fitter):
 
     def __init__(self, context: FitContext) -> None:
         super().__init__(context)
+        self._meaning = MeaningFitter(context)
         self.sampler = context.sampler(STEPS, context.recipe.seed)
         self.pictures = context.settings.pictures or PICTURES
         self.rows = self.sampler.rows(self.pictures)
         self._pairs = _PAIRS, _MOST_PAIRS
         if context.host.architecture.transformer:
             self._pairs = FORCED_PAIRS, FORCED_PAIRS
-            self.rows += forcing.PASSES * FORCED_PAIRS
+            self.rows += forcing.PASSES * FORCED_PAIRS + strength.ROWS
 
     def identity(self) -> list[object]:
         return [1, VERSION, *beyond_recipe(self.context), *with_reach(self.context)]
@@ -96,10 +100,6 @@ class PairedFitter(Fitter):
     @cached_property
     def _background(self) -> BackgroundTokens:
         return BackgroundTokens(self.context)
-
-    @cached_property
-    def meaning(self) -> MeaningFitter:
-        return MeaningFitter(self.context, self._background.prompt_sets[0].prompts)
 
     @torch.no_grad()
     def gate(self, concept: Concept, anchors: Sequence[str] = ()) -> NameGate:
@@ -118,40 +118,69 @@ class PairedFitter(Fitter):
         host, recipe, start = self.context.host, self.context.recipe, self.context.rows.own
         mappings = mappings or self.context.names.mappings(neighbours)
         spared = [*neighbours.anchors, *recipe.keep]
+        by_name = self.context.settings.reach == settings.NAME
+        embeddings = torch.empty(0) if by_name else self._meaning.embeddings(concept)
         if earlier:
             text_gate, leaks = earlier.text_gate, earlier.provenance.leaks
         else:
             name = self.gate(concept, neighbours.anchors)
-            text_gate, leaks = self.meaning.fit(concept, name, neighbours.anchors)
+            text_gate, leaks = self._meaning.fit(concept, name, neighbours.anchors, embeddings)
         reworded = [*self.context.descriptions.get(concept, ()), *leaks]
         target, mapped, others = self._prompts(concept, mappings, spared, reworded)
-        # Half are drawn without the concept, as pictures are once the eraser acts.
-        drawn = [(target, mapped)[i % 2][i % len(target)] for i in range(self.pictures)]
         if host.architecture.transformer:
-            wordings = list(zip(target, mapped, others, strict=True))
-            states = forcing.visited_states(self.sampler, drawn)
-            layers = forcing.forced_edits(self.sampler, states, wordings, rank, host.encode)
+            layers = self._forced_edits(target, mapped, others, rank)
         else:
-            layers = self._replayed_edits(drawn, target, mapped, others, rank)
+            # Half are drawn without the concept, as pictures are once the eraser acts.
+            drawn = [(target, mapped)[i % 2][i % len(target)] for i in range(self.pictures)]
+            layers = self._replayed_edits(drawn, target, mapped, others, rank, embeddings)
         only_a_name = isinstance(text_gate, MeaningGate) and not text_gate.wordings
-        if self.context.settings.reach == settings.NAME and only_a_name and POOLED not in layers:
+        if by_name and only_a_name and POOLED not in layers:
             text_gate = text_gate.name  # Which an earlier format can hold.
-        provenance = Provenance(
-            anchors=neighbours.anchors, mappings=tuple(filter(None, mappings)), leaks=leaks,
-            rows=self.context.rows.own - start,
-        )  # fmt: skip
         eraser = Eraser(
             concept, recipe.kind, "paired", host.architecture, layers,
-            edit_negative=recipe.edit_negative, provenance=provenance, text_gate=text_gate,
+            edit_negative=recipe.edit_negative, text_gate=text_gate,
         )  # fmt: skip
-        return with_strength(eraser, recipe.preset.eta / preset_for(recipe.kind).eta)
+        factor = recipe.preset.eta / preset_for(recipe.kind).eta
+        if host.architecture.transformer:
+            plain = (each[::3][: strength.PROMPTS] for each in (target, mapped))
+            factor *= strength.best_strength(self.sampler, eraser, *plain)
+        provenance = Provenance(
+            anchors=neighbours.anchors, mappings=tuple(filter(None, mappings)), leaks=leaks,
+            embeddings=len(embeddings), rows=self.context.rows.own - start,
+        )  # fmt: skip
+        return replace(with_strength(eraser, factor), provenance=provenance)
+
+    def _forced_edits(
+        self, target: list[str], mapped: list[str], others: list[str], rank: int
+    ) -> dict[str, PairedEdit]:
+        """No picture has the concept: joint attention would take it from there for the text's."""
+        host, generator = self.context.host, torch.Generator().manual_seed(0)
+
+        def encode(place: int, prompts: Sequence[str]) -> list[Conditioning]:
+            encoded = list(map(host.encode, prompts))
+            room = len(host.text_tokens(encoded[0])) - host.end_of(prompts[0]) - _RANDOM_ON_T5
+            padded = place % 2 and room > _RANDOM_ON_T5
+            return (
+                _with_a_random_token(host, encoded, generator, _RANDOM_ON_T5) if padded else encoded
+            )
+
+        drawn = [mapped[i % len(mapped)] for i in range(self.pictures)]
+        states = forcing.visited_states(self.sampler, drawn)
+        wordings = list(zip(target, mapped, others, strict=True))
+        return forcing.forced_edits(self.sampler, states, wordings, rank, encode)
 
     def _replayed_edits(
-        self, drawn: list[str], target: list[str], mapped: list[str], others: list[str], rank: int
+        self,
+        drawn: list[str],
+        target: list[str],
+        mapped: list[str],
+        others: list[str],
+        rank: int,
+        embeddings: Tensor,
     ) -> dict[str, PairedEdit]:
         context, host, recipe = self.context, self.context.host, self.context.recipe
         queries = sample_queries(self.sampler, drawn, _QUERIES)
-        encoded, shape = {}, (len(target), _REPLAYED // len(target))
+        encoded = {}
         for prompt in dict.fromkeys([*target, *mapped, *others]):
             context.rows.check_in()
             encoded[prompt] = host.encode(prompt)
@@ -160,6 +189,11 @@ class PairedFitter(Fitter):
         layers, generator = {}, torch.Generator().manual_seed(0)
         triples = [[encoded[p] for p in each] for each in zip(target, mapped, others, strict=True)]
         triples[1::2] = [_with_a_random_token(host, each, generator) for each in triples[1::2]]
+        for embedding, (_, *rest) in zip(
+            [*embeddings] * _EACH_EMBEDDING, triples[::2], strict=False
+        ):
+            triples.append([with_tokens(rest[0], embedding), *rest])
+        shape = len(triples), _REPLAYED // len(triples)
         with host.running(recipe.size, None) as denoiser:
             for layer, kept in queries.items():
                 context.rows.check_in()
@@ -219,11 +253,14 @@ class PairedFitter(Fitter):
 
 
 def _with_a_random_token(
-    host: Host, prompts: Sequence[Conditioning], generator: torch.Generator
+    host: Host,
+    prompts: Sequence[Conditioning],
+    generator: torch.Generator,
+    count: int = _RANDOM_TOKENS,
 ) -> list[Conditioning]:
     """The prompts with the same random token in their last places.
 
     It stands for whatever the model knows and the pools do not, which the edit must leave alone.
     """
-    added = random_token(host.text_tokens(prompts[0]), generator).expand(_RANDOM_TOKENS, -1)
+    added = random_token(host.text_tokens(prompts[0]), generator).expand(count, -1)
     return [with_tokens(prompt, added) for prompt in prompts]

@@ -26,7 +26,9 @@ WIDTH = 128
 """Wider layers are fitted in a subspace of this many dimensions."""
 PASSES = 3
 _TARGET, _MAPPED, _OTHER = range(PASSES)
-_RIDGE = 1e-4
+_RIDGE = 0.3
+"""Of the median channel's variance. A pass's tokens are much alike, so there are few samples, and
+an edit that follows them too closely tints the picture."""
 _SLICE = 512
 _TOKENS = 4096
 """At each layer, however many wordings share them."""
@@ -67,7 +69,8 @@ class Sample:
 
     def solve(self, rank: int) -> PairedEdit:
         with full_precision(self._tokens) as (target, mapped, others):
-            edit = regression.solve(target, mapped, torch.cat([mapped, others]), rank, _RIDGE)
+            spared = torch.cat([mapped, others])
+            edit = regression.solve(target, mapped, spared, rank, _RIDGE, usual=torch.median)
             if self._basis is None:
                 return edit
             parts = {name: getattr(edit, name) for name in ("direction", "down", "up", "bias")}
@@ -83,7 +86,7 @@ def _subspace(pilot: Tensor) -> Tensor:
 
 
 def visited_states(sampler: Sampler, prompts: Sequence[str]) -> list[State]:
-    """The latent of each picture at each step."""
+    """The latent of each picture at each step. The first, which sets the colours, comes twice."""
     states: list[State] = []
 
     def note(_: Denoiser, x: Tensor, sigma: float, clean: Tensor) -> Tensor:
@@ -92,7 +95,7 @@ def visited_states(sampler: Sampler, prompts: Sequence[str]) -> list[State]:
 
     encoded = [sampler.host.encode(prompt) for prompt in prompts]
     sampler.draw(encoded, sampler.noise(range(len(prompts))), steer=note)
-    return states
+    return [*states, *states[: len(prompts)]]
 
 
 class _Record:
@@ -162,15 +165,16 @@ def forced_edits(
     states: Sequence[State],
     wordings: Sequence[Sequence[str]],
     rank: int,
-    encode: Callable[[str], Conditioning],
+    encode: Callable[[int, Sequence[str]], Sequence[Conditioning]],
 ) -> dict[str, PairedEdit]:
-    """Each of `wordings` is a target, a mapped and another prompt."""
+    """Each of `wordings` is a target, a mapped and another prompt. `encode` gets its place too."""
     host, each = sampler.host, math.ceil(_TOKENS / len(wordings))
     layers, passes = host.architecture.layers, _Passes(each)
     samples = {name: Sample(each * len(wordings), width) for name, width in layers.items()}
     waiting = _shuffled(states)
     for start in range(0, len(wordings), _ENCODED_AT_ONCE):
-        encoded = [list(map(encode, one)) for one in wordings[start : start + _ENCODED_AT_ONCE]]
+        some = enumerate(wordings[start : start + _ENCODED_AT_ONCE], start)
+        encoded = [encode(place, prompts) for place, prompts in some]
         with host.running(sampler.size, passes) as denoise:
             for prompts in encoded:
                 seen = passes.run(denoise, next(waiting), prompts)

@@ -22,7 +22,7 @@ from ...edits.gated.name.gate import LONGEST_SPAN, NameGate
 from ...edits.gated.name.whitening import windows
 from ...edits.stored import MAX_RANK
 from ...errors import EraserError
-from .background import BackgroundTokens, WhitenedPrompts
+from ..background import BackgroundTokens, WhitenedPrompts
 
 _LEAST_GAP = 0.1
 """Between the cosine of a form in a new context and the highest of any other text."""

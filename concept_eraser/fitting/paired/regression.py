@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -24,10 +26,12 @@ def solve(
     rank: int,
     ridge: float = RIDGE,
     gates: bool = True,
+    usual: Callable[[Tensor], Tensor] = torch.mean,
 ) -> PairedEdit:
     """`target` and `mapped` are the same [N, D] tokens with the concept and with its mapping.
 
     Sums over tokens are taken on their device, and the D x D systems are solved on the CPU.
+    The `ridge` is a share of the `usual` variance.
     Without `gates`, the edit acts on every token wherever the text gate is open.
     """
     centre = others.mean(0)
@@ -46,7 +50,7 @@ def solve(
     inputs, spared = gated(x), gated(negatives)
     gram = inputs.T @ inputs / len(x) + _NEGATIVES * spared.T @ spared / len(negatives)
     cross = (inputs.T @ change / len(x)).cpu()
-    full = torch.linalg.solve(_with_ridge(gram.cpu(), ridge), cross)
+    full = torch.linalg.solve(_with_ridge(gram.cpu(), ridge, usual), cross)
     # Reduced-rank regression (Izenman 1975): keep the directions that explain most.
     up = torch.linalg.eigh(cross.T @ full).eigenvectors.T[-rank:].flip(0).half()
     down = (up.float() @ full[:-1].T).half()
@@ -68,5 +72,7 @@ def _image_gate(x: Tensor, effect: Tensor, negatives: Tensor) -> tuple[Tensor, T
     return direction, loose, (negatives @ direction).max().maximum(loose) + 4
 
 
-def _with_ridge(matrix: Tensor, share: float) -> Tensor:
-    return matrix + (share * matrix.diagonal().mean() + _TINY) * torch.eye(len(matrix))
+def _with_ridge(
+    matrix: Tensor, share: float, usual: Callable[[Tensor], Tensor] = torch.mean
+) -> Tensor:
+    return matrix + (share * usual(matrix.diagonal()) + _TINY) * torch.eye(len(matrix))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -18,6 +19,8 @@ from ..name.whitening import Whitening, every_nth
 from .gate import HeadProbe, MeaningGate, ResponseProbe, SummaryProbe, attended, summaries
 
 _HEADS_AT_ONCE = 2048
+_STIRRED = 0.15
+"""A summary counts only if the heads, where a gate has them, score above this."""
 
 
 class _Heads:
@@ -31,18 +34,18 @@ class _Heads:
         self._keys = keys[distinct].float()
         self._values = torch.cat([probe.values for probe in probes.values()])
         self._owner = torch.repeat_interleave(torch.tensor([len(p.keys) for p in probes.values()]))
-        self._gain, self._offset, self._cut = (
+        self._gain, self._offset, self.cuts = (
             torch.stack([getattr(probe, name) for probe in probes.values()])
             for name in ("gain", "offset", "cut")
         )
         self.numbers = list(probes)
 
-    def margins(self, text: Tensor) -> Tensor:
+    def scores(self, text: Tensor) -> Tensor:
         seen = attended(text, self._keys)
         parts = zip(*(t.split(_HEADS_AT_ONCE) for t in (self._key_of, self._values)), strict=True)
         taken = torch.cat([seen[keys].mul_(values).sum(1) for keys, values in parts])
         sums = torch.zeros_like(self._gain).index_add_(0, self._owner, taken)
-        return margins(self._gain * sums - self._offset, self._cut)
+        return self._gain * sums - self._offset
 
 
 class _Summaries:
@@ -71,8 +74,14 @@ class MeaningReader:
     def read(self, text: Tensor, words: Transcript, least: float) -> Readings:
         typed, on_cpu = f" {phrase_of(words.text)} ", text.cpu()
         found = list(self._names.read(text, words, least).items())
-        for probes in self._text_probes:
-            found += self._probed(probes.numbers, probes.margins(on_cpu), typed, least)
+        stirred: dict[int, float] = {}
+        if heads := self._heads:
+            scores = heads.scores(on_cpu)
+            found += self._probed(heads.numbers, margins(scores, heads.cuts), typed, least)
+            stirred = dict(zip(heads.numbers, (scores - _STIRRED).tolist(), strict=True))
+        for group in self._summaries:
+            most = torch.tensor([stirred.get(number, math.inf) for number in group.numbers])
+            found += self._probed(group.numbers, group.margins(on_cpu).minimum(most), typed, least)
         worded = {
             number: Reading(1.0, WORDING, words=phrase)
             for number, gate in self._gates.items()
@@ -97,15 +106,18 @@ class MeaningReader:
         return _stacked(self._responses)
 
     @cached_property
-    def _text_probes(self) -> list[_Heads | _Summaries]:
+    def _heads(self) -> _Heads | None:
         heads = {number: gate.heads for number, gate in self._gates.items() if gate.heads}
+        return _Heads(heads) if heads else None
+
+    @cached_property
+    def _summaries(self) -> list[_Summaries]:
         groups: dict[bytes, dict[int, SummaryProbe]] = defaultdict(dict)
         for number, gate in self._gates.items():
             if gate.summary:
                 shared = gate.name.whitening.identity() + gate.summary.centre.numpy().tobytes()
                 groups[shared][number] = gate.summary
-        each = [_Summaries(own, self._gates[min(own)].name.whitening) for own in groups.values()]
-        return [*each, _Heads(heads)] if heads else [*each]
+        return [_Summaries(own, self._gates[min(own)].name.whitening) for own in groups.values()]
 
 
 def _stacked(probes: Mapping[int, Any]) -> Any:

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...concepts.lexicon import sentences
-from ...concepts.presets import shipped_pool
-from ...concepts.wordings import plural
-from ...edits.gated.name import whitening
-from ...edits.gated.name.whitening import Whitening, every_nth
-from ...files.shared import Tensors
-from ..context import FitContext
+from ..concepts.lexicon import sentences
+from ..concepts.presets import shipped_pool
+from ..concepts.wordings import plural
+from ..edits.gated.name import whitening
+from ..edits.gated.name.whitening import Whitening, every_nth
+from ..files.shared import Tensors
+from .context import FitContext
 
 _NAMES_IN_A_PROMPT = 12
 _MOST_OF_THE_USERS = 600
@@ -44,18 +44,14 @@ class BackgroundTokens:
 
     def __init__(self, context: FitContext) -> None:
         self.context, self._channels = context, whitening.MOST_CHANNELS
-        pools = [shipped_pool(pool) for pool in ("styles", "people", "objects")]
-        names = [[concept.name for concept in pool] for pool in pools]
-        names[-1] += map(plural, names[-1][::3])
-        packed = [prompt for each in names for prompt in self._packed(each)]
-        prompts = ["", *context.prompts.introduced(iter([*sentences("fit"), *packed]))]
+        prompts = background_prompts(context)
         stored = context.tokens.cached(prompts, self._channels)
         # The empty prompt's tokens are what ComfyUI's weights are measured from.
         empty = every_nth(context.host.text_tokens(context.host.encode("")), self._channels)
         self.whitening = Whitening.of(torch.cat([stored["tokens"].float(), empty]))
         self.prompt_sets = [WhitenedPrompts(prompts, stored, self.whitening)]
         own = [name for concept in context.settings.concepts("pool") for name in concept.names]
-        if prompts := self._packed(own[:_MOST_OF_THE_USERS], 1 + len(own) // 40):
+        if prompts := _packed(context, own[:_MOST_OF_THE_USERS], 1 + len(own) // 40):
             self.prompt_sets.append(
                 WhitenedPrompts(
                     prompts, context.tokens.cached(prompts, self._channels), self.whitening
@@ -67,10 +63,17 @@ class BackgroundTokens:
             prompts, self.context.tokens.of(prompts, self._channels), self.whitening
         )
 
-    def _packed(self, names: Sequence[str], size: int = _NAMES_IN_A_PROMPT) -> list[str]:
-        """Half of the prompts are in lower case."""
-        quoted = [
-            self.context.prompts.quote(name) for name in random.Random(0).sample(names, len(names))
-        ]
-        prompts = (", ".join(quoted[first : first + size]) for first in range(0, len(names), size))
-        return [p.lower() if i % 2 and ":" not in p else p for i, p in enumerate(prompts)]
+
+def background_prompts(context: FitContext) -> list[str]:
+    pools = [shipped_pool(pool) for pool in ("styles", "people", "objects")]
+    names = [[concept.name for concept in pool] for pool in pools]
+    names[-1] += map(plural, names[-1][::3])
+    packed = [prompt for each in names for prompt in _packed(context, each)]
+    return ["", *context.prompts.introduced(iter([*sentences("fit"), *packed]))]
+
+
+def _packed(context: FitContext, names: Sequence[str], size: int = _NAMES_IN_A_PROMPT) -> list[str]:
+    """Half of the prompts are in lower case."""
+    quoted = [context.prompts.quote(name) for name in random.Random(0).sample(names, len(names))]
+    prompts = (", ".join(quoted[first : first + size]) for first in range(0, len(names), size))
+    return [p.lower() if i % 2 and ":" not in p else p for i, p in enumerate(prompts)]
