@@ -64,7 +64,7 @@ def meaning_eraser(name: str) -> Eraser:
     shared = torch.randn(MOST_HEADS, width, generator=torch.Generator().manual_seed(0))
     keys = (shared[torch.randperm(MOST_HEADS)[:PROBE_HEADS]] / width**0.5).half()
     one, cut = torch.tensor(1.0), torch.tensor(0.8)
-    heads = HeadProbe(keys, _rows(PROBE_HEADS, width).half(), one / 10, one * 0, cut)
+    heads = HeadProbe(keys, _rows(PROBE_HEADS, width).half(), one / 10, one * 0, cut, cut)
     summary = SummaryProbe(_rows(1, width)[0], torch.zeros(width), cut)
     return replace(eraser, text_gate=MeaningGate(eraser.text_gate, heads, summary))
 

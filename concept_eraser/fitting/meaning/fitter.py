@@ -16,7 +16,7 @@ from ...concepts.neighbours import ErasedNames
 from ...concepts.variants import variants
 from ...concepts.wordings import contexts, forms, plural, worded
 from ...concepts.words import phrase_of
-from ...edits.gated.gate_type import MEANING
+from ...edits.gated.gate_type import MEANING, margins
 from ...edits.gated.meaning.gate import HeadProbe, MeaningGate, ResponseProbe, SummaryProbe
 from ...edits.gated.meaning.reader import MeaningReader
 from ...edits.gated.name.gate import NameGate
@@ -41,6 +41,8 @@ _STRICT = 0.6
 _LEADS, _MOST_HEARD = 8, 6
 _NEAR = 0.3
 """A word or a look-alike is looked into from this score."""
+_SAFE = 0.3
+"""A word with this margin opens the gate in longer prompts too."""
 _TOO_NEAR = -0.25
 """Something to keep is excused from this margin, since its own prompts will vary."""
 
@@ -99,7 +101,7 @@ class MeaningFitter:
             probe = self._sparing(probe, rivals) if rivals else probe
             leaks = [word for word in heard if heard[word].draws_it]
             # Letters are the last resort, since they cannot tell a word's other senses.
-            missed = [w for w in leaks if not probe or self._scores(probe, [w]).min() <= probe.cut]
+            missed = [w for w in leaks if not probe or not self._opens_well(probe, w)]
         if context.host.architecture.transformer:
             gate = gate._replace(response=probe)
         else:
@@ -124,6 +126,9 @@ class MeaningFitter:
         """It is cut above them. Turning it away from them would not spare those like them."""
         cut = self._leeway.past(float(probe.cut), float(self._scores(probe, rivals).max()))
         return None if cut is None else probe._replace(cut=cut)
+
+    def _opens_well(self, probe: Probe, word: str) -> bool:
+        return bool(margins(self._scores(probe, [word]).min(), probe.cut) > _SAFE)
 
     def _scores(self, probe: Probe, words: Sequence[str]) -> Tensor:
         prompts = [self._worded(form, word) for word in words for form in self.templates[:2]]

@@ -57,7 +57,8 @@ class HeadResponses:
             return None
         values = (found.direction.view(len(best), 1, -1) @ self.heads.values[best])[:, 0]
         gain, offset = values.abs().max(), found.direction @ found.centre
-        return HeadProbe(self.heads.keys[best].half(), (values / gain).half(), gain, offset, cut)
+        keys, values = self.heads.keys[best].half(), (values / gain).half()
+        return HeadProbe(keys, values, gain, offset, cut, cut.clone())
 
 
 def taken(heads: Heads, texts: Sequence[Tensor]) -> Tensor:

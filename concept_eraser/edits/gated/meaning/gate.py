@@ -24,6 +24,7 @@ class HeadProbe(NamedTuple):
     gain: Tensor  # []
     offset: Tensor  # []
     cut: Tensor  # []
+    loose_cut: Tensor  # []: for text whose words are unknown, or that has a learned embedding
 
     def score(self, text: Tensor) -> Tensor:
         taken = attended(text, self.keys.float()) * self.values.float()

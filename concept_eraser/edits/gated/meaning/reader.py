@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ....concepts.lists import EMBEDDING_PREFIX
 from ....concepts.words import phrase_of
 from ....models.transcripts import Transcript
 from ..gate_type import MEANING, NAME, WORDING, Reading, Readings, margins, strongest
@@ -19,6 +21,8 @@ from ..name.whitening import Whitening, every_nth
 from .gate import HeadProbe, MeaningGate, ResponseProbe, SummaryProbe, attended, summaries
 
 _HEADS_AT_ONCE = 2048
+_LEARNED = re.compile(rf"{EMBEDDING_PREFIX}|<[^\s<>]+>")
+"""How hosts, and diffusers by custom, write a learned embedding."""
 _STIRRED = 0.15
 """A summary counts only if the heads, where a gate has them, score above this."""
 
@@ -34,9 +38,9 @@ class _Heads:
         self._keys = keys[distinct].float()
         self._values = torch.cat([probe.values for probe in probes.values()])
         self._owner = torch.repeat_interleave(torch.tensor([len(p.keys) for p in probes.values()]))
-        self._gain, self._offset, self.cuts = (
+        self._gain, self._offset, self.cuts, self.loose_cuts = (
             torch.stack([getattr(probe, name) for probe in probes.values()])
-            for name in ("gain", "offset", "cut")
+            for name in ("gain", "offset", "cut", "loose_cut")
         )
         self.numbers = list(probes)
 
@@ -77,7 +81,10 @@ class MeaningReader:
         stirred: dict[int, float] = {}
         if heads := self._heads:
             scores = heads.scores(on_cpu)
-            found += self._probed(heads.numbers, margins(scores, heads.cuts), typed, least)
+            cuts = (
+                heads.cuts if words.whole and not _LEARNED.search(words.text) else heads.loose_cuts
+            )
+            found += self._probed(heads.numbers, margins(scores, cuts), typed, least)
             stirred = dict(zip(heads.numbers, (scores - _STIRRED).tolist(), strict=True))
         for group in self._summaries:
             most = torch.tensor([stirred.get(number, math.inf) for number in group.numbers])

@@ -63,7 +63,10 @@ def _shapes(
     listed = record.items("probes", str)
     heads = record.count("heads") if "heads" in listed else 0
     read, matrix = (len(name.whitening.scale),), (heads, model.context_width)
-    known: dict[str, Shapes] = {"heads": (matrix, matrix, (), (), ()), "summary": (read, read, ())}
+    known: dict[str, Shapes] = {
+        "heads": (matrix, matrix, (), (), (), ()),
+        "summary": (read, read, ()),
+    }
     if model.transformer:
         known = {"response": ((features,), (features,), (features,), ())}
     if not known.keys() >= set(listed):
