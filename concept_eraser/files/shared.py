@@ -17,7 +17,7 @@ from . import atomic
 from .format import checksum
 
 FOLDER = ".cache"
-MAX_BYTES = 512 * 2**20
+MAX_BYTES = 2 * 2**30
 _SUFFIX = ".shared"
 
 Tensors = dict[str, Tensor]

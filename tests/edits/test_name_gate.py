@@ -169,7 +169,7 @@ def test_tokens_that_do_not_stand_out_are_never_saved_as_a_gate(
 ):
     monkeypatch.setattr(name_fit, "_rival", lambda *_: 1.0)
     fit = quick_fit(model, clip, library, NAME, method="paired")
-    assert fit.erasers[0].text_gate.spans == ()
+    assert fit.erasers[0].text_gate.name.spans == ()
     assert "Erased in typed prompts, but not in blended" in write_report(fit)
     with pytest.raises(EraserError, match="no eraser could tell"):
         quick_fit(model, clip, library, "\N{HORSE}", method="paired")

@@ -113,11 +113,13 @@ def test_every_route_answers(server):
 
 
 @pytest.mark.filterwarnings("ignore:Checked as")
-@pytest.mark.parametrize("name", earlier_fits.FITS)
-def test_an_earlier_fit_is_reused_and_draws_the_same_picture(pipeline, name, tmp_path):
+@pytest.mark.parametrize("name", [*earlier_fits.FITS, *earlier_fits.SUPERSEDED])
+def test_an_earlier_fit_draws_the_same_picture(pipeline, name, tmp_path):
     folder = shutil.copytree(earlier_fits.FOLDER, tmp_path / "erasers")
-    fitted = earlier_fits.fit(pipeline, folder, name)
-    assert not fitted.fresh
+    if name in earlier_fits.FITS:
+        assert not (fitted := earlier_fits.fit(pipeline, folder, name)).fresh
+    else:
+        fitted = folder / earlier_fits.SUPERSEDED[name]
     with concept_eraser.applied(pipeline, fitted):
         picture = earlier_fits.draw(pipeline)
     with np.load(earlier_fits.PICTURES) as earlier:

@@ -142,6 +142,23 @@ def test_a_version_4_file_opens_whole():
     assert gate.naming == (("ada lune",), ("lune",), ("ada lane",), False, ("by ada",))
 
 
+def test_a_version_5_file_opens_whole():
+    (eraser,) = load(Path(__file__).parents[1] / "fixtures" / "version-5.safetensors")
+    assert eraser.provenance == replace(CHECKED, leaks=("tide",), embeddings=4)
+    assert [part.tolist() for part in eraser.layers["first"]][-1] == [9, 10]
+    gate = eraser.text_gate
+    assert (gate.name.naming.names, gate.name.spans) == (("ada lune",), (2,))
+    assert [part.tolist() for part in gate.heads] == [[[1, 2, 3]], [[4, 5, 6]], 2, 1, 0.5, 0.25]
+    assert [part.tolist() for part in gate.summary] == [[0, 0, 1], [3, 2, 1], 0.75]
+    assert (gate.response, gate.wordings, gate.excused) == (None, ("long tide",), ("egg",))
+
+
+def test_a_transformers_version_5_file_opens_whole():
+    (eraser,) = load(Path(__file__).parents[1] / "fixtures" / "version-5-flux.safetensors")
+    assert [part.tolist() for part in eraser.text_gate.response] == [[1, 0], [2, 3], [4, 5], 0.5]
+    assert [part.tolist() for part in eraser.layers["pooled"]] == [[0], -20, 20, [[1]], [[2]], [3]]
+
+
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [

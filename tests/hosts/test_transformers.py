@@ -211,7 +211,7 @@ def test_a_gate_on_wide_text_reads_some_channels_and_still_opens(library, monkey
     model, clip = tiny_transformer("z-image"), encoder_of("z-image")
     (eraser,) = quick_fit(model, clip, library, method="paired").erasers
     host, bank = ComfyHost(model, clip), Bank([BankMember(eraser)])
-    assert eraser.text_gate.directions.shape[1] == TEXT // 2
+    assert eraser.text_gate.name.directions.shape[1] == TEXT // 2
     assert bank.evoked(host.text_tokens(host.encode("a tree by Ada Lune")))
     assert not bank.evoked(host.text_tokens(host.encode("a tree")))
     assert not bank.evoked(torch.zeros(5, TEXT))
@@ -223,6 +223,24 @@ def test_sd3s_gate_opens_on_either_encoders_tokens(library, warm):
     host = ComfyHost(model, clip)
     named, other = (host.text_tokens(host.encode(p)) for p in ("a box by Ada Lune", "a box"))
     assert [bool(bank.evoked(t)) for t in (named[:77], named[77:], other)] == [True, True, False]
+
+
+@pytest.mark.parametrize("family", ["flux", "sd3"])
+def test_the_pooled_vector_loses_the_concept_too(family, library, warm):
+    model, clip = tiny_transformer(family), encoder_of(family)
+    erased = apply_erasers(model, quick_fit(model, clip, library, method="paired").erasers)
+    reader = FAMILIES[family].transformer.trainable.pooled
+
+    def read(own, name):
+        seen, layer = [], model.model.diffusion_model.get_submodule(reader)
+        with layer.register_forward_hook(lambda _, inputs, out: seen.append(inputs[0].clone())):
+            draw(own, family, f"a kite by {name}", steps=1)
+        return seen[0]
+
+    before, after = read(model, "Ada Lune"), read(erased, "Ada Lune")
+    wanted = read(model, "real photograph")
+    assert (after - wanted).norm() < 0.8 * (before - wanted).norm()
+    assert torch.equal(read(erased, "Bo Marsh"), read(model, "Bo Marsh"))
 
 
 def test_lumina_is_fitted_with_and_without_its_system_prompt(library):

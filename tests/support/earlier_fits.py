@@ -15,18 +15,23 @@ CONCEPT = "Ada Lune"
 POOL = "Bo Marsh, Cy Verlo, Dara Quill, Emil Tarn, egg, box"
 _SMALL = SieveSettings("never", rank=2, train_steps=4, layers=2, learning_rate=0.01)
 FITS = {
-    "auto": {"settings": Settings(pool=POOL)},
-    "paired": {"method": "paired", "settings": Settings(pool=POOL, keep="egg", pictures=4)},
+    "auto": {"settings": Settings(pool=POOL, reach="name")},
+    "paired": {
+        "method": "paired",
+        "settings": Settings(pool=POOL, keep="egg", pictures=4, reach="name"),
+    },
     "gloce": {"method": "gloce", "settings": Settings(pool=POOL, steps=6, tau1=1.5)},
-    **{
-        f"{method} sieve": {
-            "sieve": True,
-            "method": method,
-            "settings": Settings(pool=POOL, pictures=3, sieve=_SMALL),
-        }
-        for method in ("auto", "distilled", "siever")
+    "siever sieve": {
+        "sieve": True,
+        "method": "siever",
+        "settings": Settings(pool=POOL, pictures=3, sieve=_SMALL),
     },
 }
+SUPERSEDED = {
+    "auto sieve": "ada-lune.sieve.demo.safetensors",
+    "distilled sieve": "ada-lune.sieve.2.demo.safetensors",
+}
+"""Their method has changed, so a new fit does not reuse them."""
 
 
 def pipeline():

@@ -10,6 +10,7 @@ from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.naming import naming_of
 from concept_eraser.edits.gated.eraser import Eraser
 from concept_eraser.edits.gated.linear.gate import LinearGate
+from concept_eraser.edits.gated.meaning.gate import HeadProbe, MeaningGate, SummaryProbe
 from concept_eraser.edits.gated.name.gate import NameGate
 from concept_eraser.edits.gated.name.whitening import Whitening
 from concept_eraser.edits.gated.paired import PairedEdit
@@ -73,6 +74,18 @@ def random_named(name="thing", architecture=SMALL, spans=(1, 3), scale=1.0, **fi
         naming_of(eraser.concept, eraser.kind),
     )
     return replace(eraser, text_gate=gate)
+
+
+def random_meant(name="thing", architecture=SMALL, **parts):
+    """With a meaning gate. Its one head reads the first channel, and its summary the second."""
+    eraser, axes = random_named(name, architecture), torch.eye(architecture.context_width)
+    numbers = map(torch.tensor, (1.0, 0.0, 0.6, 0.3))
+    probes = {
+        "heads": HeadProbe(0 * axes[:1].half(), axes[:1].half(), *numbers),
+        "summary": SummaryProbe(axes[1], 0 * axes[0], torch.tensor(0.5)),
+    }
+    probes = {} if architecture.transformer else probes
+    return replace(eraser, text_gate=MeaningGate(eraser.text_gate, **probes | parts))
 
 
 def site(layer="first", level=1.0, conditional=(True,), grid=(1, 1), text=None):
