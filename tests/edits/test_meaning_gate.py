@@ -123,7 +123,7 @@ def test_a_bundle_of_every_gate_comes_back_whole(model, tmp_path):
             cut=torch.tensor(torch.nan))), "meaning.summary.cut has NaN"),
     ],
 )  # fmt: skip
-def test_a_gate_that_makes_no_sense_is_refused(eraser, cause, tmp_path):
-    (path := tmp_path / "bad.safetensors").write_bytes(encode([eraser()]))
+def test_a_gate_that_makes_no_sense_is_refused(eraser, cause):
+    """Saving reads the file back as loading does."""
     with pytest.raises(EraserError, match=cause):
-        load(path)
+        encode([eraser()])

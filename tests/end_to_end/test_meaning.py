@@ -161,4 +161,4 @@ def test_the_node_explains_prompts_and_scans(server, fitted):
     explained, scanned = (outputs[node.id]["report"][0] for node in nodes)
     assert f"Erases {NAME}, on " in explained
     assert "1 of 2" in explained
-    assert 'also opens on "winter"' in scanned
+    assert '"winter" (+' in scanned

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ...concepts.presets import PRESETS, shipped_pool
 from ...concepts.wordings import CARRIERS, worded
-from ...concepts.words import phrase_of
+from ...concepts.words import COMMA, phrase_of
 from ...edits.gated.eraser import Eraser
 from ...edits.gated.meaning.gate import MeaningGate
 from ...edits.gated.name.gate import NameGate
@@ -97,9 +97,9 @@ class _Scanner:
         leads = [*self._opened[eraser], *(near[1:] for near in self._nearest[eraser])]
         leads += map(carried, self._words(eraser))
         claimed = hit(*carried(concept.name)) is not None
-        own = {phrase_of(name) for name in concept.names}
-        others = {phrase_of(name): (prompt, name) for prompt, name in reversed(leads)}
-        found = (hit(*lead) for phrase, lead in others.items() if phrase not in own)
+        own = set(map(_words_of, concept.names))
+        others = {_words_of(name): (prompt, name) for prompt, name in reversed(leads)}
+        found = (hit(*lead) for words, lead in others.items() if words not in own)
         blocks = sorted(filter(None, found), key=lambda one: (-one.margin, one.words))
         return Scanned(concept.name, claimed, tuple(blocks))
 
@@ -114,3 +114,8 @@ class _Scanner:
         if isinstance(gate, NameGate):
             yield from gate.naming.names
         yield from self._vocabulary.like(gate, _LEADS)
+
+
+def _words_of(name: str) -> frozenset[str]:
+    """The same for a name with its surname first."""
+    return frozenset(phrase_of(name).split()) - {COMMA}
