@@ -19,7 +19,7 @@ METRICS = ("clip", "fid", "kid", "lpips", "structure")
 
 _EXIT_CODES = (
     "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 done but a verdict is weak, spills or unknown, "
-    "130 interrupted."
+    "or a scan contradicts a file, 130 interrupted."
 )
 
 
