@@ -39,6 +39,7 @@ def readings(eraser, tokens, prompt="a box"):
         (0.2, 0, None, False),
         (0.2, 9, "a box", True),
         (0.0, 9, "a box", False),
+        (0.2, 9, "a think tank", False),
     ],
 )
 def test_it_opens_by_the_heads_and_by_a_summary_that_they_do_not_deny(

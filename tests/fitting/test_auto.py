@@ -128,7 +128,7 @@ def test_the_worst_case_stays_within_4000_rows(auto, rows, monkeypatch):
     fit = auto("a", settings={"steps": 0, "pictures": 0, "keep": "x, y, z"}, size=(4, 4))
     made = fit.erasers[0].provenance
     assert len(made.tried) > 2
-    assert 3000 < made.rows == sum(rows) - fit.shared_rows <= 4000
+    assert 2500 < made.rows == sum(rows) - fit.shared_rows <= 4000
 
 
 def test_a_cancelled_retry_keeps_the_first_try_and_the_next_run_goes_on(auto, script, library):

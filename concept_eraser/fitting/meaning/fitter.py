@@ -60,6 +60,7 @@ class MeaningFitter:
         own = contexts(context.recipe.kind, context.prompts.texts("fit"))
         self.templates = list(context.prompts.introduced(iter(own)))
 
+    @torch.no_grad()
     def embeddings(self, concept: Concept, seed: int = 0) -> Tensor:
         """Some that bring it back, for a text's last places. Only a UNet's can be searched for."""
         context = self._context

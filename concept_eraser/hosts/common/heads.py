@@ -10,6 +10,7 @@ from torch import Tensor
 from ...models.protocol import Heads
 
 
+@torch.no_grad()
 def heads_of(attention: Any, queries: Tensor) -> Heads:
     """Its parts are called and not read, so that LoRAs and offloaded weights count."""
 

@@ -86,6 +86,7 @@ class MeaningReader:
             )
             found += self._probed(heads.numbers, margins(scores, cuts), typed, least)
             stirred = dict(zip(heads.numbers, (scores - _STIRRED).tolist(), strict=True))
+        stirred |= dict.fromkeys(self._names.mistaken(words), -math.inf)
         for group in self._summaries:
             most = torch.tensor([stirred.get(number, math.inf) for number in group.numbers])
             found += self._probed(group.numbers, group.margins(on_cpu).minimum(most), typed, least)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ....concepts.lists import EMBEDDING_PREFIX
-from ....concepts.mentions import MentionFinder
+from ....concepts.mentions import MentionFinder, Mentions
 from ....models.transcripts import Transcript
 from ..gate_type import LIKENESS, NAME, Reading, Readings, margins, strongest
 from .gate import NameGate
@@ -65,16 +65,17 @@ class NameReader:
         self._forms = cache(lambda device: [_Forms.of(each, device) for each in groups.values()])
 
     @cached_property
-    def _finder(self) -> MentionFinder:
-        return MentionFinder([gate.naming for gate in self._gates.values()])
+    def _find(self) -> Callable[[str], Mentions]:
+        return lru_cache(1)(MentionFinder([gate.naming for gate in self._gates.values()]).find)
+
+    def mistaken(self, words: Transcript) -> set[int]:
+        """The gates whose name the prompt only seems to have, so that the encoder may be misled."""
+        places = self._find(words.text).mistakable if _says_it_all(words) else ()
+        # An explicit phrase stands for every wording like it.
+        return {n for n in map(self._numbers.__getitem__, places) if self._gates[n].required}
 
     def read(self, text: Tensor, words: Transcript, least: float) -> Readings:
-        found = self._finder.find(words.text)
-        # A learned embedding may stand for anything, whatever it is called.
-        strict = words.whole and EMBEDDING_PREFIX not in words.text
-        # An explicit phrase stands for every wording like it.
-        mistakable = (self._numbers[place] for place in found.mistakable if strict)
-        mistaken = {number for number in mistakable if self._gates[number].required}
+        found, strict, mistaken = self._find(words.text), _says_it_all(words), self.mistaken(words)
         alike = strongest(
             (number, reading)
             for forms in self._forms(text.device)
@@ -83,3 +84,8 @@ class NameReader:
         )
         spelled = found.spelled.items()
         return alike | {self._numbers[i]: Reading(1.0, NAME, words=own) for i, own in spelled}
+
+
+def _says_it_all(words: Transcript) -> bool:
+    """A learned embedding may stand for anything, whatever it is called."""
+    return words.whole and EMBEDDING_PREFIX not in words.text
