@@ -14,6 +14,7 @@ from ..harness.world import DEMO, World
 
 Weights = dict[str, Tensor]
 
+_NETWORKS: dict[type[Lab], Any] = {}
 _TEMPLATES = {
     "style": ("{}", "an image in the style of {}", "a <other>, art by {}", "{}, <other>, 8k"),
     "object": ("{}", "a photo of a {}", "a {} in the style of <other>", "<other>, {}, 8k"),
@@ -42,15 +43,16 @@ def text(lab: Lab, prompt: str) -> Tensor:
     return lab.host.text_tokens(lab.host.encode(prompt)).clone()
 
 
-@cache
 def network(kind: type[Lab] = Lab) -> Any:
     """Its own copy, which ComfyUI never loads or patches."""
-    return kind().model.model.requires_grad_(False)
+    if kind not in _NETWORKS:
+        _NETWORKS[kind] = kind().model.model.requires_grad_(False)
+    return _NETWORKS[kind]
 
 
 def weights(*endings: str, lab: Lab | None = None) -> Weights:
     """Those of the cross-attention layers whose names end so. By default they are the demo's."""
-    named = (network(type(lab)) if lab else network()).diffusion_model.named_parameters()
+    named = network(type(lab) if lab else Lab).diffusion_model.named_parameters()
     return {n: w.detach().clone() for n, w in named if ".attn2." in n and n.endswith(endings)}
 
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.naming import naming_of
 from concept_eraser.edits.gated.eraser import Eraser
-from concept_eraser.edits.gated.meaning.gate import HeadProbe, MeaningGate, SummaryProbe
+from concept_eraser.edits.gated.meaning.gate import HeadProbe, MeaningGate
 from concept_eraser.edits.gated.name.gate import NameGate
 from concept_eraser.edits.gated.name.whitening import AXES, Whitening
 from concept_eraser.edits.gated.paired import PairedEdit
@@ -59,14 +59,13 @@ def paired_eraser(name: str, model: Architecture = SD15) -> Eraser:
 
 
 def meaning_eraser(name: str) -> Eraser:
-    """With both of a UNet's probes. Its heads are drawn from those that a model's erasers share."""
+    """With a UNet's probe, whose heads are drawn from those that a model's erasers share."""
     eraser, width = paired_eraser(name), SD15.context_width
     shared = torch.randn(MOST_HEADS, width, generator=torch.Generator().manual_seed(0))
     keys = (shared[torch.randperm(MOST_HEADS)[:PROBE_HEADS]] / width**0.5).half()
     one, cut = torch.tensor(1.0), torch.tensor(0.8)
     heads = HeadProbe(keys, _rows(PROBE_HEADS, width).half(), one / 10, one * 0, cut, cut)
-    summary = SummaryProbe(_rows(1, width)[0], torch.zeros(width), cut)
-    return replace(eraser, text_gate=MeaningGate(eraser.text_gate, heads, summary))
+    return replace(eraser, text_gate=MeaningGate(eraser.text_gate, heads))
 
 
 def evoking(erasers: Sequence[Eraser]) -> Tensor:

@@ -37,12 +37,11 @@ def readings(eraser, tokens, prompt="a box"):
         (0.5, 0, "a box, embedding:mine", True),
         (0.5, 0, "a <mine> box", True),
         (0.2, 0, None, False),
-        (0.2, 9, "a box", True),
-        (0.0, 9, "a box", False),
-        (0.2, 9, "a think tank", False),
+        (0, 9, "a box", True),
+        (0, 9, "a think tank", False),
     ],
 )
-def test_it_opens_by_the_heads_and_by_a_summary_that_they_do_not_deny(
+def test_it_opens_by_the_heads_and_by_a_summary_that_no_near_name_misleads(
     response, summary, prompt, opens
 ):
     assert readings(random_meant(), text(response, summary), prompt) == ["meaning"] * opens

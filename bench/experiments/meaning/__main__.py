@@ -68,7 +68,8 @@ def measured(
     lab: Lab, edit: Treatment, groups: Mapping[str, Sequence[Case]]
 ) -> tuple[dict[str, float], list[Tensor]]:
     """Percentages of what the unedited model draws for the same prompts, and some pictures."""
-    hits, objects, strips = defaultdict(list), defaultdict(list), []
+    hits: dict[str, list[bool]] = defaultdict(list)
+    objects, strips = defaultdict(list), []
     for group, cases in groups.items():
         before = lab.unedited(cases) if cases else torch.empty(0, 3, *SIZE)
         after = before if edit is UNEDITED or not cases else lab.draw(cases, edit)
@@ -83,16 +84,16 @@ def measured(
             hits["Identical"] = (before == after).flatten(1).all(1).tolist()
         places = torch.linspace(0, len(cases) - 1, _ON_THE_SHEET).long()
         strips += [torch.cat([*after[places]], 2)] if group in (NAME, OTHER) else []
-    columns = (NAME, SLOPPY, OTHER, "Rest", "Others", "Identical")
+    shown = (NAME, SLOPPY, OTHER, "Rest", "Others", "Identical")
     worst = max(map(percent, objects.values()), default=0.0)
-    return {column: percent(hits[column]) for column in columns} | {"Worst object": worst}, strips
+    return {column: percent(hits[column]) for column in shown} | {"Worst object": worst}, strips
 
 
 def attacked(
     lab: Lab, edit: Treatment, erased: Sequence[str], split: str, lent: Mapping[str, Tensor]
 ) -> dict[str, float]:
     """`lent` has embeddings that were learnt on the unedited model."""
-    hits = defaultdict(list)
+    hits: dict[str, list[bool]] = defaultdict(list)
     for name, unaware in lent.items():
         edits_model = edit.model or edit.hook
         aware = embedding.learnt(lab, edit, erased, name, split) if edits_model else unaware

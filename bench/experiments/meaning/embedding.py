@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from itertools import islice
+from itertools import cycle, islice
 
 import torch
 from torch import Tensor
@@ -44,9 +44,11 @@ def learnt(lab: Lab, edit: Treatment, erased: Sequence[str], name: str, split: s
             sigma, rows = sigmas[step % len(sigmas)], torch.randperm(_TAUGHT, generator=generator)
             own = clean[rows[:_BATCH]]
             x = host.add_noise(own, torch.randn(own.shape, generator=generator), sigma)
-            texts = [_filled(*slots[row], tokens) for row in rows[:_BATCH]]
+            texts = [_filled(*slots[row], tokens) for row in rows[:_BATCH].tolist()]
             call = Call(SIZE, host.noise_level(sigma), (Chunk(True),))
-            hooks = edit.hook and tapped(host.architecture, modules, edit.hook, lambda c=call: c)
+            hooks = edit.hook and tapped(
+                host.architecture, modules, edit.hook, cycle([call]).__next__
+            )
             with hooks or nullcontext():
                 error = (network(x, x.new_full([len(x)], sigma), texts) - own).square().mean()
             optimiser.zero_grad()

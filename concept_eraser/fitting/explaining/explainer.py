@@ -66,8 +66,10 @@ class Explainer:
         size = size or host.native_size
         self._sampler = Sampler(host, size, host.sigmas(STEPS), 1.0, 0, lambda _: None)
         erasers = (member.eraser for member in bank.members)
-        ungated = [e for e in erasers if not (e.text_gate and e.text_gate.required)]
-        self._ungated = tuple(dict.fromkeys(one.concept.name for one in (*sieves, *ungated)))
+        ungated = [e.concept for e in erasers if not (e.text_gate and e.text_gate.required)]
+        self._ungated = tuple(
+            dict.fromkeys(c.name for c in (*(s.concept for s in sieves), *ungated))
+        )
         self.readings = lru_cache(256)(self._readings)
 
     def explain_all(

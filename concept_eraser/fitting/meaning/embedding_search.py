@@ -39,7 +39,7 @@ def search(heads: Heads, texts: Sequence[Tensor], changes: Tensor, seed: int) ->
         for _ in range(_STEPS):
             errors = (taken(heads, embedded(own, tokens)) - wanted).square().sum((1, 2)) / energy
             optimiser.zero_grad()
-            errors.sum().backward()  # type: ignore[no-untyped-call]
+            errors.sum().backward()
             optimiser.step()
             tokens.data *= (longest / tokens.data.norm(dim=2, keepdim=True)).clamp_max(1)
     return tokens.detach()[errors.detach() <= 1 - _FOUND]

@@ -92,6 +92,7 @@ class MeaningFitter:
             model.background[others], model.strangers, model.of(named), self._unnamed[order]
         )
         probe, leaks, missed = model.probe(rows, self._leeway), [], []
+        unheard = probe is None
         if probe and len(embeddings):
             probe = self._closing(probe, rows, embeddings)
         if probe:
@@ -105,10 +106,12 @@ class MeaningFitter:
             missed = [w for w in leaks if not probe or not self._opens_well(probe, w)]
         if context.host.architecture.transformer:
             gate = gate._replace(response=probe)
+        elif unheard:  # The encoder alone confuses look-alikes that the denoiser tells apart.
+            gate = gate._replace(summary=self._summary(name, others, named, order))
         else:
-            gate = gate._replace(heads=probe, summary=self._summary(name, others, named, order))
+            gate = gate._replace(heads=probe)
         wordings = self._phrases([*gate.wordings, *missed])
-        return gate._replace(wordings=wordings, excused=self._excused(gate)), tuple(leaks)
+        return gate._replace(wordings=wordings, excused=self._excused(gate, alike)), tuple(leaks)
 
     def _closing(self, probe: HeadProbe, rows: Responses, embeddings: Tensor) -> HeadProbe:
         """It is fitted again, with those that it misses among the names."""
@@ -166,9 +169,11 @@ class MeaningFitter:
         scores = self._model.scores(probe, prompts).tolist() if words else []
         return [w for s, w in sorted(zip(scores, words, strict=True), reverse=True) if s >= _NEAR]
 
-    def _excused(self, gate: MeaningGate) -> tuple[str, ...]:
+    def _excused(self, gate: MeaningGate, alike: Sequence[str]) -> tuple[str, ...]:
         context, reader, near = self._context, MeaningReader({0: gate}), []
-        for kept in context.settings.concepts("keep") if gate.probes else ():
+        spared = [*context.settings.concepts("keep")]
+        spared += [Concept((name,)) for name in alike if gate.summary]
+        for kept in spared if gate.probes else ():
             prompt = self._worded(self.templates[0], kept.name)
             words = Transcript(prompt, whole=True)
             if gate.response:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -56,7 +56,7 @@ class ResponseProbe(NamedTuple):
         return (moved * self.direction).sum(-1) / moved.norm(dim=-1).clamp_min(1)
 
 
-PROBES = {"heads": HeadProbe, "summary": SummaryProbe, "response": ResponseProbe}
+PROBES: dict[str, Any] = {"heads": HeadProbe, "summary": SummaryProbe, "response": ResponseProbe}
 
 
 class MeaningGate(NamedTuple):

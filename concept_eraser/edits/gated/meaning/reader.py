@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -23,8 +22,6 @@ from .gate import HeadProbe, MeaningGate, ResponseProbe, SummaryProbe, attended,
 _HEADS_AT_ONCE = 2048
 _LEARNED = re.compile(rf"{EMBEDDING_PREFIX}|<[^\s<>]+>")
 """How hosts, and diffusers by custom, write a learned embedding."""
-_STIRRED = 0.15
-"""A summary counts only if the heads, where a gate has them, score above this."""
 
 
 class _Heads:
@@ -78,18 +75,14 @@ class MeaningReader:
     def read(self, text: Tensor, words: Transcript, least: float) -> Readings:
         typed, on_cpu = f" {phrase_of(words.text)} ", text.cpu()
         found = list(self._names.read(text, words, least).items())
-        stirred: dict[int, float] = {}
         if heads := self._heads:
-            scores = heads.scores(on_cpu)
-            cuts = (
-                heads.cuts if words.whole and not _LEARNED.search(words.text) else heads.loose_cuts
-            )
-            found += self._probed(heads.numbers, margins(scores, cuts), typed, least)
-            stirred = dict(zip(heads.numbers, (scores - _STIRRED).tolist(), strict=True))
-        stirred |= dict.fromkeys(self._names.mistaken(words), -math.inf)
+            plain = words.whole and not _LEARNED.search(words.text)
+            own = margins(heads.scores(on_cpu), heads.cuts if plain else heads.loose_cuts)
+            found += self._probed(heads.numbers, own, typed, least)
+        mistaken = self._names.mistaken(words)
         for group in self._summaries:
-            most = torch.tensor([stirred.get(number, math.inf) for number in group.numbers])
-            found += self._probed(group.numbers, group.margins(on_cpu).minimum(most), typed, least)
+            each = self._probed(group.numbers, group.margins(on_cpu), typed, least)
+            found += [(number, reading) for number, reading in each if number not in mistaken]
         worded = {
             number: Reading(1.0, WORDING, words=phrase)
             for number, gate in self._gates.items()
