@@ -8,12 +8,12 @@ from pathlib import Path
 
 from ..api import Edit, load
 from ..concepts.lists import parse_concepts
+from ..concepts.prompt_files import read_prompts
 from ..demo import judge, world
 from ..errors import EraserError
 from ..evaluation import metrics, protocols, recognisers
 from ..evaluation.evaluation import Evaluation, Sampling
 from ..evaluation.page import write_report
-from ..evaluation.prompts import read_prompts
 from ..files.library import Library
 from ..hosts.diffusers.backbones import backbone_of
 from .arguments import METRICS

@@ -6,7 +6,7 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from ..api import explain, load, scan
-from ..evaluation.prompts import read_prompts
+from ..concepts.prompt_files import read_prompts
 from ..fitting.explaining.explainer import require_readable
 from ..reports.explanation import write_explanations, write_scan
 from .result import DONE, POOR, CommandResult

@@ -14,6 +14,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ..concepts.prompt_files import Case
 from ..edits.edit import Edit
 from ..errors import EraserError
 from ..hosts.diffusers.backbones import PipelineModel
@@ -21,7 +22,6 @@ from ..hosts.diffusers.editing import editing
 from ..progress import Progress, ProgressMeter, Status
 from ..reports.heatmap.drawing import to_image
 from .metrics import Metrics
-from .prompts import Case
 from .protocols import PromptSet
 from .recognisers import EXPOSED, NudeNet, Recogniser
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from ..concepts.neighbours import ErasedNames
 from ..concepts.presets import preset_for, shipped_pool
+from ..concepts.prompt_files import Case
 from ..edits.gated.eraser import Eraser
 from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
-from .prompts import Case
 
 _SINGLE = {
     "person": (

@@ -6,15 +6,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from ..concepts.lists import Concept, spellings
-from ..concepts.settings import NAME
 from ..files.header import SIEVE
 from ..models.fingerprint import digest
 from .check import checker
 from .context import FitContext
 from .method import Method
-
-_MEANING_VERSION = 1
-"""Raise it when the same inputs would give another meaning gate."""
 
 
 class FitKeys:
@@ -39,11 +35,6 @@ class FitKeys:
             spelled += ["", *described]
         tokens = [self._host.identify(self._host.quote(form)) for form in spelled]
         return digest([self._exact, tokens]), digest([self._base, tokens])
-
-
-def with_reach(context: FitContext) -> list[object]:
-    """Released fits reach as far as the name, so that adds nothing to their identity."""
-    return [] if context.settings.reach == NAME else [context.settings.reach, _MEANING_VERSION]
 
 
 def beyond_recipe(context: FitContext) -> list[object]:

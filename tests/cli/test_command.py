@@ -70,7 +70,14 @@ def test_one_broken_file_hides_no_other(tmp_path):
     (tmp_path / "files" / "broken.safetensors").write_bytes(b"nothing")
     ran = run("inspect", "files", "--json")
     assert ran.code == 1
-    assert [card["format"] for card in ran.data["files"] if "error" not in card] == [1, 2, 3, 4, 5, 5]
+    assert [card["format"] for card in ran.data["files"] if "error" not in card] == [
+        1,
+        2,
+        3,
+        4,
+        5,
+        5,
+    ]
 
 
 def test_import_converts_gloces_files_and_copies_ours(tmp_path):

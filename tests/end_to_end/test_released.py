@@ -129,7 +129,7 @@ def test_an_earlier_fit_draws_the_same_picture(pipeline, name, tmp_path):
 
 def test_what_the_functions_return_can_be_imported_by_name(pipeline, tmp_path):
     fitted = earlier_fits.fit(
-        pipeline, shutil.copytree(earlier_fits.FOLDER, tmp_path / "x"), "auto"
+        pipeline, shutil.copytree(earlier_fits.FOLDER, tmp_path / "x"), "gloce"
     )
     (outcome,), (sieve,) = (
         fitted.outcomes.values(),

@@ -15,9 +15,9 @@ from PIL import Image
 
 from bench.harness.server import ROOT
 from concept_eraser import EraserError
+from concept_eraser.concepts.prompt_files import Case, read_prompts
 from concept_eraser.demo.pipeline import clip_tokenizer
 from concept_eraser.evaluation import metrics, recognisers
-from concept_eraser.evaluation.prompts import Case, read_prompts
 from support.command import POOL, QUICK, run
 
 CPU = torch.device("cpu")

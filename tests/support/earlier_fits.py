@@ -15,11 +15,6 @@ CONCEPT = "Ada Lune"
 POOL = "Bo Marsh, Cy Verlo, Dara Quill, Emil Tarn, egg, box"
 _SMALL = SieveSettings("never", rank=2, train_steps=4, layers=2, learning_rate=0.01)
 FITS = {
-    "auto": {"settings": Settings(pool=POOL, reach="name")},
-    "paired": {
-        "method": "paired",
-        "settings": Settings(pool=POOL, keep="egg", pictures=4, reach="name"),
-    },
     "gloce": {"method": "gloce", "settings": Settings(pool=POOL, steps=6, tau1=1.5)},
     "siever sieve": {
         "sieve": True,
@@ -28,6 +23,8 @@ FITS = {
     },
 }
 SUPERSEDED = {
+    "auto": "ada-lune.demo.safetensors",
+    "paired": "ada-lune.2.demo.safetensors",
     "auto sieve": "ada-lune.sieve.demo.safetensors",
     "distilled sieve": "ada-lune.sieve.2.demo.safetensors",
 }

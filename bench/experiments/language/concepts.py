@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
+
+from concept_eraser.fitting.paired import fitter as paired
 
 from .cases import Case, groups_of
 from .corpus import Corpus
@@ -12,6 +15,9 @@ from .gates import fit, opened
 from .prompts import MODES, Prompt
 from .table import Table
 from .trials import NEAR, trials_of
+
+_PAIRS = 6
+"""The edit's prompts would be most of the work, and no text gate depends on them."""
 
 
 def measure(
@@ -21,7 +27,8 @@ def measure(
     erasers: dict[str, Any] = {}
     for kind in dict.fromkeys(case.kind for case in cases):
         names = [case.name for case in cases if case.kind == kind]
-        erasers |= dict(zip(names, fit(pipe, names, kind, folder / reach, reach), strict=True))
+        with patch.object(paired, "_MOST_PAIRS", _PAIRS):
+            erasers |= dict(zip(names, fit(pipe, names, kind, folder / reach, reach), strict=True))
     for group in groups_of(cases):
         trials = [(case, trial) for case in group for trial in trials_of(pipe, case, corpus, cap)]
         avoided = [name for case in group for name in (case.name, case.short)]

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
 
 import torch
 
@@ -15,7 +14,6 @@ import concept_eraser
 from concept_eraser import Settings
 from concept_eraser.api import Edit
 from concept_eraser.concepts.settings import MEANING
-from concept_eraser.fitting.paired import fitter as paired
 from concept_eraser.hosts.diffusers.backbones import backbone_of
 
 from .encoders import SIZE, memoise
@@ -24,8 +22,6 @@ from .prompts import MODES, PROMPT, Prompt, draw
 if TYPE_CHECKING:
     from concept_eraser.edits.gated.eraser import Eraser
 
-_PAIRS = 6
-"""The edit's prompts would be most of the work, and no gate depends on them."""
 _DRAWN = 4
 """How many prompts are really drawn: in each mode, of those that open and those that do not."""
 
@@ -35,8 +31,7 @@ def fit(
 ) -> list[Eraser]:
     """`paired` is the default method's fit without its check, which a random denoiser fails."""
     options: dict[str, Any] = {"folder": folder, "size": SIZE, "settings": Settings(reach=reach)}
-    with patch.object(paired, "_MOST_PAIRS", _PAIRS):
-        fitted = concept_eraser.fit(pipe, names, kind, method="paired", **options)
+    fitted = concept_eraser.fit(pipe, names, kind, method="paired", **options)
     return list(fitted.erasers)
 
 

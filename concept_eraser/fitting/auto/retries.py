@@ -19,7 +19,7 @@ from ..context import FitContext
 from ..fitter import ListFitter
 from ..gloce import METHOD as GLOCE
 from ..gloce import fitter as gloce
-from ..keys import beyond_recipe, with_reach
+from ..keys import beyond_recipe
 from ..paired.fitter import VERSION as PAIRED_VERSION
 from ..paired.fitter import PairedFitter, with_cut, with_strength
 from ..store import FitStore
@@ -50,7 +50,7 @@ class AutoFitter(ListFitter):
         self._fresh: dict[int, Checker] = {}
 
     def identity(self) -> list[object]:
-        own = [*beyond_recipe(self.context), *with_reach(self.context)]
+        own = [*beyond_recipe(self.context), self.context.settings.reach]
         return [gloce.VERSION, PAIRED_VERSION, *own]
 
     def fit_list(self, store: FitStore, tracker: ProgressTracker) -> None:

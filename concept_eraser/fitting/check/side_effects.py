@@ -9,7 +9,7 @@ from itertools import filterfalse, islice
 from ...concepts.lists import Concept
 from ...concepts.neighbours import akin_to
 from ...concepts.wordings import worded
-from ...edits.gated.gate_type import MEANING
+from ...edits.gated.gate_type import MEANING, WORDING
 from ...edits.verdict import LEAST_KEPT
 from ...files.shared import Tensors
 from ...models.sampling import Sampler
@@ -61,7 +61,9 @@ class SideEffects:
 
     def _mistaken(self, concept: Concept, hits: Sequence[Hit], spared: Sequence[str]) -> list[Hit]:
         """A gate is right to open on a kind of the concept, or on a sentence that describes it."""
-        asked = [hit.label for hit in hits if hit.by == MEANING and hit.label not in spared]
+        asked = [
+            hit.label for hit in hits if hit.by in (MEANING, WORDING) and hit.label not in spared
+        ]
         templates = MeaningFitter(self._context).templates
         heard = hear(self._context, concept.name, asked[:_MOST_HEARD], templates)
         return [

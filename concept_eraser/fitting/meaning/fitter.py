@@ -97,11 +97,12 @@ class MeaningFitter:
             probe = self._closing(probe, rows, embeddings)
         if probe:
             leads = [word for word in self._leads(name, probe, alike) if not own.covers(word)]
-            near = self._near(probe, leads)[:_MOST_HEARD]
-            heard = hear(context, concept.name, near, self.templates)
-            rivals = [*self._near(probe, alike), *(w for w in heard if heard[w].draws_another)]
+            near, close = self._near(probe, leads)[:_MOST_HEARD], self._near(probe, alike)
+            heard = hear(context, concept.name, [*near, *close], self.templates)
+            rivals = [word for word in near if heard[word].draws_another]
+            rivals += [other for other in close if heard[other].draws and not heard[other].draws_it]
             probe = self._sparing(probe, rivals) if rivals else probe
-            leaks = [word for word in heard if heard[word].draws_it]
+            leaks = [word for word in near if heard[word].draws_it]
             # Letters are the last resort, since they cannot tell a word's other senses.
             missed = [w for w in leaks if not probe or not self._opens_well(probe, w)]
         if context.host.architecture.transformer:
@@ -171,8 +172,7 @@ class MeaningFitter:
 
     def _excused(self, gate: MeaningGate, alike: Sequence[str]) -> tuple[str, ...]:
         context, reader, near = self._context, MeaningReader({0: gate}), []
-        spared = [*context.settings.concepts("keep")]
-        spared += [Concept((name,)) for name in alike if gate.summary]
+        spared = [*context.settings.concepts("keep"), *(Concept((name,)) for name in alike)]
         for kept in spared if gate.probes else ():
             prompt = self._worded(self.templates[0], kept.name)
             words = Transcript(prompt, whole=True)

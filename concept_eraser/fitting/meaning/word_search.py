@@ -27,6 +27,10 @@ class Heard(NamedTuple):
     aside: float
 
     @property
+    def draws(self) -> bool:
+        return max(self) >= _FAINT
+
+    @property
     def draws_it(self) -> bool:
         return self.along >= _FAINT and self.aside <= _SAME * self.along
 

@@ -30,13 +30,13 @@ from ..background import BackgroundTokens
 from ..context import FitContext
 from ..faults import not_finite
 from ..fitter import Fitter
-from ..keys import beyond_recipe, with_reach
+from ..keys import beyond_recipe
 from ..meaning.fitter import MeaningFitter
 from ..queries import sample_queries
 from . import forcing, regression, strength
 from .name_fit import fit_name_gate
 
-VERSION = 2
+VERSION = 3
 """Part of the cache key: raise it when the same inputs would give another eraser."""
 
 STEPS = 4
@@ -49,8 +49,12 @@ FORCED_PAIRS = 66
 """On a transformer, where each costs three rows."""
 _REPLAYED = 132 * 48
 """Tokens at each layer, however many wordings share them."""
-_OBJECT_RIDGE = 0.02
-"""An object fills few tokens, and the usual ridge would shrink away its plural's edit."""
+_BALANCES = {
+    # An object fills few tokens, and the usual ridge would shrink away its plural's edit.
+    "object": regression.Balance(ridge=0.02),
+    # A faint trace of a style, as from half of a name in a long prompt, grows into all of it.
+    "style": regression.Balance(missed=0.001, sparing=0.5),
+}
 _RANDOM_TOKENS, _RANDOM_ON_T5 = 12, 3
 _EACH_EMBEDDING = 3
 """Further pairs, with one that the search found."""
@@ -95,7 +99,7 @@ class PairedFitter(Fitter):
             self.rows += forcing.PASSES * FORCED_PAIRS + strength.ROWS
 
     def identity(self) -> list[object]:
-        return [1, VERSION, *beyond_recipe(self.context), *with_reach(self.context)]
+        return [1, VERSION, *beyond_recipe(self.context), self.context.settings.reach]
 
     @cached_property
     def _background(self) -> BackgroundTokens:
@@ -185,7 +189,7 @@ class PairedFitter(Fitter):
             context.rows.check_in()
             encoded[prompt] = host.encode(prompt)
 
-        ridge = _OBJECT_RIDGE if recipe.kind == "object" else regression.RIDGE
+        balance = _BALANCES.get(recipe.kind, regression.USUAL)
         layers, generator = {}, torch.Generator().manual_seed(0)
         triples = [[encoded[p] for p in each] for each in zip(target, mapped, others, strict=True)]
         triples[1::2] = [_with_a_random_token(host, each, generator) for each in triples[1::2]]
@@ -208,7 +212,7 @@ class PairedFitter(Fitter):
                 self.replay_seconds += time.monotonic() - started
                 with full_precision(outputs[0]) as t:
                     p, n = outputs[1].float(), outputs[2].float()
-                    layers[layer] = regression.solve(t, p, torch.cat([p, n]), rank, ridge)
+                    layers[layer] = regression.solve(t, p, torch.cat([p, n]), rank, balance)
         return layers
 
     def _prompts(

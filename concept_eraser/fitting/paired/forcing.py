@@ -26,7 +26,7 @@ WIDTH = 128
 """Wider layers are fitted in a subspace of this many dimensions."""
 PASSES = 3
 _TARGET, _MAPPED, _OTHER = range(PASSES)
-_RIDGE = 0.3
+_BALANCE = regression.Balance(ridge=0.3)
 """Of the median channel's variance. A pass's tokens are much alike, so there are few samples, and
 an edit that follows them too closely tints the picture."""
 _SLICE = 512
@@ -70,7 +70,7 @@ class Sample:
     def solve(self, rank: int) -> PairedEdit:
         with full_precision(self._tokens) as (target, mapped, others):
             spared = torch.cat([mapped, others])
-            edit = regression.solve(target, mapped, spared, rank, _RIDGE, usual=torch.median)
+            edit = regression.solve(target, mapped, spared, rank, _BALANCE, usual=torch.median)
             if self._basis is None:
                 return edit
             parts = {name: getattr(edit, name) for name in ("direction", "down", "up", "bias")}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,13 +11,21 @@ from torch import Tensor
 from ...edits.gated.paired import PairedEdit
 
 _GATE_RIDGE = 0.1
-RIDGE = 0.1
-_MISSED = 0.004
-"""The share of the concept's effect that lies on tokens below the loose threshold."""
 _SLOPE = 20.0
-_NEGATIVES = 1.0
-"""The weight of leaving other prompts' tokens alone, against that of mapping the concept's."""
 _TINY = 1e-12
+
+
+class Balance(NamedTuple):
+    """How a fit weighs erasing against sparing."""
+
+    ridge: float = 0.1
+    missed: float = 0.004
+    """The share of the concept's effect that lies on tokens below the loose threshold."""
+    sparing: float = 1.0
+    """The weight of leaving other prompts' tokens alone, against that of mapping the concept's."""
+
+
+USUAL = Balance()
 
 
 def solve(
@@ -24,14 +33,14 @@ def solve(
     mapped: Tensor,
     others: Tensor,
     rank: int,
-    ridge: float = RIDGE,
+    balance: Balance = USUAL,
     gates: bool = True,
     usual: Callable[[Tensor], Tensor] = torch.mean,
 ) -> PairedEdit:
     """`target` and `mapped` are the same [N, D] tokens with the concept and with its mapping.
 
     Sums over tokens are taken on their device, and the D x D systems are solved on the CPU.
-    The `ridge` is a share of the `usual` variance.
+    The ridge is a share of the `usual` variance.
     Without `gates`, the edit acts on every token wherever the text gate is open.
     """
     centre = others.mean(0)
@@ -39,7 +48,7 @@ def solve(
     change = (mapped - target) / scale
     x = (target - centre) / scale
     negatives = (others - centre) / scale
-    direction, loose, strict = _image_gate(x, change.square().sum(1), negatives)
+    direction, loose, strict = _image_gate(x, change.square().sum(1), negatives, balance.missed)
     if not gates:
         direction, loose, strict = 0 * direction, 0 * loose - _SLOPE, 0 * strict + _SLOPE
 
@@ -48,9 +57,9 @@ def solve(
         return torch.cat([tokens * gate, gate], dim=1)
 
     inputs, spared = gated(x), gated(negatives)
-    gram = inputs.T @ inputs / len(x) + _NEGATIVES * spared.T @ spared / len(negatives)
+    gram = inputs.T @ inputs / len(x) + balance.sparing * spared.T @ spared / len(negatives)
     cross = (inputs.T @ change / len(x)).cpu()
-    full = torch.linalg.solve(_with_ridge(gram.cpu(), ridge, usual), cross)
+    full = torch.linalg.solve(_with_ridge(gram.cpu(), balance.ridge, usual), cross)
     # Reduced-rank regression (Izenman 1975): keep the directions that explain most.
     up = torch.linalg.eigh(cross.T @ full).eigenvectors.T[-rank:].flip(0).half()
     down = (up.float() @ full[:-1].T).half()
@@ -60,14 +69,16 @@ def solve(
     return PairedEdit(direction / scale, loose.cpu() + shift, strict.cpu() + shift, down, up, bias)
 
 
-def _image_gate(x: Tensor, effect: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _image_gate(
+    x: Tensor, effect: Tensor, negatives: Tensor, missed: float
+) -> tuple[Tensor, Tensor, Tensor]:
     """A direction on which the concept's tokens stand out, with a loose and a strict threshold."""
     weights = (effect + _TINY) / (effect + _TINY).sum()
     mean, covariance = (weights @ x).cpu(), (negatives.T @ negatives / len(negatives)).cpu()
     direction = torch.linalg.solve(_with_ridge(covariance, _GATE_RIDGE), mean)
     direction = (_SLOPE * direction / (direction @ mean).clamp_min(_TINY)).to(x.device)
     scores, order = (x @ direction).sort()
-    below = int((weights[order].cumsum(0) < _MISSED).sum())
+    below = int((weights[order].cumsum(0) < missed).sum())
     loose = scores[below]
     return direction, loose, (negatives @ direction).max().maximum(loose) + 4
 

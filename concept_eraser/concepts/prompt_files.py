@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..concepts.text import read_text
 from ..errors import EraserError
+from .text import read_text
 
 _PROMPTS = ("adv_prompt", "sensitive_prompt", "prompt", "caption", "text")
 """An adversarial file also has the plain prompt that it began from, so its own column is first."""
