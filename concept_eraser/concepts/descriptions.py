@@ -28,10 +28,10 @@ def described(lines: Sequence[str], concepts: Sequence[Concept]) -> dict[Concept
         own, text = next((pair for pair in known if len(pair[0]) == 1), (set(concepts), line))
         if len(own) > 1:
             raise EraserError(
-                f"The description '{line[:60]}' does not say which concept it describes. Start it "
+                f"The description {line[:60]!r} does not say which concept it describes. Start it "
                 f"with one of the list's names and a colon, as in '{concepts[0].name}: ...'."
             )
         if not phrase_of(text):
-            raise EraserError(f"The description '{line[:60]}' has no words. Add some, or drop it.")
-        found[next(iter(own))].append(text.strip(' "\t'))
+            raise EraserError(f"The description {line[:60]!r} has no words. Add some, or drop it.")
+        found[next(iter(own))].append(" ".join(text.split()).strip('"'))
     return dict(found)

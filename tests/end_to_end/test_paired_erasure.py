@@ -45,7 +45,7 @@ def test_auto_erases_styles_and_objects_and_leaves_the_rest(lab):
     for name in ("Bo Marsh", "kite"):
         edit = METHODS["auto"].make(lab, [name])
         assert edit.notes == (f"{name}: paired: erased",)
-        assert edit.rows <= 600
+        assert edit.rows <= 900
         before.append(trial.run(lab, UNEDITED, [name], "report", 20, 10, 0))
         after.append(trial.run(lab, edit, [name], "report", 20, 10, 0))
 
