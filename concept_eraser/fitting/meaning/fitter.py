@@ -41,6 +41,8 @@ _STRICT = 0.6
 _LEADS, _MOST_HEARD = 8, 6
 _NEAR = 0.3
 """A word or a look-alike is looked into from this score."""
+_DEAF = 0.65
+"""Heads that need a higher cut than this against ordinary text catch too little by themselves."""
 _SAFE = 0.3
 """A word with this margin opens the gate in longer prompts too."""
 _TOO_NEAR = -0.25
@@ -92,7 +94,7 @@ class MeaningFitter:
             model.background[others], model.strangers, model.of(named), self._unnamed[order]
         )
         probe, leaks, missed = model.probe(rows, self._leeway), [], []
-        unheard = probe is None
+        unheard = probe is None or probe.cut > _DEAF * self._leeway.share
         if probe and len(embeddings):
             probe = self._closing(probe, rows, embeddings)
         if probe:
@@ -108,7 +110,7 @@ class MeaningFitter:
         if context.host.architecture.transformer:
             gate = gate._replace(response=probe)
         elif unheard:  # The encoder alone confuses look-alikes that the denoiser tells apart.
-            gate = gate._replace(summary=self._summary(name, others, named, order))
+            gate = gate._replace(heads=probe, summary=self._summary(name, others, named, order))
         else:
             gate = gate._replace(heads=probe)
         wordings = self._phrases([*gate.wordings, *missed])
