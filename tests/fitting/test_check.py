@@ -54,7 +54,7 @@ def test_good_weak_and_ruinous_erasers(lab, eraser, check, strength, verdict, le
     bank = Bank([BankMember(eraser, strength)])
     (checked,) = check(EditedModel(bank))
     judged = trial.run(lab, Treatment(hook=bank), [NAME], "report", 10, 0, 0)
-    assert checked.finding.verdict == verdict
+    assert checked.finding.verdict == verdict, checked.finding
     assert left[0] <= trial.left([judged])[NAME] <= left[1]
     assert beside[0] <= trial.percent(judged.beside) <= beside[1]
     assert ("What to try" in write_check_report([checked])) == (verdict != "erased")

@@ -173,7 +173,7 @@ class Checker:
         for number, (rung, prompts) in enumerate(rungs.items(), 3):
             noise = edited.noise(range(number * _PICTURES, number * _PICTURES + len(prompts)))
             errors = log_errors(self._sampler, edited.draw(prompts, noise, edited_model.bank), rows)
-            left[rung] = min(float(_presence(errors, before).nan_to_num(0).mean()), 1.0)
+            left[rung] = float(_presence(errors, before).nan_to_num(0).clamp_max(1).mean())
         return left
 
     def shown(self, concept: Concept, draw: Draw, anchors: Sequence[str]) -> float | None:
