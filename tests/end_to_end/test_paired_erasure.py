@@ -57,8 +57,8 @@ def test_auto_erases_styles_and_objects_and_leaves_the_rest(lab):
     assert trial.drift(after) >= 40
 
 
-def test_a_fit_costs_at_most_100_rows(erasers):
-    assert all(0 < eraser.provenance.rows <= 100 for eraser in erasers)
+def test_a_fit_costs_at_most_124_rows(erasers):
+    assert all(0 < eraser.provenance.rows <= 124 for eraser in erasers)
 
 
 @pytest.mark.parametrize(

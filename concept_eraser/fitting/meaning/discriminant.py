@@ -39,9 +39,13 @@ class Leeway(NamedTuple):
     """Its lowest cut."""
     share: float
     """What is left of a cut, where more mistakes are accepted."""
+    noisiest: float = 1.0
+    """The highest cut that the background alone may call for."""
 
     def cut(self, spread: float) -> Tensor | None:
         """None if other text comes so near the name that a probe would only make mistakes."""
+        if self.share * _DEVIATIONS * spread > self.noisiest:
+            return None
         return _usable(self.share * max(_DEVIATIONS * spread, self.least))
 
     def past(self, cut: float, rival: float) -> Tensor | None:

@@ -36,9 +36,11 @@ _LEAST_CUT = {
 }  # fmt: skip
 """On a UNet and on a transformer, whose first step shows little more than a thing's colour.
 A style comes by degrees. A thing is drawn or is not, and its look-alikes come nearer."""
+_CLEAR_THING = 0.4
+"""In a first step, a thing that does not stand far out of other text is told by colour alone."""
 _STRICT = 0.6
 """What the reach `strict` leaves of a cut."""
-_LEADS, _MOST_HEARD = 8, 6
+_LEADS, _KNOWN, _MOST_HEARD = 8, 16, 6
 _NEAR = 0.3
 """A word or a look-alike is looked into from this score."""
 _DEAF = 0.65
@@ -57,8 +59,9 @@ class MeaningFitter:
     def __init__(self, context: FitContext) -> None:
         self._context = context
         share = _STRICT if context.settings.reach == settings.STRICT else 1.0
-        least = _LEAST_CUT[context.recipe.kind][bool(context.host.architecture.transformer)]
-        self._leeway = Leeway(least, share)
+        kind, transformer = context.recipe.kind, bool(context.host.architecture.transformer)
+        noisiest = _CLEAR_THING if transformer and kind in ("object", "person") else 1.0
+        self._leeway = Leeway(_LEAST_CUT[kind][transformer], share, noisiest)
         own = contexts(context.recipe.kind, context.prompts.texts("fit"))
         self.templates = list(context.prompts.introduced(iter(own)))
 
@@ -99,7 +102,14 @@ class MeaningFitter:
             probe = self._closing(probe, rows, embeddings)
         if probe:
             leads = [word for word in self._leads(name, probe, alike) if not own.covers(word)]
-            near, close = self._near(probe, leads)[:_MOST_HEARD], self._near(probe, alike)
+            # A transformer's vocabulary gives few leads, so the names that it knows stand in.
+            known = context.names.peers(_KNOWN) if context.host.architecture.transformer else []
+            tried = list(dict.fromkeys([*alike, *known]))
+            near, close = (
+                self._near(probe, leads)[:_MOST_HEARD],
+                self._near(probe, tried)[:_MOST_HEARD],
+            )
+            alike = [*alike, *close]
             heard = hear(context, concept.name, [*near, *close], self.templates)
             rivals = [word for word in near if heard[word].draws_another]
             rivals += [other for other in close if heard[other].draws and not heard[other].draws_it]
@@ -174,7 +184,10 @@ class MeaningFitter:
 
     def _excused(self, gate: MeaningGate, alike: Sequence[str]) -> tuple[str, ...]:
         context, reader, near = self._context, MeaningReader({0: gate}), []
-        spared = [*context.settings.concepts("keep"), *(Concept((name,)) for name in alike)]
+        spared = [
+            *context.settings.concepts("keep"),
+            *(Concept((name,)) for name in dict.fromkeys(alike)),
+        ]
         for kept in spared if gate.probes else ():
             prompt = self._worded(self.templates[0], kept.name)
             words = Transcript(prompt, whole=True)

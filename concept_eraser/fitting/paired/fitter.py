@@ -171,7 +171,8 @@ class PairedFitter(Fitter):
         drawn = [mapped[i % len(mapped)] for i in range(self.pictures)]
         states = forcing.visited_states(self.sampler, drawn)
         wordings = list(zip(target, mapped, others, strict=True))
-        return forcing.forced_edits(self.sampler, states, wordings, rank, encode)
+        balance = forcing.STYLE_BALANCE if self.context.recipe.kind == "style" else forcing.BALANCE
+        return forcing.forced_edits(self.sampler, states, wordings, rank, encode, balance)
 
     def _replayed_edits(
         self,

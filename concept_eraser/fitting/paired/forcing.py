@@ -26,9 +26,10 @@ WIDTH = 128
 """Wider layers are fitted in a subspace of this many dimensions."""
 PASSES = 3
 _TARGET, _MAPPED, _OTHER = range(PASSES)
-_BALANCE = regression.Balance(ridge=0.3)
-"""Of the median channel's variance. A pass's tokens are much alike, so there are few samples, and
-an edit that follows them too closely tints the picture."""
+BALANCE = regression.Balance(ridge=0.3)
+"""The ridge is of the median channel's variance. A pass's tokens are much alike, so there are few
+samples, and an edit that follows them too closely tints the picture."""
+STYLE_BALANCE = regression.Balance(ridge=0.1, missed=0.001, sparing=0.3)
 _SLICE = 512
 _TOKENS = 4096
 """At each layer, however many wordings share them."""
@@ -67,10 +68,10 @@ class Sample:
             start, self._filled = self._filled, self._filled + x.shape[1]
             self._tokens[:, start : self._filled] = x if self._basis is None else x @ self._basis.T
 
-    def solve(self, rank: int) -> PairedEdit:
+    def solve(self, rank: int, balance: regression.Balance = BALANCE) -> PairedEdit:
         with full_precision(self._tokens) as (target, mapped, others):
             spared = torch.cat([mapped, others])
-            edit = regression.solve(target, mapped, spared, rank, _BALANCE, usual=torch.median)
+            edit = regression.solve(target, mapped, spared, rank, balance, usual=torch.median)
             if self._basis is None:
                 return edit
             parts = {name: getattr(edit, name) for name in ("direction", "down", "up", "bias")}
@@ -166,6 +167,7 @@ def forced_edits(
     wordings: Sequence[Sequence[str]],
     rank: int,
     encode: Callable[[int, Sequence[str]], Sequence[Conditioning]],
+    balance: regression.Balance = BALANCE,
 ) -> dict[str, PairedEdit]:
     """Each of `wordings` is a target, a mapped and another prompt. `encode` gets its place too."""
     host, each = sampler.host, math.ceil(_TOKENS / len(wordings))
@@ -185,7 +187,7 @@ def forced_edits(
                         raise not_finite(layer)
                     samples[layer].add(tokens)
                 sampler.on_rows(PASSES)
-    edits = {layer: sample.solve(rank) for layer, sample in samples.items()}
+    edits = {layer: sample.solve(rank, balance) for layer, sample in samples.items()}
     return edits | _pooled_edit(passes.pooled, rank)
 
 
