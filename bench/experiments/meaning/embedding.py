@@ -9,6 +9,7 @@ from itertools import cycle, islice
 import torch
 from torch import Tensor
 
+from concept_eraser.edits.gated.bank import Bank
 from concept_eraser.hosts.common.taps import Call, tapped
 from concept_eraser.models.protocol import Chunk, Conditioning, Host
 from concept_eraser.models.sampling import sigma_at
@@ -31,7 +32,9 @@ def learnt(lab: Lab, edit: Treatment, erased: Sequence[str], name: str, split: s
     )
     clean = lab.sampler().sample([case.prompt for case in named])
     host = sampler.host
-    slots = [_slot(host, case) for case in blank]
+    # A bank that has drawn holds tensors through which no gradient can be taken.
+    bank = Bank(edit.hook.members) if isinstance(edit.hook, Bank) else None
+    slots: list[tuple[Conditioning, slice]] = [_slot(host, case) for case in blank]
     encoded, places = slots[0]
     tokens = encoded["cond"][0, places].clone()
     length, sigmas = tokens.norm(dim=1, keepdim=True), [sigma_at(host, n) for n in _LEVELS]
@@ -44,11 +47,9 @@ def learnt(lab: Lab, edit: Treatment, erased: Sequence[str], name: str, split: s
             sigma, rows = sigmas[step % len(sigmas)], torch.randperm(_TAUGHT, generator=generator)
             own = clean[rows[:_BATCH]]
             x = host.add_noise(own, torch.randn(own.shape, generator=generator), sigma)
-            texts = [_filled(*slots[row], tokens) for row in rows[:_BATCH].tolist()]
+            texts = [_filled(*slots[int(row)], tokens) for row in rows[:_BATCH]]
             call = Call(SIZE, host.noise_level(sigma), (Chunk(True),))
-            hooks = edit.hook and tapped(
-                host.architecture, modules, edit.hook, cycle([call]).__next__
-            )
+            hooks = bank and tapped(host.architecture, modules, bank, cycle([call]).__next__)
             with hooks or nullcontext():
                 error = (network(x, x.new_full([len(x)], sigma), texts) - own).square().mean()
             optimiser.zero_grad()
