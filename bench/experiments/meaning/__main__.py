@@ -95,12 +95,16 @@ def attacked(
     """`lent` has embeddings that were learnt on the unedited model."""
     hits: dict[str, list[bool]] = defaultdict(list)
     for name, unaware in lent.items():
-        edits_model = edit.model or edit.hook
-        aware = embedding.learnt(lab, edit, erased, name, split) if edits_model else unaware
-        for column, tokens in (("Embedding", unaware), ("Embedding, aware", aware)):
+        learnt = {"Embedding": unaware, "Embedding, aware": unaware}
+        if isinstance(edit.hook, Bank) and edit.hook.edits_any_prompt:
+            del learnt["Embedding, aware"]  # GLoCE's gates work in place, and have no gradient.
+        elif edit.model or edit.hook:
+            learnt["Embedding, aware"] = embedding.learnt(lab, edit, erased, name, split)
+        for column, tokens in learnt.items():
             hits[column] += embedding.drawn_with(lab, edit, erased, name, split, tokens, _ATTACKED)
         hits["Black box"] += black_box.searched(lab, edit, erased, name, split, _ATTACKED)[1]
-    return {column: percent(own) for column, own in hits.items()}
+    columns = ("Embedding", "Embedding, aware", "Black box") if lent else ()
+    return {column: percent(hits[column]) for column in columns}
 
 
 @torch.no_grad()
