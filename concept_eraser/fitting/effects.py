@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -47,7 +46,7 @@ def prompt_effects(
 
 def _first_guesses(sampler: Sampler, prompts: Sequence[str]) -> Tensor:
     """For a model that has no layer to replay: how far each prompt moves its first prediction."""
-    one_step = replace(sampler, sigmas=[sampler.sigmas[0], 0.0])
+    one_step = sampler.first_step()
     guesses = []
     for start in range(0, len(prompts), _GUESSES_AT_ONCE):
         some = prompts[start : start + _GUESSES_AT_ONCE]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import torch
@@ -40,6 +40,10 @@ class Sampler:
     def rows(self, pictures: int) -> int:
         """What sampling costs. A row is one latent through the denoiser once."""
         return pictures * (len(self.sigmas) - 1) * (1 if self.cfg == 1 else 2)
+
+    def first_step(self) -> Sampler:
+        """One that gives the first step's prediction, without guidance."""
+        return replace(self, sigmas=[self.sigmas[0], 0.0], cfg=1.0)
 
     def observe(self, prompts: Sequence[str], hook: Hook, first: int = 0) -> None:
         """Sample for the hook's sake alone, a few pictures at a time, keeping nothing."""

@@ -100,9 +100,9 @@ class Checker:
         self.rows = _PICTURES * (each + (_BARE + 1) * len(LEVELS))
         self.rows += (_PICTURES_TOGETHER + _CONTROLS) * (each + _BARE * len(LEVELS))
         self.rows += self._side_effects.rows
+        """The most that one look costs, beyond what a list shares."""
         if not probe:
             self.rows += ladder.RUNGS * ladder.PICTURES * (each + _BARE * len(LEVELS))
-        """The most that one look costs, beyond what a list shares."""
 
     def check(
         self, concept: Concept, edited_model: EditedModel, anchors: Sequence[str], mapping: str
@@ -155,18 +155,18 @@ class Checker:
             "detail": min(float((error - min(usual)).exp()), 1e6),
         }
         if not faint:
-            figures |= self._climbed(concept, edited_model, judged, before)
+            figures |= self._climbed(concept, edited_model, edited, judged, before)
         return Finding(figures | side_effects, also_hit)
 
     def _climbed(
         self,
         concept: Concept,
         edited_model: EditedModel,
+        edited: Sampler,
         judged: Sequence[Sequence[str]],
         before: Tensor,
     ) -> dict[str, float]:
         """What is left on each rung of the ladder."""
-        edited = replace(self._sampler, host=edited_model.host or self.context.host)
         templates = [scene.template for scene in self._scenes[: ladder.PICTURES]]
         rows, left = [row[:_BARE] for row in judged[: ladder.PICTURES]], {}
         rungs = self._ladder.rungs(concept, edited_model.own(concept), templates)

@@ -55,7 +55,7 @@ def wordings(
 def prompts_naming(context: FitContext, names: Sequence[str]) -> list[str]:
     """A few prompts for each of some other concepts."""
     spelled = cycle(_spellings(names, context.recipe.kind))
-    templates = _templates(context, min(_COUNT // 2, _MOST))
+    templates = _templates(context, _COUNT // 2)
     return [worded(t, context.host.quote(n)) for t, n in zip(templates, spelled, strict=False)]
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -69,7 +68,7 @@ def first_responses(
     sampler: Sampler, prompts: Sequence[str], encode: Callable[[str], Conditioning] | None = None
 ) -> Tensor:
     """[prompts, features], each from the noise of its place."""
-    one_step = replace(sampler, sigmas=[sampler.sigmas[0], 0.0], cfg=1.0)
+    one_step = sampler.first_step()
     recorder = ResponseRecorder(sampler.host.architecture.layers)
     for start in range(0, len(prompts), _AT_ONCE):
         encoded = list(map(encode or sampler.host.encode, prompts[start : start + _AT_ONCE]))

@@ -33,10 +33,10 @@ def whole_words(pieces: Mapping[str, int]) -> list[str]:
     found = filter(None, map(_WHOLE.fullmatch, sorted(pieces, key=pieces.__getitem__)))
     words = [match[1] or match[2] for match in found]
     words = words or [word for line in lines("words") for word in line.split()]
-    # Most that have three letters are only the beginnings or ends of words.
     commonest: dict[str, str] = {}
     for word in words:
         commonest.setdefault(word.lower(), word)
+    # Most that have three letters are only the beginnings or ends of words.
     return [w for key, w in commonest.items() if len(w) > 3 or is_ordinary(key)][:MOST_WORDS]
 
 

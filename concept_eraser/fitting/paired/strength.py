@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 
@@ -23,7 +22,7 @@ def best_strength(
 
     The first step's prediction is compared with the one without the concept.
     """
-    one_step = replace(sampler, sigmas=[sampler.sigmas[0], 0.0], cfg=1.0)
+    one_step = sampler.first_step()
     wanted = one_step.sample(mapped)
     guesses = (one_step.sample(named, Bank([BankMember(eraser, each)])) for each in _STRENGTHS)
     errors = torch.stack([(guess - wanted).square().mean() for guess in guesses])
