@@ -94,15 +94,27 @@ def candidates(recipe: Recipe, erased: ErasedNames) -> list[str]:
 
 
 def choose_neighbours(
-    concepts: Sequence[Concept], pool: Sequence[str], recipe: Recipe, embed: Callable[[str], Tensor]
+    concepts: Sequence[Concept],
+    pool: Sequence[str],
+    recipe: Recipe,
+    embed: Callable[[str], Tensor],
+    steady: bool = False,
 ) -> list[Neighbours]:
-    """The most similar names are the anchors, and the least similar the default mappings."""
+    """The most similar names are the anchors, and the least similar the default mappings.
+
+    `steady` mappings are the pool's first names that are not similar, so most concepts share them.
+    """
     vectors = functional.normalize(torch.stack([embed(name) for name in pool]).double(), dim=1)
     chosen = []
     for concept in concepts:
         similarity = vectors @ embed(concept.name).double()
         ranked = [pool[i] for i in similarity.argsort(descending=True, stable=True).tolist()]
+        ranked = list(dict.fromkeys(ranked))
         mappings = recipe.mappings or tuple(sorted(_first_others(concept, ranked[::-1])))
+        if steady and not recipe.mappings:
+            far = {*filterfalse(akin_to(concept), ranked[max(_COUNT, len(ranked) // 4) :])}
+            turns = (filter(far.__contains__, pool[n::_COUNT]) for n in range(_COUNT))
+            mappings = tuple(dict.fromkeys(map(next, turns, mappings)))
         chosen.append(Neighbours(_first_others(concept, ranked), mappings))
     return chosen
 

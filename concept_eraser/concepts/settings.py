@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from ..errors import EraserError
 from .controls import Control
+from .efforts import EFFORTS, NORMAL
 from .lists import Concept, parse_concepts
 from .presets import Preset
 
@@ -121,7 +122,7 @@ class Settings:
     )
     pictures: int = _setting(
         0,
-        "Pictures to fit on. 0 means 8 for paired, 24 for distilled and 200 pairs for siever. For "
+        "Pictures to fit on. 0 means 4 for paired (8 if thorough), 24 for distilled and 200 pairs for siever. For "
         "gloce, those of each look-alike: 3 (8 for explicit), or one for each of your prompts if "
         "more.",
         most=200,
@@ -149,6 +150,13 @@ class Settings:
         "Other wordings to erase, one a line, such as a painting's title. With several concepts, "
         "start each line with a name and a colon. The methods gloce and siever ignore them.",
         holds="prompts",
+    )
+    effort: str = _setting(
+        NORMAL,
+        "For auto and paired erasers: quick costs about one picture, and is not checked. normal "
+        "checks until the answer is clear. thorough fits on more prompts at full size, and makes "
+        "the whole check.",
+        choices=tuple(EFFORTS),
     )
 
     def __post_init__(self) -> None:
@@ -179,6 +187,7 @@ class Settings:
     def chosen(self) -> dict[str, Any]:
         """The settings that shape an eraser and differ from their defaults."""
         own = asdict(self) | {"refit": "", "sieve": "", "reach": self.reach.removesuffix(MEANING)}
+        own["effort"] = self.effort.removesuffix(NORMAL)
         return {name: value for name, value in own.items() if value}
 
     def own_templates(self, preset: Preset) -> list[str]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -38,34 +39,48 @@ class SharedCache:
 
     def get(self, what: Any, compute: Callable[[], Tensors]) -> Tensors:
         """`what` must hold everything, apart from the model, that the result depends on."""
-        path = self._folder / (digest([self._model, what]) + _SUFFIX)
+        if (tensors := self.find(what)) is None:
+            self.put([(what, tensors := compute())])
+        return tensors
+
+    def has(self, what: Any) -> bool:
+        return os.path.exists(self._path(what))
+
+    def find(self, what: Any) -> Tensors | None:
+        path = self._path(what)
         with suppress(OSError, SafetensorError):
             stamp, _, data = path.read_bytes().partition(b"\n")
             if stamp == checksum([data]).encode():
                 with suppress(OSError):
                     path.touch()
                 return load(data)
-        tensors = compute()
-        if all(tensor.isfinite().all() for tensor in tensors.values()):
+        return None
+
+    def put(self, entries: Iterable[tuple[Any, Tensors]]) -> None:
+        """What is not finite, or cannot be written, is left out."""
+        finite = (pair for pair in entries if all(t.isfinite().all() for t in pair[1].values()))
+        files = {self._path(what): _stamped(tensors) for what, tensors in finite}
+        if 0 < (size := sum(map(len, files.values()))) <= MAX_BYTES:
             with suppress(OSError):
-                _store(path, tensors)
-        return tensors
+                self._make_room(size)
+                for path, data in files.items():
+                    atomic.replace(path, data)
+
+    def _path(self, what: Any) -> Path:
+        return self._folder / (digest([self._model, what]) + _SUFFIX)
+
+    def _make_room(self, used: int) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        stats = {entry: entry.stat() for entry in self._folder.glob("*" + _SUFFIX)}
+        for entry in sorted(stats, key=lambda entry: -stats[entry].st_mtime_ns):
+            used += stats[entry].st_size
+            if used > MAX_BYTES:
+                entry.unlink(missing_ok=True)
+        atomic.sweep(self._folder)
 
 
-def _store(path: Path, tensors: Tensors) -> None:
+def _stamped(tensors: Tensors) -> bytes:
     data = save(
         {name: t.clone(memory_format=torch.contiguous_format) for name, t in tensors.items()}
     )
-    data = checksum([data]).encode() + b"\n" + data
-    if len(data) > MAX_BYTES:
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)
-    stats = {entry: entry.stat() for entry in path.parent.glob("*" + _SUFFIX)}
-    used = len(data)
-    for entry in sorted(stats, key=lambda entry: -stats[entry].st_mtime_ns):
-        used += stats[entry].st_size
-        if used > MAX_BYTES:
-            entry.unlink(missing_ok=True)
-    atomic.sweep(path.parent)
-    atomic.create(path.parent, [path.name], data)
+    return checksum([data]).encode() + b"\n" + data

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Sequence
 
 import torch
@@ -11,13 +10,14 @@ from torch.nn import functional
 
 from ..concepts.lexicon import sentences
 from ..concepts.presets import shipped_pool
-from ..concepts.wordings import plural
+from ..concepts.wordings import CARRIERS, plural
 from ..edits.gated.name import whitening
 from ..edits.gated.name.whitening import Whitening, every_nth
 from ..files.shared import Tensors
 from .context import FitContext
+from .pools import Packs
 
-_NAMES_IN_A_PROMPT = 12
+_IN_A_PROMPT = 16
 _MOST_OF_THE_USERS = 600
 
 
@@ -47,16 +47,21 @@ class BackgroundTokens:
         prompts = background_prompts(context)
         stored = context.tokens.cached(prompts, self._channels)
         # The empty prompt's tokens are what ComfyUI's weights are measured from.
-        empty = every_nth(context.host.text_tokens(context.host.encode("")), self._channels)
+        context.encodings.prepare(shared=[""])
+        empty = every_nth(context.tokens.whole(""), self._channels)
         self.whitening = Whitening.of(torch.cat([stored["tokens"].float(), empty]))
         self.prompt_sets = [WhitenedPrompts(prompts, stored, self.whitening)]
         own = [name for concept in context.settings.concepts("pool") for name in concept.names]
-        if prompts := _packed(context, own[:_MOST_OF_THE_USERS], 1 + len(own) // 40):
+        if prompts := Packs(context.host, own[:_MOST_OF_THE_USERS], 1 + len(own) // 40).once:
             self.prompt_sets.append(
                 WhitenedPrompts(
                     prompts, context.tokens.cached(prompts, self._channels), self.whitening
                 )
             )
+
+    @staticmethod
+    def are_cached(context: FitContext) -> bool:
+        return context.tokens.are_cached(background_prompts(context), whitening.MOST_CHANNELS)
 
     def encode(self, prompts: Sequence[str]) -> WhitenedPrompts:
         return WhitenedPrompts(
@@ -65,15 +70,16 @@ class BackgroundTokens:
 
 
 def background_prompts(context: FitContext) -> list[str]:
-    pools = [shipped_pool(pool) for pool in ("styles", "people", "objects")]
-    names = [[concept.name for concept in pool] for pool in pools]
-    names[-1] += map(plural, names[-1][::3])
-    packed = [prompt for each in names for prompt in _packed(context, each)]
+    """Where the survey of the pools has packed the same names, its prompts serve here too."""
+    names = {pool: [concept.name for concept in shipped_pool(pool)] for pool in CARRIERS}
+    surveyed = (
+        context.recipe.preset.pool,
+        "styles" if context.recipe.kind == "object" else "objects",
+    )
+    packs = [
+        Packs(context.host, own) if pool in surveyed else Packs(context.host, own, _IN_A_PROMPT)
+        for pool, own in names.items()
+    ]
+    packs.append(Packs(context.host, list(map(plural, names["objects"][::3])), _IN_A_PROMPT))
+    packed = [prompt for each in packs for prompt in each.once]
     return ["", *context.prompts.introduced(iter([*sentences("fit"), *packed]))]
-
-
-def _packed(context: FitContext, names: Sequence[str], size: int = _NAMES_IN_A_PROMPT) -> list[str]:
-    """Half of the prompts are in lower case."""
-    quoted = [context.prompts.quote(name) for name in random.Random(0).sample(names, len(names))]
-    prompts = (", ".join(quoted[first : first + size]) for first in range(0, len(names), size))
-    return [p.lower() if i % 2 and ":" not in p else p for i, p in enumerate(prompts)]

@@ -90,18 +90,19 @@ def check_model(
     tracker, checked = ProgressTracker(progress, status), []
     for (own_kind, chosen), names in groups.items():
         listed = merge_repeats(names)
-        context = FitContext(
-            original, library, [*gone, *listed], own_kind, chosen, size, tracker.advance
-        )
+        context = FitContext(original, library, [*gone, *listed], own_kind, chosen, size, tracker)
         # Only an edit of the weights reaches prompts that do not name the concept.
         probe = UnaskedProbe(context) if edited_model.host else None
         checker = Checker(context, _ROUND, second_look=True, probe=probe)
         neighbours = context.names.neighbours(listed, known=True)
         for concept in tracker.each("Checking", listed, checker.first_rows + checker.rows):
             start, near = context.rows.own, neighbours[concept]
-            mapping = context.names.mappings(near)[0]
+            fitted = (e.provenance.mappings for e in erasers if e.concept == concept)
+            people = next(fitted, ()) if own_kind == "person" and not chosen.replace_with else ()
+            mapping = (people or context.names.mappings(near))[0]
             finding = checker.check(concept, edited_model, near.anchors, mapping)
             checked.append(Checked(concept, context.recipe, finding, context.rows.own - start))
+    tracker.finish()
     return checked
 
 

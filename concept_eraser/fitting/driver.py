@@ -6,12 +6,14 @@ from collections.abc import Collection
 from functools import partial
 from typing import Any
 
+from ..concepts.efforts import THOROUGH
 from ..concepts.lists import Concept, merge_repeats, parse_concepts
 from ..concepts.presets import preset_for
 from ..concepts.settings import Settings
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
 from ..files.library import Library
+from ..models.families import fit_size
 from ..models.protocol import Host
 from ..progress import Progress, ProgressTracker, Status, no_progress, no_status
 from .context import FitContext
@@ -39,13 +41,16 @@ def fit_concepts(
     """
     chosen, listed = method_named(method, makes), listed_concepts(concepts, kind)
     tracker, settings = ProgressTracker(progress, status), settings or Settings()
-    context = FitContext(host, library, listed, kind, settings, size, tracker.advance)
+    if chosen.sized and settings.effort != THOROUGH:
+        size = size or fit_size(host.architecture.family, host.native_size)
+    context = FitContext(host, library, listed, kind, settings, size, tracker)
     fitter = chosen.start(context)
     wanted = [concept for concept in listed if only is None or concept in only]
     store = FitStore(context, library, wanted, chosen, fitter.identity())
     if store.waiting:
         library.require_writable()
         fitter.fit_list(store, tracker)
+        tracker.finish()
     return store.result(fitter.replay_seconds)
 
 

@@ -8,31 +8,27 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..models.protocol import Host
 from ..models.sampling import Sampler
 from .faults import not_finite
 from .queries import sample_queries
-from .rows import RowCounter
 
 _PROBES = 32
-_NAMES_AT_ONCE = 64
+_NAMES_AT_ONCE = 96
 _GUESSES_AT_ONCE = 16
 _GUESS_SIDE = 24
 
 
 @torch.no_grad()
-def prompt_effects(
-    host: Host, size: tuple[int, int], prompts: Sequence[str], rows: RowCounter
-) -> Tensor:
+def prompt_effects(sampler: Sampler, prompts: Sequence[str]) -> Tensor:
     """How far each prompt moves the layers' outputs from the median prompt's."""
-    sampler = Sampler(host, size, host.sigmas(2), cfg=1.0, seed=0, on_rows=rows.count_shared)
+    host, size = sampler.host, sampler.size
     if host.architecture.transformer:
         return _first_guesses(sampler, prompts)
     queries = sample_queries(sampler, [""], _PROBES)
     parts = []
     for names in torch.arange(len(prompts)).tensor_split(-(-len(prompts) // _NAMES_AT_ONCE)):
-        rows.check_in()
-        encoded, moved = [host.encode(prompts[index]) for index in names], []
+        sampler.on_rows(0)
+        encoded, moved = sampler.encoded([prompts[index] for index in names]), []
         with host.running(size, None) as denoiser:
             for layer, probes in queries.items():
                 out = denoiser.replay(layer, probes.expand(len(encoded), -1, -1), encoded)

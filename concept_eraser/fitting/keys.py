@@ -24,7 +24,7 @@ class FitKeys:
         label = f"{method.name} {SIEVE}" if method.makes == SIEVE else method.name
         fit = [asdict(recipe), tokens, label, *identity]
         model = asdict(context.fingerprint)
-        besides_loras = model.pop("besides_loras")
+        besides_loras, _ = model.pop("besides_loras"), model.pop("text_patches")
         self._exact = digest([model, *fit])
         self._base = digest([model | {"patches": besides_loras}, *fit])
 

@@ -2,25 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, replace
 
 from ..concepts.lists import EMBEDDING_PREFIX
 from ..files.library import Library
 from ..files.shared import FOLDER, SharedCache, Tensors
 from ..models.protocol import Fingerprint, Host
 
-VERSION = 1
+VERSION = 2
 """Part of every entry's key: raise it when the same inputs would give another entry."""
 
 
 class ModelCache:
-    """One model's entries in a library's shared cache."""
+    """One model's entries in a library's shared cache.
+
+    An entry is known by what it is, by some texts, and by the contents of any embedding in them.
+    """
 
     def __init__(self, host: Host, fingerprint: Fingerprint, library: Library) -> None:
-        self._host, self._entries = host, SharedCache(library.home / FOLDER, asdict(fingerprint))
+        self._host, self._fingerprint, self._library = host, fingerprint, library
+        self._entries = SharedCache(library.home / FOLDER, asdict(fingerprint))
+
+    def across_loras(self) -> ModelCache:
+        """For entries that hold whatever LoRAs are applied to the denoiser."""
+        return ModelCache(self._host, replace(self._fingerprint, patches=""), self._library)
+
+    def of_the_encoder(self) -> ModelCache:
+        """For entries that hold for every checkpoint of the family with this text encoder."""
+        own, family = self._fingerprint, self._host.architecture.family
+        text = Fingerprint(family, own.text_encoder, "", "", text_patches=own.text_patches)
+        return ModelCache(self._host, text, self._library)
 
     def get(self, what: object, texts: Sequence[str], compute: Callable[[], Tensors]) -> Tensors:
-        """An entry that depends on these texts, and on the contents of any embedding in them."""
+        return self._entries.get(self._key(what, texts), compute)
+
+    def has(self, what: object, texts: Sequence[str]) -> bool:
+        return self._entries.has(self._key(what, texts))
+
+    def find(self, what: object, text: str) -> Tensors | None:
+        return self._entries.find(self._key(what, [text]))
+
+    def put(self, what: object, entries: Iterable[tuple[str, Tensors]]) -> None:
+        self._entries.put((self._key(what, [text]), tensors) for text, tensors in entries)
+
+    def _key(self, what: object, texts: Sequence[str]) -> object:
         learned = [self._host.identify(text) for text in texts if EMBEDDING_PREFIX in text]
-        return self._entries.get([VERSION, what, texts, learned], compute)
+        return [VERSION, what, texts, learned]

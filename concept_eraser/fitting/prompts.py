@@ -6,19 +6,19 @@ import random
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import cycle, filterfalse
+from itertools import cycle
 from typing import Literal
 
 from ..concepts.neighbours import ErasedNames
 from ..concepts.recipe import Recipe
 from ..concepts.settings import Settings
-from ..concepts.wordings import lifelike, scenes, short_sentences
+from ..concepts.wordings import contexts, lifelike, scenes, short_sentences
 from ..models.protocol import Host
-from .names import NameRanker, quoted
+from .names import NameRanker
+from .pools import quoted
 from .tokens import TextTokens
 
 _WEIGHTS = (0.7, 1.25)
-_MOST_CUTS = 8
 
 
 class PromptWriter:
@@ -36,6 +36,7 @@ class PromptWriter:
         self._host, self._recipe, self._settings = host, recipe, settings
         self._erased, self._names, self._tokens = erased, names, tokens
         self._texts: dict[str, list[str]] = {}
+        self._straddling: dict[int, str] = {}
 
     def quote(self, name: str) -> str:
         return quoted(self._host, name)
@@ -75,23 +76,30 @@ class PromptWriter:
         own = rng.sample(self._own_templates, len(self._own_templates))
         return self.introduced(scenes(self._recipe.kind, cast, own, rng, checking))
 
-    def straddling(self, name: str) -> Iterator[str]:
-        """Templates in which the encoder's first chunk ends after each of the name's tokens."""
-        host, rng = self._host, random.Random(0)
-        if host.architecture.transformer:
-            return
-        room = len(self._tokens.whole("")) - 1
-        for cut in cycle(range(1, min(host.end_of(f"a {name}") - host.end_of("a"), _MOST_CUTS))):
-            words = ", ".join(rng.choices(self.texts("fit"), k=room // 2)).split()[:room]
-            count = bisect(range(room), room - cut, key=lambda n: host.end_of(" ".join(words[:n])))
-            text = " ".join(words[: count - 1])
-            yield f"{text} {'a ' * (room - cut - host.end_of(text))}{{}}, sharp focus"
+    def straddling(self, name: str, count: int) -> list[str]:
+        """Up to so many templates, in which the encoder's first chunk ends within the name."""
+        host = self._host
+        tokens = 0 if host.architecture.transformer else host.end_of(f"a {name}") - host.end_of("a")
+        cuts = [1 + number % (tokens - 1) for number in range(count)] if tokens > 1 else []
+        for cut in {*cuts} - self._straddling.keys():
+            room = len(self._tokens.whole("")) - 1
+            words = ", ".join(random.Random(cut).choices(self.texts("fit"), k=room // 2)).split()
+            text = " ".join(words[: self._words_within(words[:room], room - cut)])
+            filler = "a " * (room - cut - host.end_of(text))
+            self._straddling[cut] = f"{text} {filler}{{}}, sharp focus"
+        return [self._straddling[cut] for cut in cuts]
+
+    def _words_within(self, words: Sequence[str], place: int) -> int:
+        counts = range(len(words))
+        return bisect(counts, place, key=lambda n: self._host.end_of(" ".join(words[:n]))) - 1
 
     def texts(self, purpose: Literal["fit", "check"]) -> list[str]:
         """Shipped sentences to put a name in, none of which names anything that is being erased."""
         if purpose not in self._texts:
-            left = filterfalse(self._erased.covers, short_sentences(purpose))
-            self._texts[purpose] = list(left) or ["a picture"]
+            every = short_sentences(purpose)
+            gone = set(filter(self._erased.covers, every))
+            others = cycle([text for text in every if text not in gone] or ["a picture"])
+            self._texts[purpose] = [next(others) if text in gone else text for text in every]
         return self._texts[purpose]
 
     def introduced(self, templates: Iterator[str]) -> Iterator[str]:
@@ -99,6 +107,11 @@ class PromptWriter:
         declared = self._host.architecture.transformer
         preamble = declared.preamble if declared else ""
         return map(str.__add__, cycle([preamble, preamble, ""]), templates)
+
+    @cached_property
+    def contexts(self) -> list[str]:
+        """The few templates that gates are fitted on."""
+        return list(self.introduced(iter(contexts(self._recipe.kind, self.texts("fit")))))
 
     @cached_property
     def _own_templates(self) -> list[str]:

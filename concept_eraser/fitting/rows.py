@@ -8,9 +8,13 @@ from collections.abc import Callable
 class RowCounter:
     """Keeps the concepts' own rows apart from those whose results later fits reuse."""
 
-    def __init__(self, on_rows: Callable[[int], None]) -> None:
-        """`on_rows` is told of own rows, and of 0 during other work. It cancels by raising."""
+    def __init__(
+        self, on_rows: Callable[[int], None], on_prompts: Callable[[int], None] | None = None
+    ) -> None:
+        """`on_rows` is told of all rows, and of 0 during other work. Both cancel by raising."""
         self._on_rows = on_rows
+        self.count_prompts = on_prompts or (lambda _: self.check_in())
+        """To be told of the prompts that go through the text encoder."""
         self.own = self.shared = 0
 
     def count(self, rows: int) -> None:
@@ -19,7 +23,7 @@ class RowCounter:
 
     def count_shared(self, rows: int) -> None:
         self.shared += rows
-        self.check_in()
+        self._on_rows(rows)
 
     def check_in(self) -> None:
         """Give the user a chance to cancel, during work that is not counted."""

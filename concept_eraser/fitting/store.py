@@ -37,7 +37,7 @@ class FitStore:
         identity: Sequence[object],
     ) -> None:
         """`identity` is the fitter's."""
-        self._context, self._listed, self._method = context, listed, method
+        self._context, self.listed, self._method = context, listed, method
         self._keys = FitKeys(context, method, identity)
         self._cache = FitCache(library, method.makes)
         self._settings = context.settings.chosen()
@@ -50,7 +50,7 @@ class FitStore:
     def waiting(self) -> list[Concept]:
         """Those with no file, or with one that its method has not finished with."""
         done = {c for c, outcome in self.outcomes.items() if outcome.eraser.provenance.final}
-        return [concept for concept in self._listed if concept not in done]
+        return [concept for concept in self.listed if concept not in done]
 
     def save(self, eraser: Eraser | Sieve, concept: Concept | None = None) -> None:
         """`concept` is as the list spells it, if the eraser has it from an earlier list."""
@@ -72,7 +72,7 @@ class FitStore:
         self.outcomes[concept] = Outcome[Any](eraser, file, seconds)
 
     def result(self, replay_seconds: float) -> Fit[Any]:
-        in_order = {concept: self.outcomes[concept] for concept in self._listed}
+        in_order = {concept: self.outcomes[concept] for concept in self.listed}
         costs = self._context.rows.shared, replay_seconds
         warnings = (*self._typos(), *self._cache.warnings)
         return Fit(self._context.recipe, in_order, warnings, self._method.name, *costs)
@@ -81,7 +81,7 @@ class FitStore:
         """A gate stays shut for a known name, however near, so a typo of one is pointed out."""
         recipe = self._context.recipe
         known = KnownNames([name for other in recipe.pool for name in other.names], recipe.kind)
-        for concept in self._listed:
+        for concept in self.listed:
             if (meant := known.meant_by(concept)) and not self._context.erased.covers(meant):
                 yield (
                     f"Did you mean '{meant}' by '{concept.name}'? That is another name, so it is "
@@ -93,7 +93,7 @@ class FitStore:
         # A file is stale once a name that its fit took from a pool has joined the list.
         gone = self._context.erased.among([*recipe.pool, *shipped_pool(recipe.preset.pool)])
         gone -= {*recipe.mappings}
-        for concept in self._listed:
+        for concept in self.listed:
             for outcome in self._candidates(*self._keys.of(concept)):
                 made: Provenance = outcome.eraser.provenance
                 if gone.isdisjoint([*made.anchors, *made.mappings]):

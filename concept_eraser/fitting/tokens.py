@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -10,8 +10,7 @@ from torch import Tensor
 from ..edits.gated.name.whitening import every_nth
 from ..files.shared import Tensors
 from ..models.protocol import Host
-from .model_cache import ModelCache
-from .rows import RowCounter
+from .encodings import Encodings
 
 _TEMPLATE_TAIL = 8
 """A language model's template goes on for up to so many tokens after the prompt."""
@@ -20,15 +19,15 @@ _TEMPLATE_TAIL = 8
 class TextTokens:
     """Gives the tokens that a model's layers would attend to, for prompts and parts of them."""
 
-    def __init__(self, host: Host, cache: ModelCache, rows: RowCounter) -> None:
-        self._host, self._cache, self._rows = host, cache, rows
+    def __init__(self, host: Host, encodings: Encodings) -> None:
+        self._host, self._encodings, self._cache = host, encodings, encodings.cache
 
     def of(self, prompts: Sequence[str], channels: int = 0) -> Tensors:
         """Each prompt's words, its end token, and a little of the padding, which is all alike.
 
         They follow one another in `tokens`, with at most so many `channels`, and have `lengths`.
         """
-        return self._shortened(prompts, map(self.whole, prompts), channels)
+        return self._shortened(prompts, self.each(prompts), channels)
 
     def cached(self, prompts: Sequence[str], channels: int = 0) -> Tensors:
         def compute() -> Tensors:
@@ -38,6 +37,9 @@ class TextTokens:
 
         return self._cache.get(["tokens", channels], prompts, compute)
 
+    def are_cached(self, prompts: Sequence[str], channels: int) -> bool:
+        return self._cache.has(["tokens", channels], prompts)
+
     def for_gates(self, prompts: Sequence[str], cached: bool = False) -> Sequence[Tensor]:
         """All that gates read of each prompt. A UNet's heads attend to the padding too."""
         if self._host.architecture.transformer:
@@ -45,7 +47,7 @@ class TextTokens:
         else:
 
             def compute() -> Tensors:
-                return _joined([self.whole(prompt).bfloat16() for prompt in prompts])
+                return _joined([text.bfloat16() for text in self.each(prompts)])
 
             stored = self._cache.get("whole tokens", prompts, compute) if cached else compute()
         return stored["tokens"].split(stored["lengths"].tolist())
@@ -72,8 +74,10 @@ class TextTokens:
         return [tokens[min(first, last - 1) : last] for first, last in places]
 
     def whole(self, prompt: str) -> Tensor:
-        self._rows.check_in()
-        return self._host.text_tokens(self._host.encode(prompt))
+        return self._host.text_tokens(self._encodings.one(prompt))
+
+    def each(self, prompts: Sequence[str]) -> Iterator[Tensor]:
+        return map(self._host.text_tokens, self._encodings.each(prompts))
 
     def _second_start(self, prompt: str) -> int:
         chunk = self._host.architecture.transformer.second_text  # type: ignore[union-attr]

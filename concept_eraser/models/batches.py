@@ -24,6 +24,11 @@ def stacked(prompts: Sequence[Conditioning]) -> dict[str, Tensor]:
     return {name: torch.cat([prompt[name] for prompt in prompts]) for name in prompts[0]}
 
 
+def unstacked(batch: dict[str, Tensor]) -> list[dict[str, Tensor]]:
+    rows = zip(*(values.split(1) for values in batch.values()), strict=True)
+    return [dict(zip(batch, row, strict=True)) for row in rows]
+
+
 def random_token(text: Tensor, generator: torch.Generator) -> Tensor:
     """[width], a little longer than is usual in this text, whose first token may be far longer."""
     return 1.3 * (torch.randn(text.shape[1], generator=generator) * text[1:].std(1).median())

@@ -110,6 +110,10 @@ FAMILIES = {
     "z-image": Family("Z-Image", "z-image", 128, 1.0, transformer=_Z_IMAGE),
     "lumina2": Family("Lumina2", "lumina-2", 128, 4.0, transformer=_LUMINA),
 }
+_FIT_SIDES = {
+    "sdxl": 96, "sdxl-refiner": 96, "sd3": 80, "flux": 64, "flux2": 32, "chroma": 64,
+    "qwen-image": 96, "z-image": 64, "lumina2": 80,
+}  # fmt: skip
 UNETS = {name: family for name, family in FAMILIES.items() if not family.transformer}
 
 
@@ -128,6 +132,11 @@ def native_size(family: str, predicts_v: bool) -> tuple[int, int]:
     """SD2's v-prediction checkpoints are those for 768 pixels."""
     side = 96 if family == "sd2" and predicts_v else FAMILIES[family].latent_size
     return side, side
+
+
+def fit_size(family: str, native: tuple[int, int]) -> tuple[int, int]:
+    """The least at which it still draws well. Edits act on each token, so they hold at any size."""
+    return (side, side) if (side := _FIT_SIDES.get(family)) else native
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,8 @@ class Fingerprint:
     """LoRAs and whatever else was applied to either."""
     besides_loras: str = ""
     """The same, without LoRAs."""
+    text_patches: str = ""
+    """Those of the text encoder alone, if `text_encoder` does not cover them."""
 
 
 class Host(Protocol):
@@ -118,6 +120,12 @@ class Host(Protocol):
 
     def encode(self, prompt: str) -> Conditioning: ...
 
+    def encode_all(self, prompts: Sequence[str]) -> list[Conditioning]:
+        """As `encode` gives them, but for rounding, from as few passes as the host allows.
+
+        Each is a dict of tensors, with the text tokens as `cond`. No transcript is noted.
+        """
+
     def encode_noised(self, parts: tuple[str, str, str], amount: float, seed: int) -> Conditioning:
         """The joined parts, with noise on the middle one before the encoder's last layer."""
 
@@ -130,8 +138,11 @@ class Host(Protocol):
     def second_end_of(self, prompt: str) -> int | None:
         """The same among a second encoder's own tokens, if they follow the first's, as on SD3."""
 
-    def embed(self, prompt: str) -> Tensor:
-        """One vector, such that the cosine of two says how alike the prompts are."""
+    def embed(self, prompt: str, encoded: Conditioning | None = None) -> Tensor:
+        """One vector, such that the cosine of two says how alike the prompts are.
+
+        The encoder runs unless the prompt's encoding is given.
+        """
 
     def vocabulary(self) -> Mapping[str, int]:
         """The tokenizer's pieces with their ids. It is empty if they cannot be read."""

@@ -36,6 +36,14 @@ class Sampler:
     on_rows: Callable[[int], None]
     """Told of the denoiser rows of each step. It may raise to cancel."""
     negative: str = ""
+    encoder: Callable[[Sequence[str]], list[Conditioning]] | None = None
+    """Without one, the host encodes each prompt by itself."""
+
+    def encoded(self, prompts: Sequence[str]) -> list[Conditioning]:
+        if self.encoder:
+            return self.encoder(prompts)
+        encoded = {p: self.host.encode(p) for p in dict.fromkeys(prompts)}
+        return [encoded[p] for p in prompts]
 
     def rows(self, pictures: int) -> int:
         """What sampling costs. A row is one latent through the denoiser once."""
@@ -44,6 +52,12 @@ class Sampler:
     def first_step(self) -> Sampler:
         """One that gives the first step's prediction, without guidance."""
         return replace(self, sigmas=[self.sigmas[0], 0.0], cfg=1.0)
+
+    def down_to(self, level: float) -> Sampler:
+        """One that gives its last prediction above this noise level: a picture without detail."""
+        first, *later = self.sigmas[:-1]
+        kept = (sigma for sigma in later if self.host.noise_level(sigma) > level)
+        return replace(self, sigmas=[first, *kept, 0.0])
 
     def observe(self, prompts: Sequence[str], hook: Hook, first: int = 0) -> None:
         """Sample for the hook's sake alone, a few pictures at a time, keeping nothing."""
@@ -59,8 +73,7 @@ class Sampler:
 
     @torch.no_grad()
     def denoise(self, prompts: Sequence[str], noise: Tensor, hook: Hook | None = None) -> Tensor:
-        encoded = {p: self.host.encode(p) for p in dict.fromkeys(prompts)}
-        return self.draw([encoded[p] for p in prompts], noise, hook)
+        return self.draw(self.encoded(prompts), noise, hook)
 
     @torch.no_grad()
     def draw(
@@ -70,7 +83,7 @@ class Sampler:
         hook: Hook | None = None,
         steer: Steer | None = None,
     ) -> Tensor:
-        negative = [self.host.encode(self.negative)] * len(positive)
+        negative = self.encoded([self.negative] * len(positive) * (self.cfg != 1))
         x = self.host.add_noise(torch.zeros_like(noise), noise, self.sigmas[0])
         with self.host.running(self.size, hook) as denoise:
             for sigma, following in pairwise(self.sigmas):

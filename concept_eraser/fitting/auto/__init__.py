@@ -28,6 +28,6 @@ def _start_sieves(context: FitContext) -> ListFitter:
 
 
 FOR_ERASERS = Method(
-    NAME, ERASER, "fits, checks the result and retries if it is poor.", _start_erasers
+    NAME, ERASER, "fits, checks the result and retries if it is poor.", _start_erasers, sized=True
 )
 FOR_SIEVES = Method(NAME, SIEVE, "trains, checks the result and sets its strength.", _start_sieves)

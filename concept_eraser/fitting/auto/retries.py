@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ...concepts.efforts import THOROUGH
 from ...concepts.lists import Concept
 from ...concepts.neighbours import REMOVED, Neighbours
 from ...edits.gated.bank import Bank, BankMember
 from ...edits.gated.eraser import Eraser
 from ...edits.verdict import ERASED, SPILLS, UNCHECKED, UNKNOWN, Finding
 from ...progress import ProgressTracker
+from ..check import scenes
 from ..check.checker import Checker
 from ..check.edited_model import EditedModel
 from ..context import FitContext
 from ..fitter import ListFitter
 from ..gloce import METHOD as GLOCE
 from ..gloce import fitter as gloce
-from ..keys import beyond_recipe
-from ..paired.fitter import VERSION as PAIRED_VERSION
-from ..paired.fitter import PairedFitter, with_cut, with_strength
+from ..paired.fitter import RANK, Draft, PairedFitter, with_cut, with_strength
 from ..store import FitStore
 
-BUDGET = 4_000
-"""Denoiser rows for one concept, at the default number of steps."""
-_FIRST_TRY = 980
 _GLOCE_STEPS = 12
 _STRONGER = (1.3, 1.7, 2.2)
+_TRIES = 4
+"""Whatever its settings make a fit cost, there is room for about so many."""
 
 
 class _Retry(NamedTuple):
@@ -43,34 +41,65 @@ class AutoFitter(ListFitter):
     def __init__(self, context: FitContext) -> None:
         super().__init__(context)
         self.paired = paired = PairedFitter(context)
-        self._checker = Checker(context)
+        self._brief = context.settings.effort != THOROUGH
+        self._checker = Checker(context, brief=self._brief)
         self._full_check = self._checker.first_rows + self._checker.rows
         self.first_rows = paired.rows + self._full_check
-        self.budget = max(BUDGET, BUDGET * self.first_rows // _FIRST_TRY)
+        self.budget = max(context.effort.budget, _TRIES * self.first_rows)
         self._fresh: dict[int, Checker] = {}
 
     def identity(self) -> list[object]:
-        own = [*beyond_recipe(self.context), self.context.settings.reach]
-        return [gloce.VERSION, PAIRED_VERSION, *own]
+        return [gloce.VERSION, scenes.VERSION, *self.paired.identity()]
 
     def fit_list(self, store: FitStore, tracker: ProgressTracker) -> None:
         """Each stage saves as it goes, so a run that was cancelled goes on where it stopped."""
-        near, outcomes = self.context.names.neighbours(store.waiting, known=True), store.outcomes
-        for concept in tracker.each(
-            "Fitting", [c for c in near if c not in outcomes], self.paired.rows
-        ):
-            eraser = self.paired.fit(concept, near[concept])
+        if self.context.effort.budget:
+            tracker.expect(len(store.waiting) * self.first_rows)
+            near = self.paired.neighbours(store.waiting)
+            tracker.expect(self._checker.scenes.plain_rows)
+            self._fit_each(store, near)
+            self._check_each(store, near, tracker)
+            for concept in tracker.each(
+                "Retrying", store.waiting, (self.budget - self.first_rows) // 2
+            ):
+                others = [outcome.eraser for c, outcome in store.outcomes.items() if c != concept]
+                store.save(
+                    self._retry(store.outcomes[concept].eraser, near[concept], others), concept
+                )
+        else:
+            self.paired.fit_list(store, tracker)
+        self.replay_seconds = self.paired.replay_seconds
+
+    def _fit_each(self, store: FitStore, near: Mapping[Concept, Neighbours]) -> None:
+        def prepare(draft: Draft) -> None:
+            self._prepare(draft.concept, draft.neighbours, draft.gate.leads, store.listed)
+
+        unfitted = {concept: near[concept] for concept in near if concept not in store.outcomes}
+        for eraser in self.paired.fit_each(unfitted, prepare):
             store.save(replace(eraser, provenance=replace(eraser.provenance, final=False)))
 
-        unchecked = [c for c in near if outcomes[c].eraser.provenance.verdict == UNCHECKED]
-        listed = Bank(BankMember(outcome.eraser) for outcome in outcomes.values())
-        for concept in tracker.each("Checking", unchecked, self._full_check):
-            store.save(self._first_check(outcomes[concept].eraser, near[concept], listed), concept)
+    def _check_each(
+        self, store: FitStore, near: Mapping[Concept, Neighbours], tracker: ProgressTracker
+    ) -> None:
+        erasers = {concept: store.outcomes[concept].eraser for concept in store.listed}
+        unchecked = [c for c in near if erasers[c].provenance.verdict == UNCHECKED]
+        listed = Bank(map(BankMember, erasers.values()))
+        for first, group in self.paired.groups(unchecked):
+            for concept in group:
+                self._prepare(
+                    concept, near[concept], erasers[concept].provenance.leaks, store.listed
+                )
+            if rows := self._checker.scenes.plain_rows:
+                tracker.begin("Preparing the check", rows)
+                _ = self._checker.scenes.plain
+            for concept in tracker.each("Checking", group, self._full_check, first, len(unchecked)):
+                store.save(self._first_check(erasers[concept], near[concept], listed), concept)
 
-        for concept in tracker.each("Retrying", store.waiting, self.budget - self.first_rows):
-            others = [outcome.eraser for c, outcome in outcomes.items() if c != concept]
-            store.save(self._retry(outcomes[concept].eraser, near[concept], others), concept)
-        self.replay_seconds = self.paired.replay_seconds
+    def _prepare(
+        self, concept: Concept, near: Neighbours, leaks: Sequence[str], listed: Sequence[Concept]
+    ) -> None:
+        mapping, others = self.context.names.mappings(near)[0], [c for c in listed if c != concept]
+        self._checker.prepare(concept, near.anchors, mapping, leaks, others)
 
     def _first_check(self, eraser: Eraser, neighbours: Neighbours, listed: Bank) -> Eraser:
         """`listed` has every eraser of the list. It is final unless a retry could do better."""
@@ -86,7 +115,7 @@ class AutoFitter(ListFitter):
         best, tried = (first, Finding(made.figures, made.also_hit)), list(made.tried)
         confirmations = 0
         for label, rows, make in self._retries(first, neighbours):
-            # A run that was cancelled has lost the unedited pictures' figures.
+            # A pass is checked twice.
             if self.context.rows.own - start + rows + 2 * self._full_check > self.budget:
                 continue
             eraser = make()
@@ -96,7 +125,8 @@ class AutoFitter(ListFitter):
             if finding.verdict == ERASED:
                 # Of several tries, one may suit these very seeds by luck.
                 confirmations += 1
-                fresh = self._fresh.setdefault(confirmations, Checker(self.context, confirmations))
+                fresh = Checker(self.context, confirmations, brief=self._brief)
+                fresh = self._fresh.setdefault(confirmations, fresh)
                 finding = self._check(fresh, first.concept, neighbours, listed)
                 tried[-1] += f", and on fresh seeds {finding.verdict}"
             if finding.verdict == ERASED:
@@ -115,8 +145,8 @@ class AutoFitter(ListFitter):
         def adjusted(label: str, strength: float, cut: float = 0.0) -> _Retry:
             return _Retry(label, 0, lambda: with_cut(with_strength(first, strength), cut))
 
-        def refit(**changes: Any) -> Callable[[], Eraser]:
-            return partial(paired.fit, concept, neighbours, earlier=first, **changes)
+        def refit(rank: int = RANK, mappings: Sequence[str] = ()) -> Callable[[], Eraser]:
+            return lambda: paired.fit(paired.draft(concept, neighbours, mappings), rank, first)
 
         if first.provenance.figures.get("opened"):
             yield adjusted("a stricter text gate", 1.0, cut=0.2)

@@ -5,7 +5,7 @@ See Li et al., "Your Diffusion Model is Secretly a Zero-Shot Classifier", ICCV 2
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import torch
@@ -21,26 +21,63 @@ _TINY = 1e-12
 
 
 @torch.no_grad()
-def log_errors(sampler: Sampler, latents: Tensor, prompts: Sequence[Sequence[str]]) -> Tensor:
+def log_errors(
+    sampler: Sampler, latents: Tensor, prompts: Sequence[Sequence[str]], numbers: Sequence[int] = ()
+) -> Tensor:
     """[pictures, prompts]: the log of each picture's denoising error under each of its prompts.
 
-    A picture's prompts all get the same noise, so that their differences are not chance.
+    A picture's prompts all get the noise of its number, so that their differences are not chance.
     """
-    host = sampler.host
-    encoded = {p: host.encode(p) for p in dict.fromkeys(p for row in prompts for p in row)}
-    errors = torch.zeros(len(latents), len(prompts[0]))
+    host, columns = sampler.host, list(zip(*prompts, strict=True))
+    encoded = sampler.encoded([prompt for column in columns for prompt in column])
+    errors = torch.zeros(len(latents), len(columns))
     with host.running(sampler.size, None) as denoise:
         for number, level in enumerate(LEVELS, 1):
-            sigma = sigma_at(host, level)
-            noise = replace(sampler, seed=-number - 8 * abs(sampler.seed)).noise(
-                range(len(latents))
+            sigma, seeded = (
+                sigma_at(host, level),
+                replace(sampler, seed=-number - 8 * abs(sampler.seed)),
             )
-            noisy = host.add_noise(latents, noise, sigma)
-            for index, column in enumerate(zip(*prompts, strict=True)):
-                clean = denoise(noisy, sigma, [encoded[p] for p in column], conditional=True)
+            noisy = host.add_noise(latents, seeded.noise(numbers or range(len(latents))), sigma)
+            for index in range(len(columns)):
+                column = encoded[index * len(latents) :][: len(latents)]
+                clean = denoise(noisy, sigma, column, conditional=True)
                 errors[:, index] += ((clean - latents).square().flatten(1).mean(1) + _TINY).log()
                 sampler.on_rows(len(latents))
     return errors / len(LEVELS)
+
+
+class JudgedPictures:
+    """Pictures, each with its rival prompts. An error is measured only when it is asked for."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler, self.latents = sampler, list[Tensor]()
+        self.prompts: list[Sequence[str]] = []
+        self._errors: list[dict[int, float]] = []
+
+    def __len__(self) -> int:
+        return len(self.latents)
+
+    def add(self, latents: Iterable[Tensor], prompts: Sequence[Sequence[str]]) -> JudgedPictures:
+        self.latents += latents
+        self.prompts += prompts
+        self._errors += ({} for _ in prompts)
+        return self
+
+    def errors(self, *columns: int, of: Iterable[int] | None = None) -> Tensor:
+        """As `log_errors`, with these columns measured for all the pictures, or for those `of`.
+
+        Where an error has not been measured, that of the picture's second prompt stands in.
+        """
+        wanted = range(len(self)) if of is None else list(of)
+        for column in columns:
+            if new := [number for number in wanted if column not in self._errors[number]]:
+                latents = torch.stack([self.latents[number] for number in new])
+                prompts = [[self.prompts[number][column]] for number in new]
+                measured = log_errors(self._sampler, latents, prompts, new)[:, 0].tolist()
+                for number, error in zip(new, measured, strict=True):
+                    self._errors[number][column] = error
+        every = range(len(self.prompts[0]))
+        return torch.tensor([[own.get(column, own[1]) for column in every] for own in self._errors])
 
 
 def kept_share(now: Tensor, was: Tensor, chance: float) -> float | None:

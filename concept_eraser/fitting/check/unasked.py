@@ -143,7 +143,7 @@ def focus(effect: Tensor) -> Tensor:
 @torch.no_grad()
 def sight(sampler: Sampler, latents: Tensor, prompts: Sequence[str], name: str) -> Sightings:
     host = sampler.host
-    named, made_up = ([host.encode(p) for p in each] for each in contrast(prompts, name))
+    named, made_up = map(sampler.encoded, contrast(prompts, name))
     effects, residues = [], []
     with host.running(sampler.size, None) as denoise:
         for number, level in enumerate(_LEVELS, 1):

@@ -71,12 +71,11 @@ class SparedText:
 
     @cached_property
     def _vectors(self) -> dict[str, Tensor]:
-        context, vectors = self._context, {}
-        for name in context.erased.names:
-            context.rows.check_in()
-            vector = context.host.embed(context.prompts.quote(name))
-            vectors[name] = functional.normalize(vector.float(), dim=0)
-        return vectors
+        context, names = self._context, self._context.erased.names
+        vectors = context.names.embedded(list(map(context.prompts.quote, names)))
+        return {
+            n: functional.normalize(v.float(), dim=0) for n, v in zip(names, vectors, strict=True)
+        }
 
     @cached_property
     def _common(self) -> list[SparedTokens]:

@@ -33,7 +33,7 @@ def draw_steered(context: FitContext, name: str) -> tuple[list[str], Tensor, Ten
     """Prompts that do not name it, with their pictures steered towards it and away from it."""
     host, sampler = context.host, context.sampler(STEPS, context.recipe.seed)
     prompts = plain_prompts(context, _PURPOSE, context.settings.pictures or PAIRS)
-    named, stranger = ([host.encode(p) for p in each] for each in contrast(prompts, name))
+    named, stranger = map(sampler.encoded, contrast(prompts, name))
 
     def steer(sign: int, denoise: Denoiser, x: Tensor, sigma: float, clean: Tensor) -> Tensor:
         if not _STEERED[0] <= host.noise_level(sigma) <= _STEERED[1]:
@@ -46,7 +46,7 @@ def draw_steered(context: FitContext, name: str) -> tuple[list[str], Tensor, Ten
         push = (_GUIDANCE * norms.median()).minimum(most)
         return clean + sign * effect * region * (push / norms).view(-1, 1, 1, 1)
 
-    encoded, noise = [host.encode(p) for p in prompts], sampler.noise(range(len(prompts)))
+    encoded, noise = sampler.encoded(prompts), sampler.noise(range(len(prompts)))
     towards, away = (sampler.draw(encoded, noise, steer=partial(steer, s)) for s in (1, -1))
     return prompts, towards, away
 

@@ -87,12 +87,9 @@ class DistilledTrainer:
     def fit(self, concept: Concept, neighbours: Neighbours, negation: Negation) -> Sieve:
         context, host, settings = self.context, self.context.host, self._settings
 
-        @cache
-        def encode(prompt: str) -> Conditioning:
-            context.rows.check_in()
-            return host.encode(prompt)
-
+        encode = cache(context.encodings.one)
         worded = wordings(context, concept, neighbours, negation.mapping)
+        context.encodings.prepare(p for w in worded for p in (w.named, w.negated, w.spared))
         spared = self._spared.tokens(concept, worded)
         remap = fit_remap(*token_changes(host, worded, encode), spared, settings.rank or RANK)
         unasked = self.drawn_unasked(concept)

@@ -16,9 +16,10 @@ from ...edits.gated.meaning.gate import MeaningGate
 from ...edits.gated.name.gate import NameGate
 from ...files.library import Library
 from ...progress import Progress, ProgressMeter, no_progress
+from ..encodings import Encodings
 from ..meaning.vocabulary import Vocabulary
 from ..model_cache import ModelCache
-from ..names import quoted
+from ..pools import quoted
 from ..rows import RowCounter
 from ..tokens import TextTokens
 from .explainer import Explainer, Hit
@@ -59,8 +60,8 @@ class _Scanner:
     def __init__(self, explainer: Explainer, library: Library, meter: ProgressMeter) -> None:
         self._explainer, self._meter, host = explainer, meter, explainer.host
         cache = ModelCache(host, host.fingerprint(), library)
-        tokens = TextTokens(host, cache, RowCounter(meter.advance))
-        self._vocabulary = Vocabulary(host, cache, tokens)
+        encodings = Encodings(host, cache, RowCounter(meter.advance))
+        tokens, self._vocabulary = TextTokens(host, encodings), Vocabulary(host, encodings)
         named = {
             worded(carrier, quoted(host, concept.name)): concept.name
             for pool, carrier in CARRIERS.items()

@@ -18,7 +18,7 @@ from .discriminant import Leeway, Responses, discriminant
 
 STEPS = 4
 _MOST_PROMPTS, _STRANGERS, _RANDOM_TOKENS = 96, 64, 4
-_AT_ONCE = 16
+_AT_ONCE, _REMEMBERED = 16, 1024
 _QUIET = 0.25
 """No channel counts as steadier than this share of the median one."""
 _ROOM = 1.25
@@ -27,17 +27,22 @@ _ROOM = 1.25
 class FirstResponses:
     """What a transformer makes of any text in its first step. Each prompt costs a row."""
 
+    rows = _MOST_PROMPTS + _STRANGERS
+    """What the background costs, once for a model."""
+
     def __init__(self, context: FitContext, prompts: Sequence[str]) -> None:
         """The background is some of `prompts`."""
         self._sampler, shared = context.sampler(STEPS, 0), context.sampler(STEPS, 0, shared=True)
         self.prompts = prompts[:: 1 + (len(prompts) - 1) // _MOST_PROMPTS]
         host, generator = context.host, torch.Generator().manual_seed(0)
+        self._latest: dict[str, Tensor] = {}
 
-        def strange(prompt: str) -> Conditioning:
-            token = random_token(host.text_tokens(encoded := host.encode(prompt)), generator)
+        def strange(encoded: Conditioning) -> Conditioning:
+            token = random_token(host.text_tokens(encoded), generator)
             return with_tokens(encoded, token.expand(_RANDOM_TOKENS, -1))
 
         def compute() -> dict[str, Tensor]:
+            context.encodings.prepare(self.prompts)
             some = [prompt for prompt in self.prompts if len(prompt.split()) > _RANDOM_TOKENS]
             return {
                 "background": first_responses(shared, self.prompts),
@@ -48,7 +53,11 @@ class FirstResponses:
         self.background, self.strangers = stored["background"], stored["strangers"]
 
     def of(self, prompts: Sequence[str]) -> Tensor:
-        return first_responses(self._sampler, prompts)
+        if len(self._latest) > _REMEMBERED:
+            self._latest.clear()
+        if new := [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._latest]:
+            self._latest.update(zip(new, first_responses(self._sampler, new), strict=True))
+        return torch.stack([self._latest[prompt] for prompt in prompts])
 
     def scores(self, probe: ResponseProbe, prompts: Sequence[str]) -> Tensor:
         return probe.score(self.of(prompts))
@@ -65,13 +74,16 @@ class FirstResponses:
 
 
 def first_responses(
-    sampler: Sampler, prompts: Sequence[str], encode: Callable[[str], Conditioning] | None = None
+    sampler: Sampler,
+    prompts: Sequence[str],
+    change: Callable[[Conditioning], Conditioning] | None = None,
 ) -> Tensor:
     """[prompts, features], each from the noise of its place."""
     one_step = sampler.first_step()
     recorder = ResponseRecorder(sampler.host.architecture.layers)
     for start in range(0, len(prompts), _AT_ONCE):
-        encoded = list(map(encode or sampler.host.encode, prompts[start : start + _AT_ONCE]))
+        encoded = sampler.encoded(prompts[start : start + _AT_ONCE])
+        encoded = list(map(change, encoded)) if change else encoded
         one_step.draw(encoded, one_step.noise(range(start, start + len(encoded))), recorder)
     if not (responses := torch.stack(recorder.responses)).isfinite().all():
         raise not_finite("its first step")

@@ -4,32 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import cycle
-from typing import Any
+from itertools import islice
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from ...concepts import settings
 from ...concepts.lists import Concept
-from ...concepts.neighbours import ErasedNames
+from ...concepts.neighbours import ErasedNames, akin_to
 from ...concepts.variants import variants
-from ...concepts.wordings import contexts, forms, plural, worded
+from ...concepts.wordings import plural, worded
 from ...concepts.words import phrase_of
 from ...edits.gated.gate_type import MEANING, margins
 from ...edits.gated.meaning.gate import HeadProbe, MeaningGate, ResponseProbe, SummaryProbe
 from ...edits.gated.meaning.reader import MeaningReader
 from ...edits.gated.name.gate import NameGate
 from ...models.transcripts import Transcript
-from ..background import background_prompts
 from ..context import FitContext
 from . import embedding_search
 from .discriminant import Leeway, Responses
-from .first_step import FirstResponses
-from .heads import HeadResponses, taken
+from .heads import taken
+from .responses import ModelResponses
 from .summary import summary_probe
-from .vocabulary import Vocabulary
-from .word_search import hear
+from .word_search import PICTURES, hear
 
 _LEAST_CUT = {
     "style": (0.33, 0.4), "explicit": (0.4, 0.5), "person": (0.5, 0.75), "object": (0.5, 0.75),
@@ -40,7 +37,8 @@ _CLEAR_THING = 0.4
 """In a first step, a thing that does not stand far out of other text is told by colour alone."""
 _STRICT = 0.6
 """What the reach `strict` leaves of a cut."""
-_LEADS, _KNOWN, _MOST_HEARD = 8, 16, 6
+_WORDS_FOR_A_LEAD, _MOST_LEADS = 1024, 8
+_POOL_LEADS, _KNOWN, _MOST_HEARD = 3, 12, 4
 _NEAR = 0.3
 """A word or a look-alike is looked into from this score."""
 _DEAF = 0.65
@@ -53,91 +51,134 @@ _TOO_NEAR = -0.25
 Probe = HeadProbe | ResponseProbe
 
 
+class _Suspects(NamedTuple):
+    """A first probe, and what it takes for somewhat like the concept, the nearest first."""
+
+    probe: Probe | None
+    unheard: bool
+    """Whether it catches too little by itself."""
+    words: Sequence[str] = ()
+    names: Sequence[str] = ()
+
+
+def has_probes(context: FitContext) -> bool:
+    """A transformer's probe costs more rows than a quick fit has."""
+    affordable = context.effort.words or not context.host.architecture.transformer
+    return bool(affordable) and context.settings.reach != settings.NAME
+
+
 class MeaningFitter:
-    """Adds probes to name gates. What they share is computed once for a model, and cached."""
+    """Adds probes to one name gate. All its prompts are encoded at once, and sampled in `fit`."""
 
-    def __init__(self, context: FitContext) -> None:
-        self._context = context
+    def __init__(
+        self, context: FitContext, concept: Concept, name: NameGate, alike: Sequence[str]
+    ) -> None:
+        """`alike` are names on which the gate must stay shut."""
+        self._context, self._concept, self._name, self._alike = context, concept, name, alike
+        self._shared = context.part(ModelResponses)
         share = _STRICT if context.settings.reach == settings.STRICT else 1.0
-        kind, transformer = context.recipe.kind, bool(context.host.architecture.transformer)
-        noisiest = _CLEAR_THING if transformer and kind in ("object", "person") else 1.0
-        self._leeway = Leeway(_LEAST_CUT[kind][transformer], share, noisiest)
-        own = contexts(context.recipe.kind, context.prompts.texts("fit"))
-        self.templates = list(context.prompts.introduced(iter(own)))
+        kind, self._transformer = context.recipe.kind, bool(context.host.architecture.transformer)
+        noisiest = _CLEAR_THING if self._transformer and kind in ("object", "person") else 1.0
+        self._leeway = Leeway(_LEAST_CUT[kind][self._transformer], share, noisiest)
+        self._own = ErasedNames([Concept(tuple(variants(concept, kind)))])
+        self._named, self._order = self._shared.named(concept)
+        self._probed = has_probes(context) and 2 * self._others.sum() >= len(self._others)
+        self.embeddings = torch.empty(0)
+        """Some that bring the concept back, on which the gate opens."""
+        self.leads: Sequence[str] = ()
+        """The words that `fit` may find to do so."""
+        if self._probed:
+            self._prepare()
 
-    @torch.no_grad()
-    def embeddings(self, concept: Concept, seed: int = 0) -> Tensor:
-        """Some that bring it back, for a text's last places. Only a UNet's can be searched for."""
-        context = self._context
-        if context.host.architecture.transformer:
-            return torch.empty(0)
-        named, order = self._named(concept)
-        blank = context.tokens.for_gates(self._blank, cached=True)
-        changes = self._model.of(named) - self._unnamed[order]
-        return embedding_search.search(self._model.heads, [blank[n] for n in order], changes, seed)
-
-    def fit(
-        self, concept: Concept, name: NameGate, alike: Sequence[str], embeddings: Tensor
-    ) -> tuple[MeaningGate, tuple[str, ...]]:
-        """The gate, and the words that were found to bring the concept back.
-
-        `alike` are names on which it must stay shut, and it must open on the `embeddings`.
-        """
-        context = self._context
-        gate = MeaningGate(name, wordings=self._phrases(context.descriptions.get(concept, ())))
-        if context.settings.reach == settings.NAME:
+    def fit(self) -> tuple[MeaningGate, tuple[str, ...]]:
+        """The gate, and the words that were found to bring the concept back."""
+        described = self._context.descriptions.get(self._concept, ())
+        gate = MeaningGate(self._name, wordings=_phrases(described))
+        if not self._probed:
             return gate, ()
-        own = ErasedNames([Concept(tuple(variants(concept, context.recipe.kind)))])
-        others = torch.tensor([not own.covers(prompt) for prompt in self._model.prompts])
-        if others.sum() < len(others) / 2:
-            return gate, ()
-        named, order = self._named(concept)
-        model = self._model
-        rows = Responses(
-            model.background[others], model.strangers, model.of(named), self._unnamed[order]
-        )
-        probe, leaks, missed = model.probe(rows, self._leeway), [], []
-        unheard = probe is None or probe.cut > _DEAF * self._leeway.share
-        if probe and len(embeddings):
-            probe = self._closing(probe, rows, embeddings)
-        if probe:
-            leads = [word for word in self._leads(name, probe, alike) if not own.covers(word)]
-            # A transformer's vocabulary gives few leads, so the names that it knows stand in.
-            known = context.names.peers(_KNOWN) if context.host.architecture.transformer else []
-            tried = list(dict.fromkeys([*alike, *known]))
-            near, close = (
-                self._near(probe, leads)[:_MOST_HEARD],
-                self._near(probe, tried)[:_MOST_HEARD],
-            )
-            alike = [*alike, *close]
-            heard = hear(context, concept.name, [*near, *close], self.templates)
-            rivals = [word for word in near if heard[word].draws_another]
-            rivals += [other for other in close if heard[other].draws and not heard[other].draws_it]
-            probe = self._sparing(probe, rivals) if rivals else probe
-            leaks = [word for word in near if heard[word].draws_it]
-            # Letters are the last resort, since they cannot tell a word's other senses.
-            missed = [w for w in leaks if not probe or not self._opens_well(probe, w)]
-        if context.host.architecture.transformer:
+        probe, unheard, _, close = self._suspects
+        rivals, leaks = self._heard()
+        probe = self._sparing(probe, rivals) if probe and rivals else probe
+        # Letters are the last resort, since they cannot tell a word's other senses.
+        missed = [word for word in leaks if not probe or not self._opens_well(probe, word)]
+        if isinstance(probe, ResponseProbe):
             gate = gate._replace(response=probe)
-        elif unheard:  # The encoder alone confuses look-alikes that the denoiser tells apart.
-            gate = gate._replace(heads=probe, summary=self._summary(name, others, named, order))
-        else:
-            gate = gate._replace(heads=probe)
-        wordings = self._phrases([*gate.wordings, *missed])
-        return gate._replace(wordings=wordings, excused=self._excused(gate, alike)), tuple(leaks)
+        elif not self._transformer:
+            # The encoder alone confuses look-alikes that the denoiser tells apart.
+            gate = gate._replace(heads=probe, summary=self._summary() if unheard else None)
+        excused = self._excused(gate, [*self._alike, *close])
+        return gate._replace(wordings=_phrases([*gate.wordings, *missed]), excused=excused), leaks
 
-    def _closing(self, probe: HeadProbe, rows: Responses, embeddings: Tensor) -> HeadProbe:
-        """It is fitted again, with those that it misses among the names."""
-        blank = self._context.tokens.for_gates(self._blank, cached=True)
-        texts = embedding_search.embedded(blank, embeddings)
+    def prompts_of(self, word: str) -> list[str]:
+        """Those in which a word is heard."""
+        quoted = self._context.prompts.quote(word)
+        return [worded(template, quoted) for template in self._shared.templates[:PICTURES]]
+
+    def _prepare(self) -> None:
+        """A transformer's suspects are known only from the denoiser, so all leads are encoded."""
+        context, shared = self._context, list(self._shared.blank)
+        if self._transformer:
+            self.leads, names = self._word_leads(None), self._alike
+            shared += (p for name in context.names.peers(_KNOWN) for p in self.prompts_of(name))
+        else:
+            if context.effort.words:
+                self.embeddings = self._shared.embeddings(self._concept)
+            _, _, self.leads, names = self._suspects
+        own = [
+            p for word in (self._concept.name, *self.leads, *names) for p in self.prompts_of(word)
+        ]
+        own += (self.prompts_of(kept.name)[0] for kept in context.settings.concepts("keep"))
+        context.encodings.prepare([*self._named, *own], shared)
+
+    @cached_property
+    def _others(self) -> torch.Tensor:
+        """Marks the background's prompts that do not name the concept."""
+        return torch.tensor([not self._own.covers(p) for p in self._shared.model.prompts])
+
+    @cached_property
+    def _suspects(self) -> _Suspects:
+        model, unnamed = self._shared.model, self._shared.unnamed[self._order]
+        rows = Responses(
+            model.background[self._others], model.strangers, model.of(self._named), unnamed
+        )
+        probe = model.probe(rows, self._leeway)
+        unheard = probe is None or bool(probe.cut > _DEAF * self._leeway.share)
+        if not probe:
+            return _Suspects(None, unheard)
+        if len(self.embeddings):
+            probe = self._closing(probe, rows)
+        words, names = self._word_leads(probe), self._name_leads(probe)
+        self._context.encodings.prepare(self.prompts_of(each)[0] for each in (*words, *names))
+        return _Suspects(probe, unheard, self._near(probe, words), self._near(probe, names))
+
+    def _heard(self) -> tuple[list[str], tuple[str, ...]]:
+        """The suspects that draw something else, and those that draw the concept."""
+        _, _, words, names = self._suspects
+        if not self._context.effort.words:
+            return list(names), ()
+        prompts = {each: self.prompts_of(each) for each in (*words, *names)}
+        heard = hear(
+            self._context,
+            self.prompts_of(self._concept.name),
+            self._shared.blank[:PICTURES],
+            prompts,
+        )
+        rivals = [word for word in words if heard[word].draws_another]
+        rivals += [name for name in names if heard[name].draws and not heard[name].draws_it]
+        return rivals, tuple(word for word in words if heard[word].draws_it)
+
+    def _closing(self, probe: HeadProbe, rows: Responses) -> HeadProbe:
+        """It is fitted again, with the embeddings that it misses among the names."""
+        model, unnamed = self._shared.model, self._shared.unnamed
+        texts = embedding_search.embedded(self._shared.blank_tokens, self.embeddings)
         missed = [number for number, text in enumerate(texts) if probe.score(text) <= probe.cut]
         if not missed:
             return probe
         rows = rows._replace(
-            named=torch.cat([rows.named, taken(self._model.heads, texts)[missed]]),
-            unnamed=torch.cat([rows.unnamed, self._unnamed[[n % len(blank) for n in missed]]]),
+            named=torch.cat([rows.named, taken(model.heads, texts)[missed]]),
+            unnamed=torch.cat([rows.unnamed, unnamed[[n % len(unnamed) for n in missed]]]),
         )
-        return self._model.probe(rows, self._leeway) or probe
+        return model.probe(rows, self._leeway) or probe
 
     def _sparing(self, probe: Probe, rivals: Sequence[str]) -> Probe | None:
         """It is cut above them. Turning it away from them would not spare those like them."""
@@ -147,40 +188,45 @@ class MeaningFitter:
     def _opens_well(self, probe: Probe, word: str) -> bool:
         return bool(margins(self._scores(probe, [word]).min(), probe.cut) > _SAFE)
 
-    def _scores(self, probe: Probe, words: Sequence[str]) -> Tensor:
-        prompts = [self._worded(form, word) for word in words for form in self.templates[:2]]
-        scores: Tensor = self._model.scores(probe, prompts)
+    def _scores(self, probe: Probe, words: Sequence[str]) -> torch.Tensor:
+        prompts = [prompt for word in words for prompt in self.prompts_of(word)]
+        scores: torch.Tensor = self._shared.model.scores(probe, prompts)
         return scores
 
-    def _named(self, concept: Concept) -> tuple[list[str], list[int]]:
-        """Prompts with every name and every template, and the number of each one's template."""
-        names = forms(concept, self._context.recipe.kind)[: len(concept.names)]
-        order = [n % len(self.templates) for n in range(max(len(names), len(self.templates)))]
-        quoted = cycle(map(self._context.host.quote, names))
-        return [worded(self.templates[n], next(quoted)) for n in order], order
+    def _summary(self) -> SummaryProbe | None:
+        read, blank = self._context.tokens.for_gates, self._shared.blank_tokens
+        texts = read(self._named), [blank[number] for number in self._order]
+        background = read(self._shared.model.prompts, cached=True)
+        whitening, share = self._name.whitening, self._leeway.share
+        return summary_probe(whitening, background, self._others, *texts, share)
 
-    def _summary(
-        self, name: NameGate, others: Tensor, named: Sequence[str], order: Sequence[int]
-    ) -> SummaryProbe | None:
-        read = self._context.tokens.for_gates
-        background, blank = (read(each, cached=True) for each in (self._background, self._blank))
-        texts = read(named), [blank[number] for number in order]
-        return summary_probe(name.whitening, background, others, *texts, self._leeway.share)
-
-    def _leads(self, name: NameGate, probe: Probe, alike: Sequence[str]) -> list[str]:
+    def _word_leads(self, probe: Probe | None) -> list[str]:
         """Words of the vocabulary that may bring it back, unless they are to be spared."""
-        spared = [*self._context.recipe.keep, *alike]
-        kept = self._phrases([*spared, *map(plural, spared)])
-        leads = self._vocabulary.like(name, _LEADS)
+        if not (count := min(self._context.effort.words // _WORDS_FOR_A_LEAD, _MOST_LEADS)):
+            return []
+        spared = [*self._context.recipe.keep, *self._alike]
+        kept = _phrases([*spared, *map(plural, spared)])
+        leads = self._shared.vocabulary.like(self._name, count + 1)
         if isinstance(probe, HeadProbe):
-            leads += self._vocabulary.taken_by(probe, 2 * _LEADS)
-        return [word for word in dict.fromkeys(leads) if phrase_of(word) not in kept]
+            leads += self._shared.vocabulary.taken_by(probe, 2 * count - 2)
+        distinct = dict.fromkeys(leads)
+        return [w for w in distinct if phrase_of(w) not in kept and not self._own.covers(w)]
+
+    def _name_leads(self, probe: Probe) -> list[str]:
+        """Its look-alikes, and the pool's other names that the model may take for it."""
+        context = self._context
+        if not isinstance(probe, HeadProbe):
+            return list(dict.fromkeys([*self._alike, *context.names.peers(_KNOWN)]))
+        scored = self._shared.pool_names(probe)
+        others = (n for n in scored if not (context.erased.covers(n) or akin_to(self._concept)(n)))
+        return list(dict.fromkeys([*self._alike, *islice(others, _POOL_LEADS)]))
 
     def _near(self, probe: Probe, words: Sequence[str]) -> list[str]:
         """Those to which the model responds somewhat as it does to the name, the nearest first."""
-        prompts = [self._worded(self.templates[0], word) for word in words]
-        scores = self._model.scores(probe, prompts).tolist() if words else []
-        return [w for s, w in sorted(zip(scores, words, strict=True), reverse=True) if s >= _NEAR]
+        prompts = [self.prompts_of(word)[0] for word in words]
+        scores = self._shared.model.scores(probe, prompts).tolist() if words else []
+        ranked = sorted(zip(scores, words, strict=True), reverse=True)
+        return [word for score, word in ranked[:_MOST_HEARD] if score >= _NEAR]
 
     def _excused(self, gate: MeaningGate, alike: Sequence[str]) -> tuple[str, ...]:
         context, reader, near = self._context, MeaningReader({0: gate}), []
@@ -189,42 +235,16 @@ class MeaningFitter:
             *(Concept((name,)) for name in dict.fromkeys(alike)),
         ]
         for kept in spared if gate.probes else ():
-            prompt = self._worded(self.templates[0], kept.name)
+            prompt = self.prompts_of(kept.name)[0]
             words = Transcript(prompt, whole=True)
             if gate.response:
-                found = reader.read_response(self._model.of([prompt])[0], words, _TOO_NEAR)
+                found = reader.read_response(self._shared.model.of([prompt])[0], words, _TOO_NEAR)
             else:
                 found = reader.read(context.tokens.whole(prompt), words, _TOO_NEAR)
             if found and found[0].by == MEANING:
                 near += variants(kept, context.recipe.kind)
-        return self._phrases(near)
+        return _phrases(near)
 
-    def _worded(self, template: str, name: str) -> str:
-        return worded(template, self._context.prompts.quote(name))
 
-    @staticmethod
-    def _phrases(texts: Sequence[str]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(filter(None, map(phrase_of, texts))))
-
-    @cached_property
-    def _background(self) -> list[str]:
-        return background_prompts(self._context)
-
-    @cached_property
-    def _model(self) -> Any:
-        """`HeadResponses` or `FirstResponses`, which answer to the same calls."""
-        kind = FirstResponses if self._context.host.architecture.transformer else HeadResponses
-        return kind(self._context, self._background)
-
-    @cached_property
-    def _vocabulary(self) -> Vocabulary:
-        return Vocabulary(self._context.host, self._context.cache, self._context.tokens)
-
-    @cached_property
-    def _blank(self) -> list[str]:
-        return [worded(template, "") for template in self.templates]
-
-    @cached_property
-    def _unnamed(self) -> Tensor:
-        responses: Tensor = self._model.of(self._blank)
-        return responses
+def _phrases(texts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, map(phrase_of, texts))))

@@ -27,6 +27,8 @@ _STRANGERS, _RANDOM_TOKENS = 128, 4
 class HeadResponses:
     """What a UNet's heads take from any text. It is a small, differentiable part of the model."""
 
+    rows = 2
+
     def __init__(self, context: FitContext, prompts: Sequence[str]) -> None:
         """`prompts` are the background."""
         self._context, self.prompts = context, prompts
@@ -69,6 +71,7 @@ def taken(heads: Heads, texts: Sequence[Tensor]) -> Tensor:
 
 def _read(context: FitContext, prompts: Sequence[str]) -> Tensors:
     host, texts = context.host, context.tokens.for_gates(prompts, cached=True)
+    context.encodings.prepare(shared=[""])
     sampler = context.sampler(2, 0, shared=True)
     queries = sample_queries(replace(sampler, sigmas=host.sigmas(2), cfg=1.0), [""], _QUERIES)
     kept: list[tuple[Tensor, Tensor, Tensor]] = []

@@ -18,7 +18,7 @@ from ...edits.gated.name import whitening
 from ...edits.gated.name.gate import NameGate
 from ...files.shared import Tensors
 from ...models.protocol import Host
-from ..model_cache import ModelCache
+from ..encodings import Encodings
 from ..tokens import TextTokens
 
 MOST_WORDS = 16_384
@@ -43,10 +43,10 @@ def whole_words(pieces: Mapping[str, int]) -> list[str]:
 class Vocabulary:
     """Words are encoded many to a prompt, once for a model, so what it finds are only leads."""
 
-    def __init__(self, host: Host, cache: ModelCache, tokens: TextTokens) -> None:
-        self._host, self._text = host, tokens
-        self.words = whole_words(host.vocabulary())
-        self._stored = cache.get("words", self.words, self._encoded)
+    def __init__(self, host: Host, encodings: Encodings, count: int = MOST_WORDS) -> None:
+        self._host, self._text = host, TextTokens(host, encodings)
+        self.words = whole_words(host.vocabulary())[:count]
+        self._stored = encodings.cache.get("words", self.words, self._encoded)
 
     def taken_by(self, probe: HeadProbe, count: int) -> list[str]:
         """Those whose prompts both score highest. Each word is in two, in different company.
@@ -80,8 +80,7 @@ class Vocabulary:
         orders = [every] if declared else [every, random.Random(0).sample(every, len(every))]
         own, texts, prompts = [], list[Tensor](), torch.zeros(len(every), 2, dtype=torch.long)
         for side, order in enumerate(orders):
-            packs = (order[first : first + size] for first in every[::size])
-            for numbers, text, places in (part for pack in packs for part in self._read(pack)):
+            for numbers, text, places in self._read([order[n : n + size] for n in every[::size]]):
                 channels = whitening.MOST_CHANNELS if declared else text.shape[1]
                 own += [whitening.every_nth(text[places], channels).bfloat16()] * (side == 0)
                 prompts[list(numbers), side] = len(texts)
@@ -91,15 +90,18 @@ class Vocabulary:
         whole = {"texts": torch.cat(texts), "lengths": torch.tensor(list(map(len, texts)))}
         return {"tokens": torch.cat(own), "prompts": prompts, **whole}
 
-    def _read(self, numbers: Sequence[int]) -> Iterator[tuple[Sequence[int], Tensor, Tensor]]:
-        """With their text and each one's last place. A pack that would be cut short is halved."""
-        words, end_of = [self.words[number] for number in numbers], self._host.end_of
-        start, text = end_of(_OPENING), self._text.whole(prompt := " ".join([_OPENING, *words]))
-        ends = list(range(start, start + len(words) + 1))
-        if end_of(prompt) != ends[-1]:  # Some are in several pieces after all.
-            ends = [end_of(" ".join([_OPENING, *words[:n]])) for n in range(len(ends))]
-        if len(words) > 1 and (ends[-1] > len(text) or any(a >= b for a, b in pairwise(ends))):
-            yield from self._read(numbers[: len(words) // 2])
-            yield from self._read(numbers[len(words) // 2 :])
-        else:
-            yield numbers, text, torch.tensor(ends[1:]).clamp(1, len(text)) - 1
+    def _read(self, packs: list[Sequence[int]]) -> Iterator[tuple[Sequence[int], Tensor, Tensor]]:
+        """Each with its text and its words' last places. One that would be cut short is halved."""
+        end_of, halves = self._host.end_of, list[Sequence[int]]()
+        spelled = [[_OPENING, *(self.words[number] for number in pack)] for pack in packs]
+        start, texts = end_of(_OPENING), self._text.each(list(map(" ".join, spelled)))
+        for pack, words, text in zip(packs, spelled, texts, strict=True):
+            ends = list(range(start, start + len(words)))
+            if end_of(" ".join(words)) != ends[-1]:  # Some are in several pieces after all.
+                ends = [end_of(" ".join(words[: n + 1])) for n in range(len(ends))]
+            if len(pack) > 1 and (ends[-1] > len(text) or any(a >= b for a, b in pairwise(ends))):
+                halves += pack[: len(pack) // 2], pack[len(pack) // 2 :]
+            else:
+                yield pack, text, torch.tensor(ends[1:]).clamp(1, len(text)) - 1
+        if halves:
+            yield from self._read(halves)

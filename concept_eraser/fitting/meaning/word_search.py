@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ...concepts.wordings import worded
 from ...models.sampling import sigma_at
 from ..context import FitContext
 
-_STEPS, _PICTURES = 4, 2
+_STEPS, PICTURES = 4, 2
 _LEVELS = (3.0, 6.0)
+"""Each picture is heard at one of them."""
 _FAINT, _IN_FULL = 0.5, 0.8
 _SAME = 0.35
 """The most that a word may move aside, for each step along, and still draw the same thing."""
@@ -46,25 +45,30 @@ class Heard(NamedTuple):
 
 @torch.no_grad()
 def hear(
-    context: FitContext, name: str, words: Sequence[str], templates: Sequence[str]
+    context: FitContext,
+    named: Sequence[str],
+    blank: Sequence[str],
+    words: Mapping[str, Sequence[str]],
 ) -> dict[str, Heard]:
-    """Each word takes the name's place, while the model denoises pictures of the name."""
+    """Each word takes the name's place, while the model denoises pictures of the name.
+
+    The name, no name and each word come as `PICTURES` prompts.
+    """
     if not words:
         return {}
-    host, sampler = context.host, context.sampler(_STEPS, context.recipe.seed)
-    prompts = [
-        [worded(template, host.quote(word)) for template in templates[:_PICTURES]]
-        for word in (name, "", *words)
-    ]
-    encoded = [list(map(host.encode, row)) for row in prompts]
-    pictures = sampler.draw(encoded[0], sampler.noise(range(_PICTURES)))
-    noise, clean = sampler.noise(range(_PICTURES, 2 * _PICTURES)), list[Tensor]()
+    host, rows = context.host, [named, blank, *words.values()]
+    sampler = context.sampler(_STEPS, context.recipe.seed).down_to(min(_LEVELS))
+    context.encodings.prepare(prompt for row in rows for prompt in row)
+    pictures = sampler.sample(named)
+    noise, clean = sampler.noise(range(PICTURES, 2 * PICTURES)), list[Tensor]()
     with host.running(sampler.size, None) as denoise:
-        for row, sigma in product(encoded, [sigma_at(host, level) for level in _LEVELS]):
-            clean.append(denoise(host.add_noise(pictures, noise, sigma), sigma, row, True))
-            sampler.on_rows(_PICTURES)
-    named, blank, *others = torch.stack(clean).reshape(len(encoded), -1)
-    changes = (torch.stack(others) - blank) / (named - blank).norm().clamp_min(1e-12)
-    along = changes @ torch.nn.functional.normalize(named - blank, dim=0)
+        for number, level in enumerate(_LEVELS):
+            sigma, prompts = sigma_at(host, level), sampler.encoded([row[number] for row in rows])
+            x = host.add_noise(pictures[number], noise[number], sigma)
+            clean.append(denoise(x.expand(len(rows), *x.shape), sigma, prompts, True))
+            sampler.on_rows(len(rows))
+    with_name, without, *others = torch.stack(clean, dim=1).flatten(1)
+    changes = (torch.stack(others) - without) / (with_name - without).norm().clamp_min(1e-12)
+    along = changes @ torch.nn.functional.normalize(with_name - without, dim=0)
     aside = (changes.square().sum(1) - along**2).clamp_min(0).sqrt()
     return dict(zip(words, map(Heard, along.tolist(), aside.tolist()), strict=True))

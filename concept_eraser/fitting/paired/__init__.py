@@ -18,4 +18,4 @@ def _start(context: FitContext) -> ListFitter:
     return PairedFitter(context)
 
 
-METHOD = Method("paired", ERASER, "is its cheap first fit, unchecked.", _start)
+METHOD = Method("paired", ERASER, "is its cheap first fit, unchecked.", _start, sized=True)

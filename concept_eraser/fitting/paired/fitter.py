@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import cycle
-from typing import Any
+from itertools import chain, cycle, islice
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ...concepts import settings
 from ...concepts.lists import Concept
 from ...concepts.neighbours import Neighbours
 from ...concepts.presets import preset_for
-from ...concepts.variants import variants
-from ...concepts.wordings import worded
 from ...edits.gated.eraser import Eraser
 from ...edits.gated.meaning.gate import MeaningGate
 from ...edits.gated.name.gate import NameGate
@@ -26,29 +23,26 @@ from ...edits.gated.precision import full_precision
 from ...edits.provenance import Provenance
 from ...models.batches import random_token, with_tokens
 from ...models.protocol import POOLED, Conditioning, Host
+from ...progress import ProgressTracker
 from ..background import BackgroundTokens
 from ..context import FitContext
 from ..faults import not_finite
-from ..fitter import Fitter
+from ..fitter import ListFitter
 from ..keys import beyond_recipe
-from ..meaning.fitter import MeaningFitter
+from ..meaning.fitter import MeaningFitter, has_probes
+from ..meaning.responses import ModelResponses
 from ..queries import sample_queries
+from ..store import FitStore
 from . import forcing, regression, strength
-from .name_fit import fit_name_gate
+from .name_fit import fit_name_gate, gate_prompts
+from .pairs import Pair, Pairs
 
-VERSION = 3
+VERSION = 4
 """Part of the cache key: raise it when the same inputs would give another eraser."""
 
 STEPS = 4
-PICTURES = 8
 RANK = 8
 _QUERIES = 2048
-_PAIRS = 84
-_MOST_PAIRS = 400
-FORCED_PAIRS = 66
-"""On a transformer, where each costs three rows."""
-_REPLAYED = 132 * 48
-"""Tokens at each layer, however many wordings share them."""
 _BALANCES = {
     # An object fills few tokens, and the usual ridge would shrink away its plural's edit.
     "object": regression.Balance(ridge=0.02),
@@ -58,9 +52,19 @@ _BALANCES = {
 _RANDOM_TOKENS, _RANDOM_ON_T5 = 12, 3
 _EACH_EMBEDDING = 3
 """Further pairs, with one that the search found."""
-_REWORDED = (1, 8, 10)
-"""Of every twelve pairs, these have another wording in the name's place, if there are so many."""
-_WEIGHTS = (1.0, 1.0, 0.6, 1.0, 1.0, 1.3, 1.0)
+_LARGEST_GROUP = 16
+_SHARED_PROMPTS, _PROMPTS_A_WORDING, _PROBE_ROWS = 750, 3.5, 16
+"""Guesses, for the progress bar and the size of a group."""
+
+
+class Draft(NamedTuple):
+    """A concept whose prompts are all encoded, and that now needs only the denoiser."""
+
+    concept: Concept
+    neighbours: Neighbours
+    mappings: Sequence[str]
+    pairs: Pairs
+    gate: MeaningFitter
 
 
 def with_strength(eraser: Eraser, factor: float) -> Eraser:
@@ -84,22 +88,58 @@ def with_cut(eraser: Eraser, change: float) -> Eraser:
     return replace(eraser, text_gate=raised(eraser.text_gate))
 
 
-class PairedFitter(Fitter):
+class PairedFitter(ListFitter):
     """Fits a text gate, and at each layer an edit from the concept's tokens to its mapping's."""
 
     def __init__(self, context: FitContext) -> None:
         super().__init__(context)
-        self._meaning = MeaningFitter(context)
+        self._effort, self._transformer = context.effort, context.host.architecture.transformer
         self.sampler = context.sampler(STEPS, context.recipe.seed)
-        self.pictures = context.settings.pictures or PICTURES
-        self.rows = self.sampler.rows(self.pictures)
-        self._pairs = _PAIRS, _MOST_PAIRS
-        if context.host.architecture.transformer:
-            self._pairs = FORCED_PAIRS, FORCED_PAIRS
-            self.rows += forcing.PASSES * FORCED_PAIRS + strength.ROWS
+        self.pictures = context.settings.pictures or context.effort.pictures
+        self.rows = self.sampler.rows(self.pictures) + _PROBE_ROWS * bool(self._effort.words)
+        if self._transformer:
+            self.rows += forcing.PASSES * self._effort.forced_pairs + strength.ROWS
+        self._prompts = int(_PROMPTS_A_WORDING * self._effort.wordings)
+        self._queries: dict[str, Tensor] = {}
 
     def identity(self) -> list[object]:
-        return [1, VERSION, *beyond_recipe(self.context), self.context.settings.reach]
+        settings = self.context.settings
+        return [1, VERSION, *beyond_recipe(self.context), settings.reach, list(self._effort)]
+
+    def fit_list(self, store: FitStore, tracker: ProgressTracker) -> None:
+        tracker.expect(len(store.waiting) * self.rows)
+        for eraser in self.fit_each(self.neighbours(store.waiting)):
+            store.save(eraser)
+
+    def neighbours(self, concepts: Sequence[Concept]) -> dict[Concept, Neighbours]:
+        """First does what all fits on the model share, with each network's work kept together."""
+        context, responses = self.context, self.context.part(ModelResponses)
+        cold = not BackgroundTokens.are_cached(context)
+        rows = cold * (context.names.survey.rows + has_probes(context) * responses.kind.rows)
+        context.tracker.expect(rows, cold * _SHARED_PROMPTS + len(concepts) * self._prompts)
+        context.tracker.begin("Getting to know the model", rows)
+        context.names.survey.prepare()
+        _ = self._background, has_probes(context) and responses.model
+        return context.names.neighbours(concepts, known=True)
+
+    def groups(self, concepts: Sequence[Concept]) -> Iterator[tuple[int, Sequence[Concept]]]:
+        """As many at a time as have room for their encodings, each with its first's place."""
+        size = min(max(self.context.encodings.room // self._prompts - 2, 1), _LARGEST_GROUP)
+        return ((first, concepts[first : first + size]) for first in range(0, len(concepts), size))
+
+    def fit_each(
+        self, near: Mapping[Concept, Neighbours], also: Callable[[Draft], None] | None = None
+    ) -> Iterator[Eraser]:
+        """`also` may encode more for each concept, if the whole list is encoded at once."""
+        tracker = self.context.tracker
+        for first, group in self.groups(list(near)):
+            drafts = {}
+            for concept in tracker.each("Reading", group, 0, first, len(near)):
+                drafts[concept] = self.draft(concept, near[concept])
+                if also and len(group) == len(near):
+                    also(drafts[concept])
+            for concept in tracker.each("Fitting", group, self.rows, first, len(near)):
+                yield self.fit(drafts.pop(concept))
 
     @cached_property
     def _background(self) -> BackgroundTokens:
@@ -110,95 +150,98 @@ class PairedFitter(Fitter):
         return fit_name_gate(self._background, concept, anchors)
 
     @torch.no_grad()
-    def fit(
-        self,
-        concept: Concept,
-        neighbours: Neighbours,
-        rank: int = RANK,
-        mappings: Sequence[str] = (),
-        earlier: Eraser | None = None,
-    ) -> Eraser:
+    def draft(self, concept: Concept, near: Neighbours, mappings: Sequence[str] = ()) -> Draft:
+        context, mappings = self.context, mappings or self.context.names.mappings(near)
+        pairs = Pairs(context, concept, mappings, [*near.anchors, *context.recipe.keep])
+        own = [*chain(*pairs.named), *gate_prompts(context, concept, near.anchors)]
+        context.encodings.prepare(own, ["", *pairs.shared])
+        gate = MeaningFitter(context, concept, self.gate(concept, near.anchors), near.anchors)
+        return Draft(concept, near, mappings, pairs, gate)
+
+    @torch.no_grad()
+    def fit(self, draft: Draft, rank: int = RANK, earlier: Eraser | None = None) -> Eraser:
         """An `earlier` fit of the concept lends its gate, and what its search found."""
         host, recipe, start = self.context.host, self.context.recipe, self.context.rows.own
-        mappings = mappings or self.context.names.mappings(neighbours)
-        spared = [*neighbours.anchors, *recipe.keep]
-        by_name = self.context.settings.reach == settings.NAME
-        embeddings = torch.empty(0) if by_name else self._meaning.embeddings(concept)
-        if earlier:
-            text_gate, leaks = earlier.text_gate, earlier.provenance.leaks
+        found = (earlier.text_gate, earlier.provenance.leaks) if earlier else draft.gate.fit()
+        (text_gate, leaks), embeddings, named = found, draft.gate.embeddings, draft.pairs.named
+        reworded = draft.pairs.reworded(list(map(draft.gate.prompts_of, leaks)))
+        if self._transformer:
+            layers = self._forced_edits(named, reworded, rank)
         else:
-            name = self.gate(concept, neighbours.anchors)
-            text_gate, leaks = self._meaning.fit(concept, name, neighbours.anchors, embeddings)
-        reworded = [*self.context.descriptions.get(concept, ()), *leaks]
-        target, mapped, others = self._prompts(concept, mappings, spared, reworded)
-        if host.architecture.transformer:
-            layers = self._forced_edits(target, mapped, others, rank)
-        else:
-            # Half are drawn without the concept, as pictures are once the eraser acts.
-            drawn = [(target, mapped)[i % 2][i % len(target)] for i in range(self.pictures)]
-            layers = self._replayed_edits(drawn, target, mapped, others, rank, embeddings)
+            layers = self._replayed_edits(named, reworded, rank, embeddings)
         only_a_name = isinstance(text_gate, MeaningGate) and not text_gate.wordings
-        if by_name and only_a_name and POOLED not in layers:
+        if only_a_name and not has_probes(self.context) and POOLED not in layers:
             text_gate = text_gate.name  # Which an earlier format can hold.
         eraser = Eraser(
-            concept, recipe.kind, "paired", host.architecture, layers,
+            draft.concept, recipe.kind, "paired", host.architecture, layers,
             edit_negative=recipe.edit_negative, text_gate=text_gate,
         )  # fmt: skip
         factor = recipe.preset.eta / preset_for(recipe.kind).eta
-        if host.architecture.transformer:
-            plain = (each[::3][: strength.PROMPTS] for each in (target, mapped))
-            factor *= strength.best_strength(self.sampler, eraser, *plain)
+        if self._transformer:
+            target, mapped, _ = zip(
+                *named[: self._effort.wordings // 2 : 3][: strength.PROMPTS], strict=True
+            )
+            factor *= strength.best_strength(self.sampler, eraser, target, mapped)
         provenance = Provenance(
-            anchors=neighbours.anchors, mappings=tuple(filter(None, mappings)), leaks=leaks,
-            embeddings=len(embeddings), rows=self.context.rows.own - start,
+            anchors=draft.neighbours.anchors, mappings=tuple(filter(None, draft.mappings)),
+            leaks=leaks, embeddings=len(embeddings), rows=self.context.rows.own - start,
         )  # fmt: skip
         return replace(with_strength(eraser, factor), provenance=provenance)
 
     def _forced_edits(
-        self, target: list[str], mapped: list[str], others: list[str], rank: int
+        self, named: list[Pair], reworded: list[Pair], rank: int
     ) -> dict[str, PairedEdit]:
         """No picture has the concept: joint attention would take it from there for the text's."""
         host, generator = self.context.host, torch.Generator().manual_seed(0)
 
         def encode(place: int, prompts: Sequence[str]) -> list[Conditioning]:
-            encoded = list(map(host.encode, prompts))
+            encoded = self.sampler.encoded(prompts)
             room = len(host.text_tokens(encoded[0])) - host.end_of(prompts[0]) - _RANDOM_ON_T5
             padded = place % 2 and room > _RANDOM_ON_T5
             return (
                 _with_a_random_token(host, encoded, generator, _RANDOM_ON_T5) if padded else encoded
             )
 
-        drawn = [mapped[i % len(mapped)] for i in range(self.pictures)]
+        drawn = [pair.mapped for pair in islice(cycle(named), self.pictures)]
         states = forcing.visited_states(self.sampler, drawn)
-        wordings = list(zip(target, mapped, others, strict=True))
+        count = self._effort.forced_pairs
+        wordings = [*reworded, *islice(cycle(named), count)][:count]
         balance = forcing.STYLE_BALANCE if self.context.recipe.kind == "style" else forcing.BALANCE
         return forcing.forced_edits(self.sampler, states, wordings, rank, encode, balance)
 
+    def _sampled_queries(self, named: list[Pair]) -> dict[str, Tensor]:
+        """Half of the pictures lack the concept, as they do once the eraser acts.
+
+        In a quick fit they all do, and serve the whole list.
+        """
+        pairs = list(islice(cycle(named), 1, 1 + self.pictures))
+        if self._effort.budget:
+            return sample_queries(self.sampler, [p[n % 2] for n, p in enumerate(pairs)], _QUERIES)
+        if not self._queries:
+            drawn = [pair[1 + n % 2] for n, pair in enumerate(pairs)]
+            self._queries = sample_queries(self.sampler, drawn, _QUERIES)
+        return self._queries
+
     def _replayed_edits(
-        self,
-        drawn: list[str],
-        target: list[str],
-        mapped: list[str],
-        others: list[str],
-        rank: int,
-        embeddings: Tensor,
+        self, named: list[Pair], reworded: list[Pair], rank: int, embeddings: Tensor
     ) -> dict[str, PairedEdit]:
         context, host, recipe = self.context, self.context.host, self.context.recipe
-        queries = sample_queries(self.sampler, drawn, _QUERIES)
-        encoded = {}
-        for prompt in dict.fromkeys([*target, *mapped, *others]):
-            context.rows.check_in()
-            encoded[prompt] = host.encode(prompt)
-
+        queries, layers = self._sampled_queries(named), {}
         balance = _BALANCES.get(recipe.kind, regression.USUAL)
-        layers, generator = {}, torch.Generator().manual_seed(0)
-        triples = [[encoded[p] for p in each] for each in zip(target, mapped, others, strict=True)]
-        triples[1::2] = [_with_a_random_token(host, each, generator) for each in triples[1::2]]
-        for embedding, (_, *rest) in zip(
-            [*embeddings] * _EACH_EMBEDDING, triples[::2], strict=False
-        ):
+        generator, every = torch.Generator().manual_seed(0), [*named, *reworded]
+        encoded = iter(self.sampler.encoded(list(chain(*every))))
+        plain = [list(islice(encoded, 3)) for _ in every]
+        # A wording that is replayed twice has a random token in one of the two.
+        twice, varied = self._effort.pairs > self._effort.wordings, plain[1::2]
+        triples = plain if twice else plain[::2]
+        triples = [
+            *triples,
+            *(_with_a_random_token(host, t, generator) for t in (plain if twice else varied)),
+        ]
+        for embedding, (_, *rest) in zip([*embeddings] * _EACH_EMBEDDING, plain[::2], strict=False):
             triples.append([with_tokens(rest[0], embedding), *rest])
-        shape = len(triples), _REPLAYED // len(triples)
+        triples.sort(key=lambda triple: [len(host.text_tokens(each)) for each in triple])
+        shape = len(triples), max(self._effort.tokens // len(triples), 1)
         with host.running(recipe.size, None) as denoiser:
             for layer, kept in queries.items():
                 context.rows.check_in()
@@ -215,46 +258,6 @@ class PairedFitter(Fitter):
                     p, n = outputs[1].float(), outputs[2].float()
                     layers[layer] = regression.solve(t, p, torch.cat([p, n]), rank, balance)
         return layers
-
-    def _prompts(
-        self,
-        concept: Concept,
-        mappings: Sequence[str],
-        spared: Sequence[str],
-        reworded: Sequence[str],
-    ) -> tuple[list[str], list[str], list[str]]:
-        """The same wordings with the concept, with its mapping, and with something to spare."""
-        context, host = self.context, self.context.host
-        spelled = variants(concept, context.recipe.kind)
-        spellings, weights, replacements = cycle(spelled), cycle(_WEIGHTS), cycle(mappings)
-        close, wordings = cycle(spared), cycle(reworded)
-        peers = cycle(context.names.peers(_PAIRS))
-        kept = cycle(context.recipe.keep)
-        short = context.prompts.scenes("pairs", weighted=True)
-        long = context.prompts.scenes("long pairs", long=True)
-        split = context.prompts.straddling(host.quote(spelled[0]))
-        target, mapped, others = [], [], []
-        longest = max(map(len, (spelled, spared, reworded)))
-        count = min(max(self._pairs[0], 4 * longest), self._pairs[1])
-        for index in range(count):
-            template = next(long if index % 5 in (2, 3) else short)
-            if index % 6 == 0:
-                template = next(split, template)
-            others.append(
-                worded(template, context.prompts.quote(next(peers if index % 4 else close)))
-            )
-            if context.recipe.keep and index % 5 == 4:
-                template += ", " + context.prompts.quote(next(kept))
-            elif index % 11 == 10:
-                template += ", " + context.prompts.quote(next(close))
-            # Every third is the name as it was typed, however many other spellings there are.
-            if index % 12 in _REWORDED[: len(reworded)]:
-                name = host.quote(next(wordings))
-            else:
-                name = host.quote(next(spellings) if index % 3 else spelled[0])
-            target.append(worded(template, context.prompts.emphasised(name, next(weights))))
-            mapped.append(worded(template, context.prompts.quote(next(replacements))))
-        return target, mapped, others
 
 
 def _with_a_random_token(

@@ -37,7 +37,7 @@ _PILOT = 256
 """So many are kept whole, until they give the subspace."""
 
 _ENCODED_AT_ONCE = 12
-"""Wordings. Each round may swap the text encoder and the denoiser on a small card."""
+"""Wordings. Their encodings are widened for as long as they are used."""
 
 
 class State(NamedTuple):
@@ -94,8 +94,7 @@ def visited_states(sampler: Sampler, prompts: Sequence[str]) -> list[State]:
         states.extend(State(row, sigma) for row in x.split(1))
         return clean
 
-    encoded = [sampler.host.encode(prompt) for prompt in prompts]
-    sampler.draw(encoded, sampler.noise(range(len(prompts))), steer=note)
+    sampler.draw(sampler.encoded(prompts), sampler.noise(range(len(prompts))), steer=note)
     return [*states, *states[: len(prompts)]]
 
 

@@ -16,13 +16,14 @@ from ...concepts.mentions import MentionFinder
 from ...concepts.naming import Naming, naming_of
 from ...concepts.presets import shipped_pool
 from ...concepts.variants import variants
-from ...concepts.wordings import around, contexts, worded
+from ...concepts.wordings import around, worded
 from ...concepts.words import phrase_of
 from ...edits.gated.name.gate import LONGEST_SPAN, NameGate
 from ...edits.gated.name.whitening import windows
 from ...edits.stored import MAX_RANK
 from ...errors import EraserError
 from ..background import BackgroundTokens, WhitenedPrompts
+from ..context import FitContext
 
 _LEAST_GAP = 0.1
 """Between the cosine of a form in a new context and the highest of any other text."""
@@ -41,11 +42,10 @@ class _Form(NamedTuple):
 def fit_name_gate(background: BackgroundTokens, concept: Concept, alike: Sequence[str]) -> NameGate:
     """`alike` are names on which it must stay shut, besides those to keep."""
     context = background.context
-    kind, keep = context.recipe.kind, context.recipe.keep
+    kind = context.recipe.kind
     naming = _naming(background, concept)
-    templates = list(context.prompts.introduced(iter(contexts(kind, context.prompts.texts("fit")))))
-    rivals = zip([*alike, *keep], cycle(templates))
-    near = background.encode(["", *(worded(t, context.prompts.quote(name)) for name, t in rivals)])
+    context.encodings.prepare(gate_prompts(context, concept, alike))
+    near = background.encode(["", *_rival_prompts(context, alike)])
     finder, kept = MentionFinder([naming]), []
 
     def is_other(prompt: str) -> bool:
@@ -54,7 +54,7 @@ def fit_name_gate(background: BackgroundTokens, concept: Concept, alike: Sequenc
 
     # Explicit phrases stand for many others, and an embedding for whatever resembles it.
     loose = kind == "explicit" or any(n.startswith(EMBEDDING_PREFIX) for n in concept.names)
-    for form in _forms(background, concept, templates):
+    for form in _forms(background, concept):
         rival = max(_rival(each, form, is_other) for each in [*background.prompt_sets, near])
         if (gap := form.own - rival) >= _LEAST_GAP:
             kept.append((form, rival + _CUT * gap, rival + (_CUT if loose else _STRICT_CUT) * gap))
@@ -76,6 +76,29 @@ def fit_name_gate(background: BackgroundTokens, concept: Concept, alike: Sequenc
     )
 
 
+def gate_prompts(context: FitContext, concept: Concept, alike: Sequence[str]) -> list[str]:
+    """All that the fit reads, beyond the background."""
+    own = (worded(t, name) for name, templates in _spelled(context, concept) for t in templates)
+    return [*own, *_rival_prompts(context, alike)]
+
+
+def _rival_prompts(context: FitContext, alike: Sequence[str]) -> list[str]:
+    rivals = zip([*alike, *context.recipe.keep], cycle(context.prompts.contexts))
+    return [worded(template, context.prompts.quote(name)) for name, template in rivals]
+
+
+def _spelled(context: FitContext, concept: Concept) -> Iterator[tuple[str, Sequence[str]]]:
+    """Each spelling that has tokens of its own, with its templates. Rarer ones get fewer."""
+    seen, templates = set[str](), context.prompts.contexts
+    for number, spelling in enumerate(
+        map(context.host.quote, variants(concept, context.recipe.kind))
+    ):
+        if (tokens := context.host.identify(spelling)) not in seen:
+            seen.add(tokens)
+            usual = number < len(concept.names)
+            yield spelling, templates if usual else templates[: context.effort.contexts]
+
+
 def _naming(background: BackgroundTokens, concept: Concept) -> Naming:
     recipe, host = background.context.recipe, background.context.host
     pools = (*recipe.pool, *shipped_pool(recipe.preset.pool))
@@ -90,15 +113,10 @@ def _naming(background: BackgroundTokens, concept: Concept) -> Naming:
     )
 
 
-def _forms(
-    background: BackgroundTokens, concept: Concept, templates: Sequence[str]
-) -> Iterator[_Form]:
-    """One for each spelling that has tokens of its own, in each encoder that has."""
-    context, seen = background.context, set[str]()
-    for spelling in map(context.host.quote, variants(concept, context.recipe.kind)):
-        if (tokens := context.host.identify(spelling)) in seen:
-            continue
-        seen.add(tokens)
+def _forms(background: BackgroundTokens, concept: Concept) -> Iterator[_Form]:
+    """One for each spelling, in each encoder that has tokens of its own."""
+    context = background.context
+    for spelling, templates in _spelled(context, concept):
         runs = [
             context.tokens.spans(spelling, *around(template, spelling)) for template in templates
         ]

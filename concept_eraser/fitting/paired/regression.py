@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -12,6 +13,7 @@ from ...edits.gated.paired import PairedEdit
 
 _GATE_RIDGE = 0.1
 _SLOPE = 20.0
+_ITERATIONS = 4
 _TINY = 1e-12
 
 
@@ -59,14 +61,26 @@ def solve(
     inputs, spared = gated(x), gated(negatives)
     gram = inputs.T @ inputs / len(x) + balance.sparing * spared.T @ spared / len(negatives)
     cross = (inputs.T @ change / len(x)).cpu()
-    full = torch.linalg.solve(_with_ridge(gram.cpu(), balance.ridge, usual), cross)
+    factors = torch.linalg.lu_factor(_with_ridge(gram.cpu(), balance.ridge, usual))
+    solved = partial(torch.linalg.lu_solve, *factors)
     # Reduced-rank regression (Izenman 1975): keep the directions that explain most.
-    up = torch.linalg.eigh(cross.T @ full).eigenvectors.T[-rank:].flip(0).half()
-    down = (up.float() @ full[:-1].T).half()
+    up = _leading_axes(lambda axes: cross.T @ solved(cross @ axes), cross.shape[1], rank).half()
+    down = solved(cross @ up.float().T)[:-1].T.contiguous().half()
+    last = torch.zeros(len(cross), 1).index_fill_(0, torch.tensor(len(cross) - 1), 1)
     centre, scale, direction = centre.cpu(), scale.cpu(), direction.cpu()
-    bias = scale * full[-1] - (down.float() @ centre) @ up.float()
+    bias = scale * (solved(last)[:, 0] @ cross) - (down.float() @ centre) @ up.float()
     shift = direction @ centre / scale
     return PairedEdit(direction / scale, loose.cpu() + shift, strict.cpu() + shift, down, up, bias)
+
+
+def _leading_axes(times: Callable[[Tensor], Tensor], width: int, rank: int) -> Tensor:
+    """[rank, width], of a symmetric matrix that is known by its products (Halko et al. 2011)."""
+    axes = torch.randn(width, min(width, 4 * rank), generator=torch.Generator().manual_seed(0))
+    for _ in range(_ITERATIONS):
+        axes = torch.linalg.qr(times(axes)).Q
+    best = torch.linalg.eigh(axes.T @ times(axes)).eigenvectors.T[-rank:].flip(0)
+    leading: Tensor = best @ axes.T
+    return leading
 
 
 def _image_gate(

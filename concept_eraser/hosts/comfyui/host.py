@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import comfy.model_base
@@ -22,6 +22,7 @@ from ...errors import EraserError
 from ...models.batches import batches, stacked
 from ...models.families import Architecture, native_size
 from ...models.fingerprint import digest
+from ...models.memory import BatchLimit
 from ...models.protocol import (
     Chunk,
     Conditioning,
@@ -39,6 +40,7 @@ from ..common.unet import Options
 from ..common.words import end_of_words, mean_of_words, vocabulary_of
 from . import identity
 from .apply import without_erasers
+from .batching import encode_together
 from .latents import decode, with_time
 from .layers import PATCH_POINT, Layers, noise_level, note_inputs_last
 from .listening import listen
@@ -49,6 +51,7 @@ from .weights import Weights
 
 _CALL = "concept_eraser_fit"
 _REPLAYS_AT_ONCE = 32
+_TOKENIZED = 256
 _MEMORY_MARGIN = 1.5
 """ComfyUI's own allowance over its estimate of what a batch needs."""
 
@@ -63,6 +66,8 @@ class ComfyHost:
         self._layers = Layers.of(model)
         self._model, self._clip = without_erasers(model), clip
         self._sampling = model.get_model_object("model_sampling")
+        self._tokens = lru_cache(_TOKENIZED)(clip.tokenize)
+        self._limits = BatchLimit(), BatchLimit()
 
     @property
     def architecture(self) -> Architecture:
@@ -110,7 +115,15 @@ class ComfyHost:
             raise EraserError(f"'{name}' was made for another family than {self.architecture}.")
 
     def encode(self, prompt: str) -> Conditioning:
-        return self._encode(self._clip.tokenize(prompt))
+        tokens = self._clip.tokenize(prompt)
+        return self._usable(
+            self._clip.encode_from_tokens(tokens, return_pooled=True, return_dict=True)
+        )
+
+    def encode_all(self, prompts: Sequence[str]) -> list[Conditioning]:
+        return list(
+            map(self._usable, encode_together(self._clip, list(map(self._tokens, prompts))))
+        )
 
     def encode_noised(self, parts: tuple[str, str, str], amount: float, seed: int) -> Conditioning:
         with noised(self._clip, parts, amount, seed):
@@ -122,7 +135,7 @@ class ComfyHost:
     def end_of(self, prompt: str) -> int:
         if not begins_with_clip(self.architecture, self._clip):
             return end_of_words(partial(last_encoders_ids, self._clip), prompt) - self._dropped
-        *whole, last = next(iter(self._clip.tokenize(prompt).values()))
+        *whole, last = next(iter(self._tokens(prompt).values()))
         return sum(map(len, whole)) + end_token(last)
 
     def second_end_of(self, prompt: str) -> int | None:
@@ -137,14 +150,13 @@ class ComfyHost:
         kept = len(self.text_tokens(self.encode("")))
         return max(0, len(last_encoders_ids(self._clip, "")) - kept)
 
-    def embed(self, prompt: str) -> Tensor:
+    def embed(self, prompt: str, encoded: Conditioning | None = None) -> Tensor:
         """The end token, which CLIP pools at. The pooled output may come from unused weights."""
+        text = self.text_tokens(encoded or self.encode(prompt))
         if not begins_with_clip(self.architecture, self._clip):
-            words = self.end_of(""), self.end_of(prompt)
-            return mean_of_words(self.text_tokens(self.encode(prompt)), *words)
-        tokens = self._clip.tokenize(prompt)
-        first_chunk = next(iter(tokens.values()))[0]
-        return self.text_tokens(self._encode(tokens))[end_token(first_chunk)]
+            return mean_of_words(text, self.end_of(""), self.end_of(prompt))
+        first_chunk = next(iter(self._tokens(prompt).values()))[0]
+        return text[end_token(first_chunk)]
 
     def vocabulary(self) -> dict[str, int]:
         """Of the encoder whose tokens come first in the text."""
@@ -152,8 +164,7 @@ class ComfyHost:
         own = [vocabulary_of(part.tokenizer) for part in parts if hasattr(part, "tokenizer")]
         return own[0 if begins_with_clip(self.architecture, self._clip) else -1] if own else {}
 
-    def _encode(self, tokens: dict[str, Any]) -> dict[str, Tensor]:
-        encoded = self._clip.encode_from_tokens(tokens, return_pooled=True, return_dict=True)
+    def _usable(self, encoded: dict[str, Any]) -> dict[str, Tensor]:
         if (width := encoded["cond"].shape[-1]) != self.architecture.context_width:
             raise EraserError(
                 f"The CLIP gives text of width {width}, but the model is {self.architecture}. "
@@ -182,7 +193,7 @@ class ComfyHost:
         row_bytes = model.model.memory_required([1, *self.latent_shape(size)]) * _MEMORY_MARGIN
         memory.load_models_gpu([model, *model.get_nested_additional_models()], row_bytes)
         try:
-            denoiser = _Denoiser(model, self._layers, hook, row_bytes)
+            denoiser = _Denoiser(model, self._layers, hook, row_bytes, *self._limits)
             model.pre_run()
             yield denoiser
         finally:
@@ -202,8 +213,12 @@ class ComfyHost:
 
 
 class _Denoiser:
-    def __init__(self, model: Any, layers: Layers, hook: Hook | None, row_bytes: float) -> None:
+    def __init__(
+        self, model: Any, layers: Layers, hook: Hook | None, row_bytes: float,
+        passes: BatchLimit, replays: BatchLimit,
+    ) -> None:  # fmt: skip
         self._model, self._row_bytes = model, row_bytes
+        self._passes, self._replays = passes, replays
         self._sampling = model.get_model_object("model_sampling")
         self._options = comfy.model_patcher.create_model_options_clone(model.model_options)
         comfy.sampler_helpers.prepare_model_patcher(model, {}, self._options)
@@ -228,15 +243,20 @@ class _Denoiser:
         call = noise_level(self._sampling, sigma), (Chunk(conditional),)
         self._options["transformer_options"][_CALL] = call
         limit = max(1, int(memory.get_free_memory(self._model.load_device) / self._row_bytes))
-        runs = batches(prompts, limit)
-        return torch.cat([self._predict(x[b], sigma, prompts[b], conditional) for b in runs])
+
+        def predict(rows: slice) -> Tensor:
+            return self._predict(x[rows], sigma, prompts[rows], conditional)
+
+        return torch.cat(list(self._passes.map(predict, batches(prompts, limit))))
 
     def replay(self, layer: str, queries: Tensor, prompts: Sequence[Conditioning]) -> Tensor:
-        (attention, form), outputs = self._attention(layer), []
-        for rows in batches(prompts, _REPLAYS_AT_ONCE):
+        attention, form = self._attention(layer)
+
+        def attend(rows: slice) -> Tensor:
             text = torch.cat([prompt["cond"] for prompt in prompts[rows]])
-            outputs.append(attention(queries[rows].to(*form), context=text.to(*form)))
-        return torch.cat(outputs)
+            return attention(queries[rows].to(*form), context=text.to(*form))
+
+        return torch.cat(list(self._replays.map(attend, batches(prompts, _REPLAYS_AT_ONCE))))
 
     def heads(self, layer: str, queries: Tensor) -> Heads:
         attention, form = self._attention(layer)

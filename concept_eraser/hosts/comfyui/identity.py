@@ -45,6 +45,7 @@ def fingerprint(model: Any, clip: Any) -> Fingerprint:
         besides_loras=digest(
             [[_merges(weights), rest] for weights, *rest in patches], opaque=(ModelPatcher,)
         ),
+        text_patches=digest(patches[1], opaque=(ModelPatcher,)),
     )
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 from bisect import bisect_left
+from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from ...concepts.lists import EMBEDDING_PREFIX
 from ...errors import EraserError
+from ...models.batches import unstacked
 from ...models.fingerprint import weights_digest
 from ..common.noising import Slot
 from ..common.plain.parts import Encoded
@@ -49,6 +51,9 @@ class PipelineText:
         encoders = [encoder for _, encoder in self._encoders]
         return [[weights_digest(dict(e.named_parameters())), lora_settings(e)] for e in encoders]
 
+    def patches(self) -> None:
+        """LoRAs show in the weights."""
+
     def quote(self, name: str) -> str:
         if name.startswith(EMBEDDING_PREFIX):
             name = name.removeprefix(EMBEDDING_PREFIX)
@@ -64,12 +69,19 @@ class PipelineText:
     def tokenize(self, prompt: str) -> Any:
         return [self._ids(tokenizer, prompt) for tokenizer, _ in self._encoders]
 
-    def encode(self, prompt: str) -> Encoded:
+    def encode(self, prompts: Sequence[str]) -> list[Encoded]:
         """A pipeline cuts a long prompt, and the concept with it. Fits go on in further chunks."""
-        chunks = self._chunks(prompt)[: 1 if self._t5_only else None]
-        first, *more = (self._encode(chunk, prompt) for chunk in chunks)
-        clip = [part["cond"][:, :_CHUNK] for part in (first, *more)]
-        return first | {"cond": torch.cat([*clip, first["cond"][:, _CHUNK:]], dim=1)}
+        chunked = [self._chunks(prompt)[: 1 if self._t5_only else None] for prompt in prompts]
+        rows = [
+            (c, prompt) for prompt, chunks in zip(prompts, chunked, strict=True) for c in chunks
+        ]
+        passes = [rows] if len(prompts) > 1 else [[row] for row in rows]
+        parts, encoded = (part for each in passes for part in self._encode(each)), []
+        for chunks in chunked:
+            first, *more = islice(parts, len(chunks))
+            clip = [part["cond"][:, :_CHUNK] for part in (first, *more)]
+            encoded.append(first | {"cond": torch.cat([*clip, first["cond"][:, _CHUNK:]], dim=1)})
+        return encoded
 
     def end_of(self, prompt: str) -> int:
         return self._end(self._encoders[-1][0], prompt) if self._t5_only else self._clip_end(prompt)
@@ -99,17 +111,19 @@ class PipelineText:
                 found.append((layer, [divmod(place, _CHUNK) for place in places]))
         return found
 
-    def _encode(self, chunk: str, whole: str) -> Encoded:
-        """CLIP gets the chunk, and T5 the whole prompt."""
+    def _encode(self, rows: Sequence[tuple[str, str]]) -> list[Encoded]:
+        """Of each row, CLIP gets the chunk, and T5 the whole prompt."""
+        chunks, whole = map(list, zip(*rows, strict=True))
         given = {"prompt_2": whole if self._t5_only else None, "prompt_3": whole}
         options = given | {"do_classifier_free_guidance": False}
         known = inspect.signature(self._pipeline.encode_prompt).parameters
         outputs = self._pipeline.encode_prompt(
-            prompt=chunk, device=self._device, num_images_per_prompt=1,
+            prompt=chunks, device=self._device, num_images_per_prompt=1,
             **{name: value for name, value in options.items() if name in known},
         )  # fmt: skip
         pooled = outputs[1] if self._t5_only else outputs[2] if len(outputs) > 2 else None
-        return {"cond": outputs[0]} | ({} if pooled is None else {"pooled": pooled})
+        batch = {"cond": outputs[0]} | ({} if pooled is None else {"pooled": pooled})
+        return unstacked(batch)
 
     def _chunks(self, prompt: str) -> list[str]:
         def overflows(text: str) -> bool:

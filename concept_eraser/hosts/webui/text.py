@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from modules import prompt_parser, shared
@@ -11,6 +13,7 @@ from torch import Tensor
 from ...concepts.lists import EMBEDDING_PREFIX
 from ...errors import EraserError
 from ...models import transcripts
+from ...models.batches import unstacked
 from ...models.families import PIXELS_PER_LATENT
 from ...models.fingerprint import weights_digest
 from ..common.noising import Slot
@@ -34,6 +37,10 @@ class WebUiText:
         options = [getattr(shared.opts, n, None) for n in ("CLIP_stop_at_last_layers", "emphasis")]
         return [weights_digest(self._model.text_weights()), options]
 
+    def patches(self) -> Any:
+        """The hosts do not say which LoRAs reach the encoder, so it is tried."""
+        return {name: value.half() for name, value in self._encode(["a red kite"]).items()}
+
     def quote(self, name: str) -> str:
         if name.startswith(EMBEDDING_PREFIX):  # Here an embedding goes by its bare name.
             self._embeddings.add(bare := name.removeprefix(EMBEDDING_PREFIX))
@@ -53,10 +60,21 @@ class WebUiText:
             )
         return [(chunk.tokens, chunk.multipliers) for chunk in chunks], learned
 
-    def encode(self, prompt: str) -> Encoded:
-        prompts = prompt_parser.SdConditioning([prompt], width=self._width, height=self._height)
+    def encode(self, prompts: Sequence[str]) -> list[Encoded]:
+        """The host pads a batch to one length, and rescales it as a whole if it has weights."""
+        groups, encoded = defaultdict(list), dict[str, Encoded]()
+        for prompt in dict.fromkeys(prompts):
+            chunks = self._chunks(prompt)
+            weighted = any(weight != 1 for chunk in chunks for weight in chunk.multipliers)
+            groups[prompt if weighted else len(chunks)].append(prompt)
+        for group in groups.values():
+            encoded.update(zip(group, unstacked(self._encode(group)), strict=True))
+        return [encoded[prompt] for prompt in prompts]
+
+    def _encode(self, prompts: list[str]) -> Encoded:
+        sized = prompt_parser.SdConditioning(prompts, width=self._width, height=self._height)
         with self._model.precision():
-            encoded = self._model.sd_model.get_learned_conditioning(prompts)
+            encoded = self._model.sd_model.get_learned_conditioning(sized)
         if isinstance(encoded, Tensor):
             return {"cond": encoded}
         return {"cond": encoded["crossattn"], "vector": encoded["vector"]}

@@ -15,6 +15,7 @@ from ....models import transcripts
 from ....models.batches import batches, stacked
 from ....models.families import Architecture
 from ....models.fingerprint import digest
+from ....models.memory import BatchLimit
 from ....models.protocol import (
     Addition,
     Chunk,
@@ -49,6 +50,8 @@ class PlainHost:
     backbone: Backbone
     text: TextEncoder
     deltas: Mapping[str, Delta] = field(default_factory=dict)
+    _passes: BatchLimit = field(default_factory=BatchLimit, repr=False)
+    _replays: BatchLimit = field(default_factory=BatchLimit, repr=False)
 
     @property
     def architecture(self) -> Architecture:
@@ -58,10 +61,12 @@ class PlainHost:
     def native_size(self) -> tuple[int, int]:
         return self.backbone.native_size
 
+    @torch.no_grad()
     def fingerprint(self) -> Fingerprint:
         backbone, patches = self.backbone, digest([self.backbone.patches(), self.deltas])
         text, sampling = digest(self.text.identity()), digest(backbone.schedule)
-        return Fingerprint(backbone.checkpoint(), text, sampling, patches)
+        own = digest(self.text.patches())
+        return Fingerprint(backbone.checkpoint(), text, sampling, patches, text_patches=own)
 
     def latent_shape(self, size: tuple[int, int]) -> tuple[int, ...]:
         return (self.backbone.channels, *size)
@@ -75,13 +80,17 @@ class PlainHost:
     def identify(self, prompt: str) -> str:
         return digest(self.text.tokenize(prompt))
 
-    @torch.no_grad()
     def encode(self, prompt: str) -> Conditioning:
-        encoded = {name: value.cpu() for name, value in self.text.encode(prompt).items()}
-        if not encoded["cond"].isfinite().all():
-            raise EraserError("The text encoder gives NaN values. Try another, or run it in fp32.")
+        (encoded,) = self.encode_all([prompt])
         transcripts.note(encoded["cond"], prompt)
         return encoded
+
+    @torch.no_grad()
+    def encode_all(self, prompts: Sequence[str]) -> list[Conditioning]:
+        every = [{n: value.cpu() for n, value in one.items()} for one in self.text.encode(prompts)]
+        if not all(encoded["cond"].isfinite().all() for encoded in every):
+            raise EraserError("The text encoder gives NaN values. Try another, or run it in fp32.")
+        return every
 
     def encode_noised(self, parts: tuple[str, str, str], amount: float, seed: int) -> Conditioning:
         before, through, whole = ("".join(parts[:count]) for count in (1, 2, 3))
@@ -99,8 +108,8 @@ class PlainHost:
     def second_end_of(self, prompt: str) -> int | None:
         return self.text.second_end_of(prompt)
 
-    def embed(self, prompt: str) -> Tensor:
-        return self.text.summary(prompt, self.text_tokens(self.encode(prompt)))
+    def embed(self, prompt: str, encoded: Conditioning | None = None) -> Tensor:
+        return self.text.summary(prompt, self.text_tokens(encoded or self.encode(prompt)))
 
     def vocabulary(self) -> Mapping[str, int]:
         return self.text.vocabulary()
@@ -121,7 +130,7 @@ class PlainHost:
             stack.enter_context(backbone.loaded(self.latent_shape(size)))
             stack.enter_context(sieved(backbone.module, self.deltas))
             stack.enter_context(uncompiled())
-            denoiser = _Denoiser(backbone, size)
+            denoiser = _Denoiser(backbone, size, self._passes, self._replays)
             if hook:
                 taps = tapped(self.architecture, backbone.module, hook, lambda: denoiser.call)
                 stack.enter_context(taps)
@@ -152,15 +161,18 @@ class PlainHost:
 class _Denoiser:
     call: Call
 
-    def __init__(self, backbone: Backbone, size: tuple[int, int]) -> None:
-        self._backbone, self._size = backbone, size
+    def __init__(
+        self, backbone: Backbone, size: tuple[int, int], passes: BatchLimit, replays: BatchLimit
+    ) -> None:
+        self._backbone, self._size, self._passes, self._replays = backbone, size, passes, replays
 
     @torch.no_grad()
     def __call__(
         self, x: Tensor, sigma: float, prompts: Sequence[Conditioning], conditional: bool
     ) -> Tensor:
-        backbone, outputs = self._backbone, []
-        for rows in batches(prompts, _rows_that_fit(backbone, self._size)):
+        backbone = self._backbone
+
+        def predict(rows: slice) -> Tensor:
             self.call = Call(
                 self._size, backbone.schedule.noise_level(sigma), (Chunk(conditional),)
             )
@@ -168,18 +180,22 @@ class _Denoiser:
                 self.call.text = stacked(prompts[rows])["cond"].to(backbone.device)
             own = x[rows].to(backbone.device)
             sigmas = own.new_full([len(own)], sigma)
-            outputs.append(_denoise(backbone, backbone.network, own, sigmas, prompts[rows]).cpu())
-        return torch.cat(outputs)
+            return _denoise(backbone, backbone.network, own, sigmas, prompts[rows]).cpu()
+
+        runs = batches(prompts, _rows_that_fit(backbone, self._size))
+        return torch.cat(list(self._passes.map(predict, runs)))
 
     @torch.no_grad()
     def replay(self, layer: str, queries: Tensor, prompts: Sequence[Conditioning]) -> Tensor:
-        backbone, outputs = self._backbone, []
+        backbone = self._backbone
         attention, form = backbone.module(layer), (backbone.device, backbone.dtype)
+
+        def attend(rows: slice) -> Tensor:
+            text = torch.cat([prompt["cond"] for prompt in prompts[rows]]).to(*form)
+            return backbone.attend(attention, queries[rows].to(*form), text)
+
         with _brought(attention, backbone.device):
-            for rows in batches(prompts, _REPLAYS_AT_ONCE):
-                text = torch.cat([prompt["cond"] for prompt in prompts[rows]]).to(*form)
-                outputs.append(backbone.attend(attention, queries[rows].to(*form), text))
-        return torch.cat(outputs)
+            return torch.cat(list(self._replays.map(attend, batches(prompts, _REPLAYS_AT_ONCE))))
 
     @torch.no_grad()
     def heads(self, layer: str, queries: Tensor) -> Heads:

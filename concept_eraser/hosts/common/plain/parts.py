@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
@@ -93,6 +93,9 @@ class TextEncoder(Protocol):
     def identity(self) -> Any:
         """Its weights and whatever else decides an encoding, for a digest."""
 
+    def patches(self) -> Any:
+        """Whatever changes an encoding, and is not in `identity`."""
+
     def quote(self, name: str) -> str: ...
 
     def weighted(self, phrase: str, weight: float) -> str: ...
@@ -100,7 +103,8 @@ class TextEncoder(Protocol):
     def tokenize(self, prompt: str) -> Any:
         """For a digest. It refuses an embedding that is missing."""
 
-    def encode(self, prompt: str) -> Encoded: ...
+    def encode(self, prompts: Sequence[str]) -> list[Encoded]:
+        """A single prompt goes through each encoder one chunk at a time, as `noised` expects."""
 
     def end_of(self, prompt: str) -> int: ...
 

@@ -1,0 +1,35 @@
+"""How much work a gated eraser's fit does, at each value of the setting effort."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Effort(NamedTuple):
+    """The sizes of the parts of a fit that cost time."""
+
+    wordings: int
+    """Prompts with the concept that the edit is fitted on."""
+    pairs: int
+    """Replays of those on a UNet, each against the prompt without the concept."""
+    forced_pairs: int
+    """The same on a transformer, where each costs three rows."""
+    tokens: int
+    """At each of a UNet's layers, however many pairs share them."""
+    pictures: int
+    contexts: int
+    """Prompts for each rarer spelling of the name."""
+    words: int
+    """Of the vocabulary, to search for other wordings. With none, nothing is searched for."""
+    shortlist: int
+    """The names of a pool that are read one by one."""
+    budget: int
+    """Denoiser rows for one concept, retries included. With none, it is not checked."""
+
+
+QUICK, NORMAL, THOROUGH = "quick", "normal", "thorough"
+EFFORTS = {
+    NORMAL: Effort(32, 64, 48, 6_144, 4, 3, 4_096, 64, 1_000),
+    QUICK: Effort(14, 28, 20, 1_792, 4, 2, 0, 64, 0),
+    THOROUGH: Effort(84, 84, 66, 6_336, 8, 7, 16_384, 400, 4_000),
+}
