@@ -51,15 +51,14 @@ class ComfyNetwork:
         self._unet = type(base.diffusion_model)(**config, device="meta", operations=_Operations)
         count = sum(weight.numel() for weight in self._unet.parameters())
         row_bytes = _TRAINING_ROW * base.memory_required([1, *shape])
-        home = self.device
+        home, weights, shapes = self.device, Weights(model), self._unet.state_dict()
         if self.device.type != "cpu":
             memory.free_memory(count * stored.itemsize + 2 * row_bytes, self.device)
             if memory.get_free_memory(self.device) < count * stored.itemsize + row_bytes:
                 home = torch.device("cpu")  # Each weight then goes to the device as it is used.
-                if memory.get_free_memory(home) < count * base.get_dtype().itemsize:
+                if memory.get_free_memory(home) < _compact_bytes(weights, shapes, stored):
                     raise MemoryError  # Rather than have the system kill the host.
-        weights = Weights(model)
-        own = {n: _compact(weights, n, stored).to(home) for n in self._unet.state_dict()}
+        own = {n: _compact(weights, n, stored).to(home) for n in shapes}
         self._unet.load_state_dict(own, assign=True)
         self._unet.requires_grad_(False).train(False)
         free = memory.get_free_memory(self.device) - memory.minimum_inference_memory()
@@ -107,13 +106,16 @@ class ComfyNetwork:
 @contextmanager
 def training(model: Any, shape: Sequence[int]) -> Iterator[ComfyNetwork]:
     network, was_training = None, getattr(memory, "in_training", False)
+    streams = memory.NUM_STREAMS
     try:
         memory.in_training = True  # Newer hosts otherwise use kernels that have no derivatives.
+        # A stream reuses a weight's memory once its layer has run, but backward needs it again.
+        memory.NUM_STREAMS = 0
         with advice_on_memory(), torch.inference_mode(False), torch.no_grad():
             network = ComfyNetwork(model, shape)
             yield network
     finally:
-        memory.in_training = was_training
+        memory.in_training, memory.NUM_STREAMS = was_training, streams
         if network:
             network.release()
         if model.load_device.type != "cpu":
@@ -124,8 +126,22 @@ def training(model: Any, shape: Sequence[int]) -> Iterator[ComfyNetwork]:
 def _compact(weights: Weights, name: str, dtype: torch.dtype) -> Tensor:
     """A matrix in fp8 stays so, unless a scale or a LoRA has made more of it."""
     weight, stored = weights.effective(name), weights.stored_as(name)
-    small = weight.ndim == 2 and stored.is_floating_point and stored.itemsize == 1
+    small = _is_fp8_matrix(weight, stored)
     return weight.to(stored if small and torch.equal(weight.to(stored).float(), weight) else dtype)
+
+
+def _compact_bytes(weights: Weights, shapes: Mapping[str, Tensor], dtype: torch.dtype) -> int:
+    """The most that `_compact` makes of them all. No weight is read."""
+
+    def itemsize(name: str) -> int:
+        small = _is_fp8_matrix(shapes[name], weights.stored_as(name))
+        return 1 if small and weights.is_as_stored(name) else dtype.itemsize
+
+    return sum(like.numel() * itemsize(name) for name, like in shapes.items())
+
+
+def _is_fp8_matrix(like: Tensor, stored: torch.dtype) -> bool:
+    return like.ndim == 2 and stored.is_floating_point and stored.itemsize == 1
 
 
 def _attention(_: Any, q: Tensor, k: Tensor, v: Tensor, heads: int, *a: Any, **kw: Any) -> Tensor:

@@ -29,6 +29,11 @@ class Weights:
         weight, _ = self._stored(DENOISER + name)
         return getattr(weight, "_qdata", weight).dtype
 
+    def is_as_stored(self, name: str) -> bool:
+        """Whether neither a scale nor a patch comes between the stored numbers and `effective`."""
+        weight, convert = self._stored(DENOISER + name)
+        return not (convert or hasattr(weight, "_qdata") or DENOISER + name in self._model.patches)
+
     def of_layer(self, layer: str) -> Tensor:
         """The checkpoint's, or a model merge's, with no LoRA or sieve."""
         key = f"{DENOISER}{layer}.weight"
