@@ -26,7 +26,9 @@ def stacked(prompts: Sequence[Conditioning]) -> dict[str, Tensor]:
 
 def random_token(text: Tensor, generator: torch.Generator) -> Tensor:
     """[width], a little longer than is usual in this text, whose first token may be far longer."""
-    return 1.3 * (torch.randn(text.shape[1], generator=generator) * text[1:].std(1).median())
+    own = text[text.any(1)]  # Wan's padding is zeros.
+    usual = (own[1:] if len(own) > 1 else text[:1]).std(1).median()
+    return 1.3 * (torch.randn(text.shape[1], generator=generator) * usual)
 
 
 def with_tokens(prompt: Conditioning, tokens: Tensor) -> Conditioning:

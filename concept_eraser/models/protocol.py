@@ -39,7 +39,7 @@ class Site(NamedTuple):
 
     layer: str
     grid: tuple[int, int]
-    """Height and width. Tokens are row-major."""
+    """Height and width. Tokens are row-major, and a video's go frame by frame."""
     noise_level: float
     """The noise-to-signal ratio, which means the same under every kind of schedule."""
     chunks: tuple[Chunk, ...]
