@@ -95,6 +95,12 @@ _LUMINA = Transformer(
     "of image-text alignment based on textual prompts or user prompts. <Prompt Start> ",
 )  # fmt: skip
 _Z_IMAGE = Transformer(("ZImage",), "cap_embedder.1", _LUMINA.taps)
+# Wan 2.2's 14B experts load as WAN21_T2V, and only its 5B model as WAN22_T2V.
+_WAN = Transformer(
+    ("WAN21_T2V", "WAN21_I2V", "WAN21_FunControl2V"), "text_embedding.0",
+    (Tap("blocks.*.cross_attn.o"),),
+)  # fmt: skip
+_WAN_5B = Transformer(("WAN22_T2V",), "text_embedding.0", _WAN.taps)
 
 FAMILIES = {
     "sd15": Family("SD1.x", "stable-diffusion-v1", 64, 7.5, 768, 16),
@@ -109,6 +115,8 @@ FAMILIES = {
     "qwen-image": Family("Qwen-Image", "qwen-image", 166, 2.5, transformer=_QWEN),
     "z-image": Family("Z-Image", "z-image", 128, 1.0, transformer=_Z_IMAGE),
     "lumina2": Family("Lumina2", "lumina-2", 128, 4.0, transformer=_LUMINA),
+    "wan": Family("Wan", "wan-2.1", 80, 5.0, transformer=_WAN),
+    "wan-5b": Family("Wan 2.2 5B", "wan-2.2-ti2v-5b", 60, 5.0, transformer=_WAN_5B),
 }
 UNETS = {name: family for name, family in FAMILIES.items() if not family.transformer}
 

@@ -33,7 +33,8 @@ from support.sampling import QUICK, encode, quick_fit, sample
 from support.transformers import CONFIGS, TEXT, tiny_encoder, tiny_transformer
 
 pytestmark = pytest.mark.usefixtures("short_pools")
-every_family = pytest.mark.parametrize("family", CONFIGS)
+every_family = pytest.mark.parametrize("family", [name for name in CONFIGS if name != "wan-5b"])
+"""Wan's 5B model differs only in its latent, which test_wan.py covers."""
 encoder_of = cache(tiny_encoder)
 FIRST_TOKEN = {"z-image": 32}
 """Where the picture begins in a joined sequence, if not straight after the text."""
@@ -186,12 +187,12 @@ def test_a_name_is_found_among_the_text_tokens(family):
     assert first == host.end_of("") + (4 if family in ("flux", "chroma") else 3)  # T5 splits "a".
     assert end - first >= 4
     own, other = (host.text_tokens(host.encode(before + n)) for n in (name, "Zed Ixtapple"))
-    if family in ("flux", "chroma"):
+    if family in ("flux", "chroma", "wan"):
         assert host.end_of("") == 0
     else:  # A causal encoder's tokens first differ at the name.
         differs = (own[:end] - other[:end]).abs().amax(1) > 1e-4
         assert int(differs.nonzero()[0]) == first
-    assert (host.weighted("a", 2) == "a") == (family not in ("sd3", "flux", "chroma"))
+    assert (host.weighted("a", 2) == "a") == (family not in ("sd3", "flux", "chroma", "wan"))
 
 
 @every_family

@@ -1,17 +1,23 @@
 """Tiny random-weight transformers, and text encoders for them with the real tokenizers.
 
 Mistral's and Gemma's tokenizers come with their weights, so Qwen3's stands in for those two.
+So does UMT5's, so Wan's own tokenizer class gets a small vocabulary that is trained here.
 """
 
 import inspect
+import io
+from functools import cache
 
 import comfy.ldm.chroma.model
 import comfy.ldm.flux.model
 import comfy.sd
 import comfy.supported_models as supported
+import sentencepiece
 import torch
 from comfy.supported_models_base import ClipTarget
-from comfy.text_encoders import flux, pixart_t5, qwen_image, sd3_clip, z_image
+from comfy.text_encoders import flux, pixart_t5, qwen_image, sd3_clip, wan, z_image
+
+from concept_eraser.concepts.lexicon import sentences
 
 from .models import fill, patcher
 
@@ -26,6 +32,10 @@ _LUMINA = {
     "image_model": "lumina2", "in_channels": 16, "dim": 256, "n_layers": 2, "n_refiner_layers": 1,
     "n_heads": 4, "n_kv_heads": 4, "qk_norm": True, "cap_feat_dim": TEXT, "axes_dims": [16, 24, 24],
     "ffn_dim_multiplier": 0.25,
+}  # fmt: skip
+_WAN = {
+    "image_model": "wan2.1", "model_type": "t2v", "dim": 48, "ffn_dim": 64, "num_heads": 2,
+    "num_layers": 2, "text_dim": TEXT,
 }  # fmt: skip
 
 
@@ -60,6 +70,8 @@ CONFIGS = {
         "z_image_modulation": True, "pad_tokens_multiple": 32, "time_scale": 1000.0,
     }),
     "lumina2": (supported.Lumina2, _LUMINA),
+    "wan": (supported.WAN21_T2V, _WAN),
+    "wan-5b": (supported.WAN22_T2V, _WAN | {"in_dim": 48, "out_dim": 48}),
 }  # fmt: skip
 
 
@@ -82,12 +94,26 @@ class _NarrowSD3(sd3_clip.SD3ClipModel):
         return torch.cat([tokens[..., : 2 * TEXT], second], dim=1), pooled, extra
 
 
+@cache
+def _pieces():
+    """With UMT5's ids for padding and for the end. Tests count on `picture` being whole."""
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(sentences("fit")), model_writer=model, model_type="bpe",
+        vocab_size=2000, byte_fallback=True, pad_id=0, eos_id=1, bos_id=2, unk_id=3,
+        user_defined_symbols=["\N{LOWER ONE EIGHTH BLOCK}picture"], minloglevel=2,
+    )  # fmt: skip
+    return model.getvalue()
+
+
 def tiny_encoder(family):
     targets = {
         "sd3": (sd3_clip.SD3Tokenizer, _NarrowSD3),
         "flux": (flux.FluxTokenizer, flux.FluxClipModel),
         "chroma": (pixart_t5.PixArtTokenizer, pixart_t5.PixArtT5XXL),
         "qwen-image": (qwen_image.QwenImageTokenizer, qwen_image.QwenImageTEModel),
+        "wan": (wan.WanT5Tokenizer, wan.te()),
+        "wan-5b": (wan.WanT5Tokenizer, wan.te()),
     }
     clip = {"hidden_size": POOLED, "intermediate_size": 32, "num_attention_heads": 2}
     llama = {"hidden_size": TEXT, "intermediate_size": 32, "num_attention_heads": 1}
@@ -99,12 +125,16 @@ def tiny_encoder(family):
         "clip_l_model_config": clip | {"num_hidden_layers": 3},
         "clip_g_model_config": clip | {"num_hidden_layers": 3},
         "t5xxl_model_config": t5,
+        "umt5xxl_model_config": t5 | {"vocab_size": 2000},
         "qwen3_4b_model_config": llama,
         "qwen25_7b_model_config": llama,
         "dtype": torch.float32,
     }  # fmt: skip
     target = ClipTarget(*targets.get(family, (z_image.ZImageTokenizer, z_image.ZImageTEModel)))
-    encoder = comfy.sd.CLIP(target, model_options=options, tokenizer_data={"t5xxl_min_length": 20})
+    data = {"t5xxl_min_length": 20}
+    if family.startswith("wan"):
+        data = {"umt5xxl_min_length": 96, "spiece_model": _pieces()}
+    encoder = comfy.sd.CLIP(target, model_options=options, tokenizer_data=data)
     if family == "qwen-image":
         del encoder.cond_stage_model.qwen25_7b.transformer.visual
     fill(encoder.cond_stage_model, 0)

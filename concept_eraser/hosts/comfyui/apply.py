@@ -165,12 +165,16 @@ def _call(
     """
     options = transformer_options or {}
     level = noise_level(executor.class_obj.model_sampling, float(t.max()))
-    options[_CALL] = level, _chunks(options, x.shape)
+    chunks = _chunks(options, x.shape)
+    options[_CALL] = level, chunks
     with uncompiled(), ExitStack() as hooks:
         if layers.architecture.transformer:
             network, hook = executor.class_obj.diffusion_model, partial(edit, options)
             vars(hook)["edits_pooled"] = bank.edits_pooled
-            hooks.enter_context(layers.tapping(network, hook, x, c_crossattn, *options[_CALL]))
+            reference = conditions.get("reference_latent")
+            hooks.enter_context(
+                layers.tapping(network, hook, x, c_crossattn, level, chunks, reference)
+            )
         return executor(x, t, c_concat, c_crossattn, control, options, **conditions)
 
 

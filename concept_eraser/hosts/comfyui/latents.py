@@ -1,20 +1,28 @@
-"""Turns ComfyUI's latents into pictures. Qwen-Image's are videos of one frame."""
+"""Turns ComfyUI's latents into pictures. Wan's are videos, as are Qwen-Image's, of one frame."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import comfy.latent_formats
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ...models.families import PIXELS_PER_LATENT
 
+_FRAMES_PER_LATENT = 4
+"""In a video, after the first frame, which has a latent frame to itself."""
+
 
 def with_time(model: Any, latents: Tensor) -> Tensor:
     """[N, C, H, W] in the shape that this model takes."""
     is_video = model.get_model_object("latent_format").latent_dimensions == 3
     return latents.unsqueeze(2) if is_video else latents
+
+
+def frames_of(latents: Tensor) -> int:
+    return latents.shape[2] if latents.ndim == 5 else 1
 
 
 def size_of(model: Any, latent: dict[str, Any] | None) -> tuple[int, int] | None:
@@ -28,18 +36,21 @@ def size_of(model: Any, latent: dict[str, Any] | None) -> tuple[int, int] | None
 
 
 def decode(vae: Any, samples: Tensor) -> Tensor:
-    """[N, H, W, 3]."""
+    """[N, H, W, 3]. A video's frames follow one another."""
     return vae.decode(samples).flatten(0, -4)
 
 
 def rough_colours(model: Any, samples: Tensor) -> Tensor:
-    """As ComfyUI's latent preview has them, [N, H, W, 3]."""
+    """As ComfyUI's latent preview has them, in the shape that `decode` would give."""
     latent_format = model.get_model_object("latent_format")
     latent = latent_format.process_in(samples).float().cpu()
-    latent = latent[:, :, 0] if latent.ndim == 5 else latent
+    if latent.ndim == 5:
+        repeated = latent.repeat_interleave(_FRAMES_PER_LATENT, 2)[:, :, _FRAMES_PER_LATENT - 1 :]
+        latent = repeated.movedim(2, 1).flatten(0, 1)
     if unpack := getattr(latent_format, "latent_rgb_factors_reshape", None):
         latent = unpack(latent)
     colours = latent.movedim(1, 3) @ torch.tensor(latent_format.latent_rgb_factors)
     colours += torch.tensor(latent_format.latent_rgb_factors_bias or [0.0])
-    large = functional.interpolate(colours.movedim(3, 1), scale_factor=PIXELS_PER_LATENT)
-    return ((large.movedim(1, 3) + 1) / 2).clamp(0, 1)
+    scale = PIXELS_PER_LATENT * (2 if isinstance(latent_format, comfy.latent_formats.Wan22) else 1)
+    small = ((colours.movedim(3, 1) + 1) / 2).clamp(0, 1)
+    return functional.interpolate(small, scale_factor=scale).movedim(1, 3)

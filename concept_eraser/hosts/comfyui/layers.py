@@ -27,6 +27,7 @@ from ..common.unet import (
     place_of,
     unet_architecture,
 )
+from .latents import frames_of
 
 PATCH_POINT = "attn2_output_patch"
 INPUT_POINT = "attn2_patch"
@@ -63,11 +64,17 @@ class Layers:
 
     def tapping(
         self, network: Any, hook: Hook, x: Tensor, text: Tensor, level: float,
-        chunks: tuple[Chunk, ...],
+        chunks: tuple[Chunk, ...], reference: Tensor | None = None,
     ) -> AbstractContextManager[None]:  # fmt: skip
-        """Hooks a transformer for one call, and no longer, since every clone shares its modules."""
+        """Hooks a transformer for one call, and no longer, since every clone shares its modules.
+
+        `reference` is Wan's reference latent, which only a model with a layer for it reads.
+        """
         padding = getattr(network, "pad_tokens_multiple", None) or 1
-        call = Call((x.shape[-2], x.shape[-1]), level, chunks, text, network.patch_size, padding)
+        patch = patch if isinstance(patch := network.patch_size, int) else patch[-1]
+        call = Call((x.shape[-2], x.shape[-1]), level, chunks, text, patch, padding, frames_of(x))
+        if reference is not None and getattr(network, "ref_conv", None) is not None:
+            call.leading = math.prod(side // patch for side in reference.shape[-2:])
         return tapped(self.architecture, network.get_submodule, hook, lambda: call)
 
     def site(self, options: Options, level: float, chunks: tuple[Chunk, ...]) -> Site:

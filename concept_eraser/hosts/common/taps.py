@@ -36,6 +36,10 @@ class Call:
     """The side of the square of the latent that a transformer makes one token of."""
     padding: int = 1
     """It pads the picture's tokens to a multiple of this."""
+    frames: int = 1
+    """Of a video's latent. Their tokens follow one another."""
+    leading: int = 0
+    """How many tokens of a reference image come before the picture's in the image stream."""
     stream: int = 0
     """The length of its image stream, reference images included, once a layer has shown it."""
 
@@ -92,9 +96,9 @@ def _joint(
     """Edits in place: the tensor is new, and the picture's tokens are only a part of it."""
     now, length = call(), tokens.shape[1]
     height, width = (math.ceil(side / now.patch) for side in now.size)
-    count = height * width
+    count = now.frames * height * width
     if tap.image == "first":
-        start, now.stream = 0, length
+        start, now.stream = now.leading, length
     elif tap.image == "after text":
         start = length - (now.stream or count)
     else:
