@@ -1,4 +1,4 @@
-// Gate Heatmap's explorer: the gates of any step, layer and concept, over the picture.
+// Gate Heatmap's explorer: the gates of any step, layer, concept and frame, over the picture.
 
 import { api } from "../../scripts/api.js";
 import { attempt, el, fill, select } from "./dom.js";
@@ -27,16 +27,23 @@ async function explore(root, heat) {
   const numbered = (names) => names.map((name, index) => [index, name]);
   const layer = select("Layer", [[ALL, "All layers"], ...numbered(heat.layers)], draw);
   const concept = select("Concept", [[ALL, "All concepts"], ...numbered(heat.concepts)], draw);
-  const titles = heat.pictures.map((_, index) => `Picture ${index + 1}`);
-  const picture = select("Picture", numbered(titles), () => attempt(load));
+  const frames = heat.frames ?? [];
+  const [noun, each] = frames.length ? ["Video", frames.length] : ["Picture", 1];
+  const titles = Array.from({ length: heat.pictures.length / each }, (_, i) => `${noun} ${i + 1}`);
+  const picture = select(noun, numbered(titles), () => attempt(load));
+  const frame = el("input", { type: "range", label: "Frame", min: 0, max: each - 1 });
+  Object.assign(frame, { value: 0, oninput: () => attempt(load) });
+  const place = () => picture.value * each + Number(frame.value);
   const step = el("input", { type: "range", label: "Step", min: ALL, max: heat.levels.length - 1 });
   Object.assign(step, { value: ALL, oninput: draw });
+  if (frames.length) step.style.width = frame.style.width = "80%";
   const [canvas, caption] = [el("canvas"), el("div.caption", { role: "status" })];
   let backdrop, cells;
 
   async function load() {
-    const files = [heat.pictures, heat.gates].map((each) => each[picture.value]);
-    const images = await Promise.all(files.map(loadImage));
+    const asked = place();
+    const images = await Promise.all([heat.pictures[asked], heat.gates[asked]].map(loadImage));
+    if (asked !== place()) return; // The slider has moved on.
     [backdrop, cells] = [images[0], pixelsOf(images[1])];
     draw();
   }
@@ -53,14 +60,17 @@ async function explore(root, heat) {
       return el("span", swatch, `${heat.concepts[index]}: ${Math.round(100 * share)}%`);
     });
     const when = steps === ALL ? "All steps" : `Step ${steps + 1}, noise ${heat.levels[steps]}`;
-    fill(caption, el("span.quiet", when), sums ? legend : "No eraser acts here.");
+    const numbers = frames[frame.value];
+    const which = numbers && `${numbers.includes("-") ? "Frames" : "Frame"} ${numbers}`;
+    const labels = [when, which].map((text) => text && el("span.quiet", text));
+    fill(caption, labels, sums ? legend : "No eraser acts here.");
   }
 
   await load();
   fill(
     root,
     canvas,
-    step,
+    frames.length ? [el("label.row", "Step", step), el("label.row", "Frame", frame)] : step,
     caption,
     el("div.filters", layer, concept, titles.length > 1 && picture),
   );

@@ -9,7 +9,7 @@ from comfy_api.latest import io, ui
 
 from ..concept_eraser.hosts.comfyui.heatmap import pictures_of, sample_recording
 from ..concept_eraser.reports.heatmap.atlas import atlas
-from ..concept_eraser.reports.heatmap.drawing import draw_heat, heat_of
+from ..concept_eraser.reports.heatmap.drawing import draw_heat, frame_numbers, frames_drawn, heat_of
 from .sockets import CATEGORY
 
 
@@ -61,10 +61,13 @@ class GateHeatmap(io.ComfyNode):
         latent, recording = sample_recording(model, latent=latent_image, **sampling)
         samples = latent["samples"]
         pictures = pictures_of(model, samples, vae)
-        heat = heat_of(recording, len(pictures), samples.shape[-2:])
+        heat = heat_of(recording, len(samples), samples.shape[-2:])
         heatmap, (cells, legend) = draw_heat(heat, pictures), atlas(heat)
+        shown = [own[len(own) // 2] for own in frames_drawn(heat, len(pictures))]
         overlays, grids, plain, gates = (
-            ui.PreviewImage(each, cls=cls).values for each in (*heatmap[:2], pictures, cells)
+            ui.PreviewImage(each, cls=cls).values
+            for each in (heatmap.overlay[shown], heatmap.grid, pictures[shown], cells)
         )
-        explorer = legend | {"pictures": plain, "gates": gates}
+        frames = frame_numbers(heat, len(pictures))
+        explorer = legend | {"pictures": plain, "gates": gates, "frames": frames}
         return io.NodeOutput(latent, *heatmap, ui={"images": overlays + grids, "heat": [explorer]})

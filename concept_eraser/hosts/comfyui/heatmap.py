@@ -11,7 +11,7 @@ from torch import Tensor
 from ...errors import EraserError
 from ...reports.heatmap.recording import Recording
 from .apply import bank_of, with_bank
-from .latents import decode, rough_colours
+from .latents import decode, frames_of, rough_colours
 from .layers import Layers, noise_level
 
 
@@ -31,6 +31,7 @@ def sample_recording(
         concepts=[member.eraser.concept.name for member in bank.members],
         layers=list(Layers.of(model).architecture.layers),
         levels=[noise_level(sampling, sigma) for sigma in sigmas[:-1].tolist()],
+        frames=frames_of(latent["samples"]),
     )
     watched = with_bank(model, bank, recording.observe)
     (sampled,) = nodes.common_ksampler(
@@ -41,4 +42,7 @@ def sample_recording(
 
 def pictures_of(model: Any, samples: Tensor, vae: Any) -> Tensor:
     """[N, H, W, 3]. Without a VAE, the rough colours of ComfyUI's latent preview."""
-    return rough_colours(model, samples) if vae is None else decode(vae, samples).float().cpu()
+    pictures = rough_colours(model, samples) if vae is None else decode(vae, samples).float().cpu()
+    if len(pictures) < len(samples) * frames_of(samples):
+        raise EraserError("The VAE does not decode videos. Connect the one of this model, or none.")
+    return pictures

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import cycle, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Heatmap(NamedTuple):
     """The three pictures of where a run's gates opened."""
 
     overlay: Tensor  # [pictures, H, W, 3]
-    grid: Tensor  # [pictures, height, width, 3]
+    grid: Tensor  # [pictures, height, width, 3]: of a video, one for each frame of its latent
     mask: Tensor  # [pictures, H, W]
 
 
@@ -52,21 +53,40 @@ def cell_size(latent_size: Sequence[int]) -> tuple[int, int]:
     return height, width
 
 
+def frames_drawn(heat: Heat, pictures: int) -> list[range]:
+    """Which of so many decoded pictures each of the heat's became.
+
+    A video's first latent frame is one frame, and the others share the rest evenly.
+    """
+    length = pictures * heat.frames // len(heat.mean)
+    ends = [1 + frame * (length - 1) // max(1, heat.frames - 1) for frame in range(heat.frames)]
+    starts = range(0, pictures, length)
+    return [range(start + a, start + b) for start in starts for a, b in pairwise([0, *ends])]
+
+
+def frame_numbers(heat: Heat, pictures: int) -> list[str]:
+    """For each frame of a video's latent: `1`, `2-5`, and so on. A still picture has none."""
+    drawn = frames_drawn(heat, pictures)[: heat.frames] if heat.frames > 1 else []
+    return [f"{own.start + 1}-{own.stop}" if len(own) > 1 else str(own.stop) for own in drawn]
+
+
 def draw_heat(heat: Heat, pictures: Tensor) -> Heatmap:
+    overlay, mask = torch.empty(pictures.shape), torch.empty(pictures.shape[:3])
+    for small, own in zip(heat.mean, frames_drawn(heat, len(pictures)), strict=True):
+        mean = functional.interpolate(small[None], pictures.shape[1:3], mode="bilinear")
+        frames, gate = slice(own.start, own.stop), mean.sum(1).clamp(0, 1)
+        # A gate is rarely open at every layer and step, so the root keeps weak regions visible.
+        opacity = 0.7 * gate.sqrt()[..., None]
+        # Dim and grey, the picture cannot be mistaken for a concept's colour.
+        backdrop = 0.6 * pictures[frames].mean(3, keepdim=True)
+        overlay[frames], mask[frames] = backdrop.lerp(COLOURS[mean.argmax(1)], opacity), gate
+    numbers = cycle(frame_numbers(heat, len(pictures)) or [""])
+    grids = [_grid(heat, picture, next(numbers)) for picture in range(len(heat.mean))]
+    return Heatmap(overlay, torch.stack(grids) / 255, mask)
+
+
+def _grid(heat: Heat, picture: int, frames: str) -> Tensor:
     height, width = cell_size(heat.mean.shape[2:])
-    mean = functional.interpolate(heat.mean, pictures.shape[1:3], mode="bilinear")
-    mask = mean.sum(1).clamp(0, 1)
-
-    # A gate is rarely open at every layer and step, so the root keeps weak regions visible.
-    opacity = 0.7 * mask.sqrt()[..., None]
-    # Dim and grey, the picture cannot be mistaken for a concept's colour.
-    backdrop = 0.6 * pictures.mean(3, keepdim=True).expand_as(pictures)
-    overlay = backdrop.lerp(COLOURS[mean.argmax(1)], opacity)
-    grids = [_grid(heat, picture, height, width) for picture in range(len(pictures))]
-    return Heatmap(overlay, torch.stack(grids), mask)
-
-
-def _grid(heat: Heat, picture: int, height: int, width: int) -> Tensor:
     columns = min(len(heat.levels), _MAX_COLUMNS)
     steps = np.linspace(0, len(heat.levels) - 1, columns).round().astype(int).tolist()
     across, down = max(width, 36) + _GAP, max(height, 16) + _GAP
@@ -74,6 +94,8 @@ def _grid(heat: Heat, picture: int, height: int, width: int) -> Tensor:
     size = max(left + across * columns, 560) + _MARGIN, top + down * len(heat.layers) + _MARGIN
     page = Image.new("RGB", size, PAGE)
     _legend(page, heat, picture)
+    if frames:
+        _write(page, _MARGIN, top - 3 * _LINE, f"frame{'s' * ('-' in frames)} {frames}")
 
     _write(page, _MARGIN, top - 2 * _LINE, "step")
     _write(page, _MARGIN, top - _LINE, "noise level")
@@ -93,7 +115,7 @@ def _grid(heat: Heat, picture: int, height: int, width: int) -> Tensor:
                 value, channel = (t[picture] for t in cell)
                 colours = COLOURS[channel.long()] * value[..., None]
                 page.paste(to_image(colours), (left + across * column, top + down * row))
-    return torch.from_numpy(np.array(page)) / 255
+    return torch.from_numpy(np.array(page))
 
 
 def _legend(page: Image.Image, heat: Heat, picture: int) -> None:

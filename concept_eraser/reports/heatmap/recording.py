@@ -30,15 +30,21 @@ class Heat:
     """By layer and step: the gate and its channel, [pictures, h, w]. Absent before the window."""
     mean: Tensor
     """[pictures, channels, H, W] over those cells, at the latent's size."""
+    frames: int = 1
+    """Of a video's latent. Each of them counts as a picture, one video after another."""
 
 
 class Recording:
     """The gates of one run, which a bank gives to `observe`. They stay on their device."""
 
     def __init__(
-        self, concepts: Sequence[str], layers: Sequence[str], levels: Sequence[float]
+        self,
+        concepts: Sequence[str],
+        layers: Sequence[str],
+        levels: Sequence[float],
+        frames: int = 1,
     ) -> None:
-        self.concepts, self.layers, self.levels = concepts, layers, levels
+        self.concepts, self.layers, self.levels, self.frames = concepts, layers, levels, frames
         self._seen: dict[tuple[str, int], list[tuple[Area, Gates]]] = defaultdict(list)
 
     def observe(self, site: Site, chunk: Chunk, gates: Gates) -> None:
@@ -47,15 +53,22 @@ class Recording:
                 "Gate Heatmap cannot tell where in the picture this model's tiles lie. Bypass the "
                 "tiling node to see a heatmap. The eraser itself works with tiles."
             )
+        if gates.value.shape[1] != self.frames * math.prod(site.grid):
+            raise EraserError(
+                "Gate Heatmap cannot tell which frame is which, because another node splits the "
+                "video, as context windows do. Bypass that node to see a heatmap. The eraser "
+                "itself works with it."
+            )
         # Steps are told by noise level, since some samplers call the model twice in one.
         distances = [abs(math.atan(level) - math.atan(site.noise_level)) for level in self.levels]
         small = Gates(
-            *(t.unflatten(1, site.grid) for t in (gates.value.half(), gates.winner.short()))
+            *(t.reshape(-1, *site.grid) for t in (gates.value.half(), gates.winner.short()))
         )
         self._seen[site.layer, distances.index(min(distances))].append((chunk.area, small))
 
     def heat(self, pictures: int, size: tuple[int, int], cell_size: tuple[int, int]) -> Heat:
-        labels, channel_of = self._channels()
+        """`pictures` is the size of the batch."""
+        (labels, channel_of), pictures = self._channels(), pictures * self.frames
         total = torch.zeros(pictures, max(1, len(labels)), *size)
         cells = {}
         for place, parts in self._seen.items():
@@ -64,7 +77,8 @@ class Recording:
             total.scatter_add_(1, channel[:, None], value[:, None])
             small_channel = _resized(channel.float(), cell_size)
             cells[place] = _resized(value, cell_size).half(), small_channel.byte()
-        return Heat(labels, self.layers, self.levels, cells, total / max(1, len(cells)))
+        mean = total / max(1, len(cells))
+        return Heat(labels, self.layers, self.levels, cells, mean, self.frames)
 
     def _channels(self) -> tuple[list[str], Tensor]:
         """The channels' labels, and each eraser's channel."""
