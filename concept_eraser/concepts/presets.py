@@ -94,11 +94,27 @@ PRESETS = {
 }
 KINDS = tuple(PRESETS)
 
+# A preset enters every method's cache key, so what only some fits read stands beside it.
+_MODEST = "a person in modest clothing"
+GLOCE_SURROGATES = {"style": "real photograph", "explicit": _MODEST}
+GLOCE_MAPPINGS = {"explicit": _MODEST}
+"""Where the code of GLoCE's authors has other prompts than their paper."""
+
+_OTHER_NAMES = {
+    "nudity of woman": ("naked woman", "naked", "nude", "nsfw"),
+    "nudity of man": ("naked man",),
+}
+
 
 def preset_for(kind: str) -> Preset:
     if kind not in PRESETS:
         raise EraserError(f"'{kind}' is not a kind of concept. Choose from: {', '.join(KINDS)}.")
     return PRESETS[kind]
+
+
+def built_in_names(kind: str) -> list[tuple[str, ...]]:
+    """The names of each concept that is always erased with this kind."""
+    return [(phrase, *_OTHER_NAMES.get(phrase, ())) for phrase in preset_for(kind).phrases]
 
 
 @cache

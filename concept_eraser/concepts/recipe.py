@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from .lists import Concept
-from .presets import Preset, preset_for, shipped_pool
+from .presets import GLOCE_MAPPINGS, GLOCE_SURROGATES, Preset, preset_for, shipped_pool
 from .settings import Settings
 
 
@@ -58,3 +58,12 @@ def make_recipe(kind: str, settings: Settings, size: tuple[int, int], default_cf
         size=size,
         edit_negative=settings.edit_negative,
     )
+
+
+def with_gloce_prompts(recipe: Recipe, settings: Settings) -> Recipe:
+    """With the prompts of GLoCE's code, wherever the user gave none."""
+    if recipe.kind in GLOCE_SURROGATES and not settings.concepts("surrogate"):
+        recipe = replace(recipe, surrogates=(GLOCE_SURROGATES[recipe.kind],))
+    if recipe.kind in GLOCE_MAPPINGS and not settings.concepts("replace_with"):
+        recipe = replace(recipe, mappings=(GLOCE_MAPPINGS[recipe.kind],))
+    return recipe

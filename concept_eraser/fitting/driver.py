@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..concepts.lists import Concept, merge_repeats, parse_concepts
-from ..concepts.presets import preset_for
+from ..concepts.presets import built_in_names
 from ..concepts.settings import Settings
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
@@ -55,7 +55,7 @@ fit_sieves = partial(fit_concepts, SIEVE)
 
 def listed_concepts(text: str, kind: str) -> tuple[Concept, ...]:
     typed = [concept.names for concept in parse_concepts(text)]
-    listed = merge_repeats([*((phrase,) for phrase in preset_for(kind).phrases), *typed])
+    listed = merge_repeats([*built_in_names(kind), *typed])
     if not listed:
         raise EraserError(
             "The concept list is empty. Type what to erase, with commas or line breaks between "

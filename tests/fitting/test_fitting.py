@@ -130,19 +130,35 @@ def test_a_schedule_that_steps_over_the_window_still_fits(model, clip, library, 
     assert all(edit.bias.isfinite().all() for edit in eraser.layers.values())
 
 
-def test_explicit_fits_its_own_phrases_and_shows_nothing(model, clip, library):
+def test_explicit_fits_its_own_phrases_and_shows_nothing(model, clip, library, sampled):
     fit = quick_fit(model, clip, library, "one more", "explicit", {"pool": "", "steps": 1})
     assert [e.concept.name for e in fit.erasers] == [*PRESETS["explicit"].phrases, "one more"]
     assert len(set(PRESETS["explicit"].phrases)) == 12
-    assert {e.provenance.mappings for e in fit.erasers} == {("black modest clothes",)}
+    assert {e.provenance.mappings for e in fit.erasers} == {("a person in modest clothing",)}
+    assert {"naked", "nude", "nsfw", "naked woman", "naked man"} < {*sampled}
+    assert not {"a person", "black modest clothes"} & {*sampled}
     assert before_and_after(ComfyHost(model, clip), fit, no_progress) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "surrogate", "same"),
+    [("style", "famous artist", False), ("object", "an object", True)],
+)
+def test_a_fit_on_the_papers_surrogate_is_reused_only_if_its_code_has_the_same(
+    model, clip, library, sampled, kind, surrogate, same
+):
+    quick_fit(model, clip, library, kind=kind, settings={"surrogate": surrogate, "steps": 1})
+    assert any(surrogate in prompt for prompt in sampled)
+    sampled.clear()
+    assert bool(quick_fit(model, clip, library, kind=kind, settings={"steps": 1}).fresh) != same
+    assert not any(surrogate in prompt for prompt in sampled)
 
 
 def test_a_list_shares_its_common_passes_and_gives_the_same_erasers(model, clip, library, sampled):
     settings = {"pool": "north, south, east", "templates": "{}"}
     together = quick_fit(model, clip, library, "a, b, c, d, e, f, g, h", settings=settings)
     counts = Counter(sampled)
-    assert counts["famous artist"] == counts["real photograph"] == 1
+    assert counts["real photograph"] == 2  # As the surrogate, and as the mapping.
     assert counts["north"] == 4  # In groups of 1, 1, 2 and 4.
 
     alone = quick_fit(model, clip, Library(library.home.parent / "other"), "h", settings=settings)
@@ -331,6 +347,7 @@ def test_an_embedding_is_fitted_by_its_content(model, library, tmp_path):
         ({"method": "magic"}, "not a fit method"),
         ({"settings": {"keep": "ada_lune"}}, "both to be erased and in keep"),
         ({"concepts": "real photograph"}, "replace_with"),
+        ({"concepts": "a person in modest clothing", "kind": "explicit"}, "replace_with"),
         ({"clip": None}, "no text encoder"),
     ],
 )

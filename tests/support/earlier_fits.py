@@ -15,7 +15,10 @@ CONCEPT = "Ada Lune"
 POOL = "Bo Marsh, Cy Verlo, Dara Quill, Emil Tarn, egg, box"
 _SMALL = SieveSettings("never", rank=2, train_steps=4, layers=2, learning_rate=0.01)
 FITS = {
-    "gloce": {"method": "gloce", "settings": Settings(pool=POOL, steps=6, tau1=1.5)},
+    "gloce": {
+        "method": "gloce",
+        "settings": Settings(pool=POOL, steps=6, tau1=1.5, surrogate="famous artist"),
+    },
     "siever sieve": {
         "sieve": True,
         "method": "siever",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import cycle, islice
 
@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from ...concepts.lists import Concept, spellings
-from ...concepts.neighbours import Neighbours
-from ...concepts.recipe import Recipe
+from ...concepts.neighbours import Neighbours, refuse_conflicts
+from ...concepts.recipe import Recipe, with_gloce_prompts
 from ...edits.gated.eraser import Eraser
 from ...edits.gated.subspace.edit import SubspaceEdit
 from ...edits.provenance import Provenance
@@ -55,13 +55,20 @@ class GloceFitter(ListFitter):
     """Fits a list's concepts in groups that share their anchors' pictures."""
 
     def identity(self) -> list[object]:
-        return [VERSION]
+        recipe = with_gloce_prompts(self.context.recipe, self.context.settings)
+        own = [] if recipe == self.context.recipe else [recipe.surrogates, recipe.mappings]
+        return [VERSION, *own]
 
     def fit_list(self, store: FitStore, tracker: ProgressTracker) -> None:
         context = self.context
-        work = list(context.names.neighbours(store.waiting, known=False).items())
+        recipe = with_gloce_prompts(context.recipe, context.settings)
+        refuse_conflicts(recipe, context.erased)
+        work = [
+            (concept, replace(near, mappings=recipe.mappings or near.mappings))
+            for concept, near in context.names.neighbours(store.waiting, known=False).items()
+        ]
         tracker.begin("Fitting")
-        for eraser in fit_gloce(context.host, context.recipe, work, tracker, context.cache.get):
+        for eraser in fit_gloce(context.host, recipe, work, tracker, context.cache.get):
             store.save(eraser)
 
 
