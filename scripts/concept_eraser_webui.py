@@ -19,6 +19,9 @@ class ConceptEraser(scripts.Script):
         self.infotext_fields = accordion.paste_fields(controls)
         return list(controls)
 
+    def before_process(self, p: Any, *values: Any, **_: Any) -> None:
+        request.choose(p, values)  # For jobs that other scripts start before the first batch.
+
     def process_batch(self, p: Any, *values: Any, **_: Any) -> None:
         request.choose(p, values)
         job.guard(p)

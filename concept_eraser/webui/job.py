@@ -13,9 +13,10 @@ from modules import shared
 
 from ..edits.edit import Edit
 from ..edits.guard import Guard
+from ..errors import EraserError
 from ..hosts.common.plain.sieving import sieved
 from ..hosts.webui.models import adapter_for
-from ..hosts.webui.services import ALWAYS_ON, library, setting
+from ..hosts.webui.services import ALWAYS_ON, jobs_around, library, setting
 from ..hosts.webui.text import note_prompts
 from . import infotext
 from .edit import edit_for, forget
@@ -75,8 +76,12 @@ class _GuardedSample:
                 return self._sample(*args, **named)
         except BaseException as error:
             _unlabel(p)
-            if isinstance(error, _Stop) and error.__cause__:
-                raise error.__cause__ from None
+            cause = (isinstance(error, _Stop) and error.__cause__) or error
+            if isinstance(cause, EraserError):
+                for outer in jobs_around(p):  # It goes on, and the host only logs the error.
+                    outer.comment(f"Concept Eraser stopped another extension's pass. {cause}")
+            if cause is not error:
+                raise cause from None
             raise
         finally:
             if vars(p).get("sample") is self:
@@ -108,6 +113,8 @@ class _Job:
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        if _running:  # It starts in the midst of that one, whose edit would be made twice.
+            _running[-1]._hooks.close()
         _running.append(self)
         try:
             self._attach()
@@ -121,6 +128,8 @@ class _Job:
         finally:
             _running.pop()
             self._hooks.close()
+            if _running:
+                _running[-1]._hook()
 
     def step(self, step: Any) -> None:
         hires = getattr(self.p, "is_hr_pass", False)
@@ -150,6 +159,9 @@ class _Job:
         self._hires = getattr(self.p, "is_hr_pass", False)
         self._steps = self._planned = 0
         self._guard = Guard(self._model.architecture, self._edit.bank, _REMEDY, self._edit.deltas)
+        self._hook()
+
+    def _hook(self) -> None:
         self._hooks.enter_context(
             sieved(self._model.module, self._edit.deltas, self._guard.reached)
         )

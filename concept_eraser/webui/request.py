@@ -1,4 +1,7 @@
-"""What a job asks for: through the accordion, tags in its prompts, and the always-on setting."""
+"""What a job asks for: through the accordion, tags in its prompts, and the always-on setting.
+
+A job that an extension starts within another, as ADetailer does, also asks for all that one does.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from modules import extra_networks
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
 from ..files.picks import Pick
-from ..hosts.webui.services import ALWAYS_ON, setting
+from ..hosts.webui.services import ALWAYS_ON, jobs_around, setting
 
 _CHOICES = "concept_eraser_choices"
 _AXES = "concept_eraser_axes"
@@ -40,17 +43,29 @@ def vary(p: Any, field: str, value: Any) -> None:
 
 
 def choices_of(p: Any) -> Choices:
-    return getattr(p, _CHOICES, Choices())._replace(**getattr(p, _AXES, {}))
+    """An inner job may lack our script, and has none of the outer one's axes."""
+    choices, axes, outer = Choices(), dict[str, Any](), jobs_around(p)
+    for job in [*outer, p]:
+        choices, axes = getattr(job, _CHOICES, choices), axes | getattr(job, _AXES, {})
+    return choices._replace(**axes, heatmap=choices.heatmap and not outer)
 
 
 def asks_anything(p: Any) -> bool:
     """It cannot fail: whatever is wrong with a request is raised once the job is guarded."""
+    return any(map(_asks_itself, [*jobs_around(p), p]))
+
+
+def picks_of(p: Any) -> tuple[Pick, ...]:
+    return tuple(dict.fromkeys(pick for job in [*jobs_around(p), p] for pick in _own_picks(job)))
+
+
+def _asks_itself(p: Any) -> bool:
     choices, prompts = choices_of(p), [*_prompts(p), *_negative_prompts(p)]
     tagged = any(mark in str(prompt).lower() for prompt in prompts for mark in _MARKS)
     return bool(choices.erasers or choices.sieves or setting(ALWAYS_ON) or tagged)
 
 
-def picks_of(p: Any) -> tuple[Pick, ...]:
+def _own_picks(p: Any) -> tuple[Pick, ...]:
     choices = choices_of(p)
     columns = _number(choices.columns, "The sieve's columns")
     strengths = [

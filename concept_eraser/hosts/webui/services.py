@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +18,7 @@ T = TypeVar("T")
 
 ALWAYS_ON, OTHER_FOLDERS = "concept_eraser_always_on", "concept_eraser_folders"
 """The names of our settings."""
+_RUNS_A_JOB = ("process_images", "process_images_inner")
 
 
 def setting(name: str) -> Any:
@@ -25,6 +28,21 @@ def setting(name: str) -> Any:
 def library() -> Library:
     others = [part.strip().strip('"') for part in str(setting(OTHER_FOLDERS) or "").split(";")]
     return Library(Path(paths.models_path, "erasers"), [Path(part) for part in others if part])
+
+
+def jobs_around(p: Any) -> list[Any]:
+    """The jobs that this one was started within, as ADetailer's are. The outermost comes first.
+
+    They are read from the call stack, since no callback tells when a job ends: a failed one skips
+    `postprocess`, and ADetailer calls that early.
+    """
+    jobs, frame = [], inspect.currentframe()
+    while frame:
+        if frame.f_globals is vars(processing) and frame.f_code.co_name in _RUNS_A_JOB:
+            jobs.append(frame.f_locals["p"])
+        frame = frame.f_back
+    distinct = {id(job): job for job in reversed(jobs)}.values()
+    return list(takewhile(lambda job: job is not p, distinct))
 
 
 def loaded_loras() -> list[Any]:
