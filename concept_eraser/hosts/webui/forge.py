@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
+from modules import shared
 from torch import Tensor
 
+from ...errors import EraserError
 from ...models.protocol import Chunk, Hook, Site
 from ..common.plain.schedules import Diffusion
 from ..common.unet import Options, by_place, grid_of, note_inputs, noted_inputs, place_of
 from .backbone import WebUiModel
 
 _DENOISER = "diffusion_model."
+_PREDICTS_V = {"epsilon": False, "v_prediction": True, "EPS": False, "V_PREDICTION": True}
+"""By Forge's names for what a model predicts, and by those of Forge Classic's classes."""
 
 
 class ForgeModel(WebUiModel):
@@ -26,10 +31,7 @@ class ForgeModel(WebUiModel):
         super().__init__(sd_model, model.diffusion_model)
         self.device = self._unet.load_device
         self.dtype = getattr(model, "computation_dtype", None) or self.network.dtype
-        # Forge Classic has ComfyUI's older name for it. It only samples, so its type is not read.
-        predictor = getattr(model, "predictor", None) or model.model_sampling
-        predicts_v = getattr(predictor, "prediction_type", "") == "v_prediction"
-        self.schedule = Diffusion(1 / (predictor.sigmas.double() ** 2 + 1), predicts_v)
+        self.schedule = _schedule_of(sd_model, model)
 
     def own_weights(self) -> dict[str, Tensor]:
         weights = _without_loras(self._unet).items()
@@ -97,8 +99,33 @@ class ForgeModel(WebUiModel):
                 objects.unet = self._unet
 
 
+def _schedule_of(sd_model: Any, model: Any) -> Diffusion:
+    if predictor := getattr(model, "predictor", None):
+        kinds = [predictor.prediction_type]
+    else:
+        predictor = model.model_sampling
+        kinds = [base.__name__ for base in type(predictor).__mro__]
+    if not (known := [kind for kind in kinds if kind in _PREDICTS_V]):
+        raise EraserError(
+            "This checkpoint has the layers of Stable Diffusion, but predicts neither noise nor v, "
+            "as is the case with flow models such as Mugen. Erasers and sieves do not work on it. "
+            "Choose an ordinary SD1.x, SD2.x or SDXL checkpoint."
+        )
+    signal = 1 / (predictor.sigmas.cpu().double() ** 2 + 1)  # A Mac's GPU has no float64.
+    # Forge makes the schedule end in pure noise only while a job samples, so a fit must too.
+    by_setting = getattr(shared.opts, "sd_noise_schedule", "") == "Zero Terminal SNR"
+    if by_setting or getattr(getattr(sd_model, "model_config", None), "ztsnr", False):
+        first, last = signal[[0, -1]].sqrt()
+        signal = (first * (signal.sqrt() - last) / (first - last)) ** 2
+    return Diffusion(signal, _PREDICTS_V[known[0]])
+
+
 def _without_loras(patcher: Any) -> dict[str, Tensor]:
+    """In Forge Classic the originals are with whichever clone was last loaded."""
+    classic = sys.modules.get("ldm_patched.modules.model_management")
+    loaded = (each.model for each in getattr(classic, "current_loaded_models", ()))
+    keeper = next((clone for clone in loaded if clone.model is patcher.model), patcher)
     weights = dict(patcher.model.named_parameters())
-    for name, kept in getattr(patcher, "lora_loader", patcher).backup.items():
+    for name, kept in getattr(keeper, "lora_loader", keeper).backup.items():
         weights[name] = kept if isinstance(kept, Tensor) else kept.weight
     return weights
