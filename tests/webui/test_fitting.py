@@ -8,8 +8,10 @@ import torch
 from safetensors.torch import load_file
 
 from concept_eraser.concepts.settings import Settings, SieveSettings
+from concept_eraser.edits.gated import text_gates
 from concept_eraser.errors import EraserError
 from concept_eraser.files.format import load
+from concept_eraser.models import transcripts
 from core import ROOT
 from in_comfyui import POOL, outputs
 from pictures import ADA, CY, PROMPT, hooks, same, showing
@@ -26,7 +28,9 @@ def order(concepts, progress=lambda *_: None, loras="", **settings):
     return TabRequest(concepts, "style", chosen, progress, print, loras, width=128, height=128)
 
 
-def test_files_fitted_in_either_host_give_the_same_layer_outputs_in_both(core, library):
+def test_files_fitted_in_either_host_give_the_same_layer_outputs_in_both(
+    core, library, monkeypatch
+):
     from concept_eraser.hosts.webui.models import adapter_for, host_for
 
     for name in (ADA, CY):
@@ -58,6 +62,16 @@ def test_files_fitted_in_either_host_give_the_same_layer_outputs_in_both(core, l
     assert not p.comments  # It is known as the same checkpoint.
     assert load(library.home / ADA)[0].provenance.checkpoint == adapter_for(core.model).checkpoint()
 
+    # This host scales a weighted word's tokens and then the whole chunk, which ComfyUI does not.
+    prompts = ["a box by (Bo Marsh:1.5)", "a box by (Bo Marsh:0.7)", "a (box:1.5) by Bo Marsh"]
+    spared = "a (box:1.5) by (Dara Quill:1.3)"
+    assert showing("Bo Marsh", core.draw(prompts, batch_size=3)) == 3
+    for words in (transcripts.transcript_of, lambda _: transcripts.Transcript()):
+        monkeypatch.setattr(text_gates, "transcript_of", words)
+        for prompt in prompts:
+            assert not showing("Bo Marsh", core.draw(prompt + "<eraser:bo-marsh>"))
+        assert same(core.draw(spared + "<eraser:bo-marsh>"), core.draw(spared))
+
 
 def test_the_published_methods_fit_here_too(core, library):
     quick = {"steps": 2, "pictures": 1}
@@ -66,6 +80,33 @@ def test_the_published_methods_fit_here_too(core, library):
     plain = core.draw("a box by Bo Marsh")
     for tag in ("<eraser:bo-marsh>", "<sieve:bo-marsh:10>"):
         assert not same(core.draw("a box by Bo Marsh" + tag), plain)
+
+
+@pytest.mark.parametrize("medvram", [True, False])
+def test_a_host_that_is_short_of_memory_fetches_the_unet_before_a_batch_is_sized(
+    core, monkeypatch, medvram
+):
+    from concept_eraser.hosts.webui.models import adapter_for, host_for
+
+    lowvram, model = core.modules.lowvram, core.model
+    for module in model.modules():
+        monkeypatch.setattr(module, "_forward_pre_hooks", module._forward_pre_hooks.copy())
+    vae = model.first_stage_model
+    for owner, name in [
+        (model, "lowvram"),
+        (lowvram, "module_in_gpu"),
+        (vae, "encode"),
+        (vae, "decode"),
+    ]:
+        monkeypatch.setattr(owner, name, getattr(owner, name))
+    with monkeypatch.context() as loading:  # The host wraps its text encoder only afterwards.
+        loading.setattr(model, "cond_stage_model", model.cond_stage_model.wrapped)
+        lowvram.setup_for_low_vram(model, medvram)
+    host = host_for(adapter_for(model), (8, 8))
+    host.encode(PROMPT)
+    assert lowvram.module_in_gpu is model.cond_stage_model.wrapped
+    with host.running((8, 8), None):
+        assert lowvram.module_in_gpu is (model.model if medvram else core.unet.middle_block)
 
 
 def test_interrupt_stops_a_fit_and_leaves_nothing(core, library):

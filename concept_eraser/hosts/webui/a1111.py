@@ -43,6 +43,23 @@ class A1111Model(WebUiModel):
     def precision(self) -> AbstractContextManager[Any]:
         return devices.autocast()
 
+    @contextmanager
+    def loaded(self, shape: tuple[int, ...]) -> Iterator[None]:
+        """Under --medvram a hook fetches the UNet as it is called, and under --lowvram each block.
+
+        The largest is fetched now, so that a batch is sized to the memory that it leaves.
+        """
+        fetchers = {
+            module: hook
+            for module in self.sd_model.model.modules()
+            for hook in module._forward_pre_hooks.values()
+            if getattr(hook, "__module__", "").endswith("modules.lowvram")
+        }
+        if fetchers:
+            largest = max(fetchers, key=lambda module: sum(map(Tensor.numel, module.parameters())))
+            fetchers[largest](largest, ())
+        yield
+
     def forward(self, network: Any, x: Tensor, timesteps: Tensor, text: Encoded) -> Tensor:
         if network is not self.network:
             return super().forward(network, x, timesteps, text)
