@@ -84,7 +84,7 @@ class ProgressTracker:
     def each(
         self, verb: str, items: Sequence[T], rows: int, first: int = 0, count: int = 0
     ) -> Iterator[T]:
-        """Go through items of about `rows` each, which may start at `first` of a greater `count`."""
+        """Go through items of about `rows` each, which may follow `first` of `count`."""
         self._later_rows = max(self._later_rows, len(items) * rows)
         for number, item in enumerate(items, first + 1):
             self.begin(f"{verb} {item} ({number:,} of {count or len(items):,})", rows)

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from concept_eraser.concepts.efforts import EFFORTS, NORMAL
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.neighbours import Neighbours
 from concept_eraser.concepts.recipe import make_recipe
@@ -78,8 +79,8 @@ class SyntheticFlux:
 
 def _paired(host: Any) -> Eraser:
     sampler = Sampler(host, SIZE, host.sigmas(paired.STEPS), 1.0, 0, lambda _: None)
-    states = forcing.visited_states(sampler, [""] * paired.PICTURES)
-    wordings = [("", "", "")] * paired.FORCED_PAIRS
+    states = forcing.visited_states(sampler, [""] * EFFORTS[NORMAL].pictures)
+    wordings = [("", "", "")] * EFFORTS[NORMAL].forced_pairs
     layers = forcing.forced_edits(
         sampler, states, wordings, paired.RANK, lambda _, own: list(map(host.encode, own))
     )

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ..api import fit
+from ..api import Fit, fit
 from ..edits.verdict import POOR as POOR_VERDICTS
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
@@ -53,13 +53,14 @@ def run_fit(arguments: Namespace) -> CommandResult:
             )  # fmt: skip
         for warning in done.warnings:
             say(warning)
-        records += [_record(arguments, *pair) for pair in done.outcomes.items()]
+        records += [_record(arguments, done, *pair) for pair in done.outcomes.items()]
         if len(own) > _ROUND:
             say(f"{len(records):,} of {len(own):,} concepts are done in process {number}.")
 
     lines = [
         f"{r['concept']}: {'reused' if r['reused'] else 'saved as'} {r['file']}\n  "
         + verdict_text(r["verdict"], r["figures"], r["also_hit"], r["tried"])
+        + f" It took {r['cost']}." * bool(r["cost"])
         for r in records
     ]
     poor = any(record["verdict"] in POOR_VERDICTS for record in records)
@@ -80,7 +81,7 @@ def _place(device: str) -> tuple[int, int, str]:
     return 0, 1, device
 
 
-def _record(arguments: Namespace, concept: Any, outcome: Any) -> dict[str, Any]:
+def _record(arguments: Namespace, done: Fit[Any], concept: Any, outcome: Any) -> dict[str, Any]:
     made = outcome.eraser.provenance
     return {
         "concept": concept.name,
@@ -92,4 +93,5 @@ def _record(arguments: Namespace, concept: Any, outcome: Any) -> dict[str, Any]:
         "tried": made.tried,
         "rows": made.rows,
         "seconds": outcome.seconds,
+        "cost": "" if outcome.seconds is None else done.cost(made.rows, outcome.seconds),
     }

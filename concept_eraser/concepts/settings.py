@@ -122,9 +122,9 @@ class Settings:
     )
     pictures: int = _setting(
         0,
-        "Pictures to fit on. 0 means 4 for paired (8 if thorough), 24 for distilled and 200 pairs for siever. For "
-        "gloce, those of each look-alike: 3 (8 for explicit), or one for each of your prompts if "
-        "more.",
+        "Pictures to fit on. 0 means 4 for paired (8 if thorough), 24 for distilled and 200 pairs "
+        "for siever. For gloce, those of each look-alike: 3 (8 for explicit), or one for each of "
+        "your prompts if more.",
         most=200,
     )
     edit_negative: bool = _setting(

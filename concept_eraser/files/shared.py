@@ -44,7 +44,7 @@ class SharedCache:
         return tensors
 
     def has(self, what: Any) -> bool:
-        return os.path.exists(self._path(what))
+        return os.access(self._path(what), os.R_OK)
 
     def find(self, what: Any) -> Tensors | None:
         path = self._path(what)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..concepts.lists import Concept, identity, merge_repeats, parse_concepts
 from ..concepts.neighbours import ErasedNames
-from ..concepts.presets import PRESETS, preset_for
+from ..concepts.presets import PRESETS, built_in_names
 from ..concepts.recipe import Recipe
 from ..concepts.settings import Settings
 from ..edits.gated.eraser import Eraser
@@ -82,8 +82,8 @@ def check_model(
         for eraser in erasers:
             own_kind = eraser.kind if eraser.kind in PRESETS else kind
             groups[own_kind, own[eraser.concept]].append(eraser.concept.names)
-    elif phrases := preset_for(kind).phrases:
-        groups[kind, settings] = [(phrase,) for phrase in phrases]
+    elif built_in := built_in_names(kind):
+        groups[kind, settings] += built_in
     else:
         raise EraserError("The concept list is empty. Type what the model should no longer draw.")
 

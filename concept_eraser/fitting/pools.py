@@ -117,7 +117,7 @@ class PoolSurvey:
         }
         singles = (prompt for each in texts.values() for prompt in each.values())
         self.encodings.prepare(shared=["", *singles, *self._made_up_prompts])
-        measured = {}
+        measured, _ = {}, self.made_up
         for pool, own in texts.items():
             alike = len(self._pools[pool]) <= SMALL_POOL or not self._measures
             effects = [1.0] * len(own) if alike else self._effects(list(own.values())).tolist()

@@ -41,11 +41,19 @@ class Fit(Generic[Fitted]):
     shared_rows: int = 0
     """Denoiser rows that are in no eraser's cost, because later fits reuse their results."""
     replay_seconds: float = 0.0
+    picture_rows: float = 0.0
+    """How many rows at the fit's size are as much work as one picture at the model's own."""
 
     @property
     def erasers(self) -> tuple[Fitted, ...]:
         """The erasers, or the sieves, in the order of the list."""
         return tuple(outcome.eraser for outcome in self.outcomes.values())
+
+    def cost(self, rows: int, seconds: float) -> str:
+        """In words, as in "12 s, about as much work as 4 pictures"."""
+        pictures = max(1, round(rows / self.picture_rows)) if self.picture_rows else 0
+        worth = f", about as much work as {pictures:,} picture{'s' * (pictures > 1)}"
+        return f"{seconds:.0f} s{worth * bool(rows and pictures)}"
 
     @property
     def fresh(self) -> list[Outcome[Fitted]]:

@@ -24,6 +24,9 @@ from .keys import FitKeys
 from .method import Method
 from .result import Fit, Outcome
 
+_PICTURE_STEPS = 20
+"""The hosts' default."""
+
 
 class FitStore:
     """Knows which concepts of a list have a file, and saves each new one at once."""
@@ -73,7 +76,10 @@ class FitStore:
 
     def result(self, replay_seconds: float) -> Fit[Any]:
         in_order = {concept: self.outcomes[concept] for concept in self.listed}
-        costs = self._context.rows.shared, replay_seconds
+        context, (height, width) = self._context, self._context.host.native_size
+        passes = _PICTURE_STEPS * (1 if context.recipe.cfg == 1 else 2)
+        picture_rows = passes * height * width / (context.recipe.size[0] * context.recipe.size[1])
+        costs = context.rows.shared, replay_seconds, picture_rows
         warnings = (*self._typos(), *self._cache.warnings)
         return Fit(self._context.recipe, in_order, warnings, self._method.name, *costs)
 

@@ -120,7 +120,7 @@ FAMILIES = {
 }
 _FIT_SIDES = {
     "sdxl": 96, "sdxl-refiner": 96, "sd3": 80, "flux": 64, "flux2": 32, "chroma": 64,
-    "qwen-image": 96, "z-image": 64, "lumina2": 80,
+    "qwen-image": 96, "z-image": 64, "lumina2": 80, "wan": 56, "wan-5b": 40,
 }  # fmt: skip
 UNETS = {name: family for name, family in FAMILIES.items() if not family.transformer}
 

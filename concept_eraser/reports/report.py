@@ -8,6 +8,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+from ..concepts.efforts import NORMAL
 from ..edits.gated.bank import Bank, BankMember
 from ..edits.gated.eraser import Eraser
 from ..edits.gated.registry import caution_of
@@ -36,7 +37,7 @@ def write_report(fit: Fit[Fitted]) -> str:
     seconds = sum(outcome.seconds or 0 for outcome in fitted)
     cost = (
         f"{len(fitted)} fitted and {count - len(fitted)} reused, by {fit.method}: {rows:,} "
-        f"denoiser rows in {seconds:.0f} s."
+        f"denoiser rows in {fit.cost(rows, seconds)}."
     )
     if fit.shared_rows:
         cost += f" Later fits on this model reuse {fit.shared_rows:,} of those rows."
@@ -45,13 +46,14 @@ def write_report(fit: Fit[Fitted]) -> str:
     verdicts = [eraser.provenance.verdict for eraser in fit.erasers]
     sieves = any(isinstance(one, Sieve) for one in fit.erasers)
     method: Method | None = methods(SIEVE if sieves else ERASER).get(fit.method)
-    unchecked = (
-        f"Unchecked: no picture was judged. Use Check Eraser, or the method {DEFAULT_METHOD}."
+    remedy = (
+        f"the effort {NORMAL}" if fit.method == DEFAULT_METHOD else f"the method {DEFAULT_METHOD}"
     )
+    unchecked = f"Unchecked: no picture was judged. Use Check Eraser, or {remedy}."
     return "\n\n".join(
         [
             f"{_concepts(count)} ({fit.recipe.kind}): {'; '.join(map(str, fit.outcomes))}",
-            *(_paragraph(outcome, method) for outcome in fit.outcomes.values()),
+            *(_paragraph(fit, outcome, method) for outcome in fit.outcomes.values()),
             *fit.warnings,
             cost,
             unchecked if UNCHECKED in verdicts else _tally(verdicts),
@@ -126,7 +128,7 @@ def before_and_after(host: Host, fit: Fit[Fitted], progress: Progress) -> list[T
     return compare(host, edited, fresh, progress)
 
 
-def _paragraph(outcome: Outcome[Fitted], method: Method | None) -> str:
+def _paragraph(fit: Fit[Fitted], outcome: Outcome[Fitted], method: Method | None) -> str:
     eraser, made = outcome.eraser, outcome.eraser.provenance
     action = "reused" if outcome.seconds is None else "saved as"
     lines = [f"{eraser.concept.name}: {action} {outcome.file}"]
@@ -165,9 +167,7 @@ def _paragraph(outcome: Outcome[Fitted], method: Method | None) -> str:
             "give a pool of look-alikes that the model knows, or a lower tau1."
         )
     if outcome.seconds is not None:
-        lines.append(
-            f"Cost: {made.rows:,} denoiser rows in {outcome.seconds:.0f} s ({eraser.method})"
-        )
+        lines.append(f"Cost: {fit.cost(made.rows, outcome.seconds)} ({eraser.method})")
     return _listing(lines)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from concept_eraser.fitting.paired import fitter as paired
+from concept_eraser.fitting.paired import pairs
 
 from .cases import Case, groups_of
 from .corpus import Corpus
@@ -27,7 +27,7 @@ def measure(
     erasers: dict[str, Any] = {}
     for kind in dict.fromkeys(case.kind for case in cases):
         names = [case.name for case in cases if case.kind == kind]
-        with patch.object(paired, "_MOST_PAIRS", _PAIRS):
+        with patch.object(pairs, "_MOST", _PAIRS):
             erasers |= dict(zip(names, fit(pipe, names, kind, folder / reach, reach), strict=True))
     for group in groups_of(cases):
         trials = [(case, trial) for case in group for trial in trials_of(pipe, case, corpus, cap)]

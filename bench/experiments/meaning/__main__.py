@@ -17,6 +17,7 @@ from torch import Tensor
 
 from ...harness.labs import LABS  # isort: skip
 
+from concept_eraser.concepts.efforts import EFFORTS, NORMAL
 from concept_eraser.concepts.settings import REACHES, Settings
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.files.library import Library
@@ -33,12 +34,14 @@ _BASELINES = ("delete the name", "UCE", "RECE", "gloce")
 _ATTACKED, _ON_THE_SHEET = 10, 14
 
 
-def ours(lab: Lab, erased: Sequence[str], reach: str, method: str, folder: Path) -> Treatment:
+def ours(
+    lab: Lab, erased: Sequence[str], settings: Settings, method: str, folder: Path
+) -> Treatment:
     erasers = [
         eraser
         for kind, names in lab.world.by_kind(erased).items()
         for eraser in fit_erasers(
-            lab.host, Library(folder), "\n".join(names), kind, method, Settings(reach=reach), SIZE
+            lab.host, Library(folder), "\n".join(names), kind, method, settings, SIZE
         ).erasers
     ]
     for eraser in erasers:
@@ -121,7 +124,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for method in options.method or ("unedited", *_BASELINES, "name", "meaning"):
             if method in REACHES:
-                edit = ours(lab, erased, method, options.fit, options.keep or Path(scratch))
+                settings = Settings(reach=method, effort=options.effort)
+                edit = ours(lab, erased, settings, options.fit, options.keep or Path(scratch))
             else:
                 edit = baseline(lab, erased, method)
             figures, strips = measured(lab, edit, groups)
@@ -145,6 +149,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--split", choices=["report", "tuning"], default="report")
     add("--method", choices=["unedited", *_BASELINES, *REACHES], action="append")
     add("--fit", choices=["auto", "paired"], default="auto", help="our method")
+    add("--effort", choices=list(EFFORTS), default=NORMAL)
     add("--pictures", type=int, default=24, help="of each concept's name, at least 4")
     add("--attack", type=int, default=0, metavar="N", help="search for N styles and N objects")
     add("--keep", type=Path, help="a folder to keep the erasers in")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...concepts.efforts import THOROUGH
 from ...concepts.lists import Concept
 from ...concepts.neighbours import REMOVED, Neighbours
+from ...concepts.recipe import with_gloce_prompts
 from ...edits.gated.bank import Bank, BankMember
 from ...edits.gated.eraser import Eraser
 from ...edits.verdict import ERASED, SPILLS, UNCHECKED, UNKNOWN, Finding
@@ -162,7 +163,8 @@ class AutoFitter(ListFitter):
             yield _Retry(label, paired.rows, refit(mappings=other))
 
         preset = replace(context.recipe.preset, steps=context.settings.steps or _GLOCE_STEPS)
-        recipe, work = replace(context.recipe, preset=preset), [(concept, neighbours)]
+        recipe = with_gloce_prompts(replace(context.recipe, preset=preset), context.settings)
+        work = [(concept, replace(neighbours, mappings=recipe.mappings or neighbours.mappings))]
 
         def published() -> Eraser:
             counted = 0

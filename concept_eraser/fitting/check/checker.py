@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...concepts.lists import Concept
 from ...concepts.wordings import worded
-from ...edits.verdict import MOST_LEFT, Finding, in_doubt
+from ...edits.verdict import LEAST_KEPT, MOST_LEFT, Finding, in_doubt
 from ...models.sampling import Sampler
 from ..context import FitContext
 from . import ladder
@@ -34,7 +34,8 @@ _FAINT = 2.0
 """Below so many times chance, a thing that is drawn unasked is looked for with the probe alone."""
 _COARSE = 1.2
 """Below this noise level, steps add only detail that the judging levels do not see."""
-_CLEARLY_KEPT = 0.8
+_SWAY = 0.6
+"""The rest of the prompt is clearly kept if it would be with this much of one picture less."""
 _RUINED = {"left": 0.0, "rest": 0.0, "disorder": 1e6, "neighbours": 1.0, "drift": 0.0}
 
 Draw = Callable[[Sampler, list[tuple[str, str]]], Tensor]
@@ -217,14 +218,9 @@ class Checker:
             prompts, bank = [drawn[scene] for scene in scenes], trial.edited_model.bank
             latents = trial.edited.sample(prompts, bank, first=len(after))
             shown = presence(after.add(latents, [trial.judged[s] for s in scenes]), trial.before)
-            if (
-                not self._brief
-                and self._second_look
-                and not faint
-                and count == self._looks.edited[0]
-            ):
-                if in_doubt(float(shown.mean())):
-                    continue
+            may_go_on = self._second_look and not faint and count < self._looks.edited[-1]
+            if may_go_on and in_doubt(float(shown.mean())):
+                continue
             if controlled and not (self._brief and self._is_gone(shown)):
                 shown = self._beyond_controls(trial, after, shown, controls)
             if not self._brief or self._is_clear(after, shown):
@@ -239,7 +235,7 @@ class Checker:
         if not shown.sum() <= MOST_LEFT * self._looks.edited[-1]:
             return True
         rest = self._rest(after, shown)
-        return self._is_gone(shown) and (rest is None or rest >= _CLEARLY_KEPT)
+        return self._is_gone(shown) and (rest is None or rest >= LEAST_KEPT + _SWAY / len(shown))
 
     def _rest(self, after: JudgedPictures, shown: Tensor) -> float | None:
         """Where the concept is still drawn, its share of the error hides the rest's."""

@@ -36,7 +36,7 @@ class SideEffects:
         self.rows = self._count * _PICTURES_OF_A_NAME * (sampler.rows(1) + 2 * len(LEVELS))
 
     def prompts(self, concept: Concept, anchors: Sequence[str]) -> tuple[list[str], list[str]]:
-        """What it reads for a gated eraser: the concept's own prompts, and those that are shared."""
+        """What it reads for a gated eraser: the concept's own prompts, and shared ones."""
         context, names = self._context, self._names(concept, anchors)
         if context.recipe.kind == "explicit":
             return [], [p for name in names[: self._count] for p in chain(*self._in_scenes(name))]

@@ -8,7 +8,7 @@ rows of all the prompts are then run together, and the prompts start again.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -40,17 +40,30 @@ class _Rows:
         return tuple(map(_joined, parts))
 
     def run(self) -> None:
-        """An encoder that masks its padding takes rows of any lengths together."""
-        encoder, groups = self._encoder, defaultdict(list)
+        """Rows of any lengths go together if the padding that evens them out can be masked."""
+        groups, lengths = defaultdict(list), set(map(len, self._asked.values()))
         for row in self._asked.values():
-            paddable = encoder.enable_attention_masks and all(type(each) is int for each in row)
-            groups[0 if paddable else len(row)].append(row)
+            groups[0 if self._is_paddable(row, len(lengths) > 1) else len(row)].append(row)
         self._asked = {}
-        for rows in groups.values():
-            longest, pad = max(map(len, rows)), encoder.special_tokens["pad"]
-            outputs = self._encode([[*row, *[pad] * (longest - len(row))] for row in rows])
+        for length, rows in groups.items():
+            outputs = self._encode(rows) if length else self._padded(rows)
             for number, row in enumerate(rows):
-                self._outputs[_key(row)] = _part(outputs, number, longest - len(row))
+                padding = 0 if length else max(map(len, rows)) - len(row)
+                self._outputs[_key(row)] = _part(outputs, number, padding)
+
+    def _is_paddable(self, row: Row, uneven: bool) -> bool:
+        """A mask hides all that follows the end token, so it must be in use or hide nothing."""
+        end = self._encoder.special_tokens.get("end")
+        if not all(type(token) is int for token in row):
+            return False
+        return self._encoder.enable_attention_masks or (
+            uneven and end in row and row.index(end) == len(row) - 1
+        )
+
+    def _padded(self, rows: Sequence[Row]) -> tuple[Any, ...]:
+        longest, pad = max(map(len, rows)), self._encoder.special_tokens["pad"]
+        with _standing_in(self._encoder, "enable_attention_masks", True):
+            return self._encode([[*row, *[pad] * (longest - len(row))] for row in rows])
 
 
 def encode_together(clip: Any, tokenized: Sequence[Any]) -> list[dict[str, Any]]:
@@ -80,9 +93,9 @@ def encode_together(clip: Any, tokenized: Sequence[Any]) -> list[dict[str, Any]]
 
 
 @contextmanager
-def _standing_in(module: Any, name: str, method: Callable[..., Any]) -> Iterator[None]:
+def _standing_in(module: Any, name: str, value: Any) -> Iterator[None]:
     own = {name: vars(module)[name]} if name in vars(module) else {}
-    vars(module)[name] = method
+    vars(module)[name] = value
     try:
         yield
     finally:
