@@ -70,8 +70,8 @@ def main() -> None:
     lab, rows, split, count = LABS[options.model](), list[Row](), options.split, options.pictures
     settings = Settings(fit_seed=int(split == "report"))
 
-    print("| Concept | Eraser | Judge: left | Judge: rest | Verdict | Check: left | Check: rest |")
-    print("|---" * 7 + "|")
+    print("| Concept | Eraser | Judge: left | Judge: rest | Verdict | Check: left | Check: rest | Rows |")
+    print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as folder:
         library = Library(options.keep or Path(folder))
         names = options.concept or lab.world.half(split == "tuning")
@@ -86,12 +86,13 @@ def main() -> None:
                     bank = Bank([applied])
                     judged = trial.run(lab, Treatment(hook=bank), [name], split, count, 0, 0)
                     (checked,) = check_model(
-                        lab.host, EditedModel(bank), library, "", kind, settings, SIZE
+                        lab.host, EditedModel(bank), library, "", kind, settings, SIZE, brief=options.brief
                     )
                     left, rest = trial.left([judged])[name], trial.percent(judged.beside) / unedited
                     rows.append(Row(checked.finding.verdict, left, rest))
                     figures = (f"{checked.finding.figures.get(n, 0):.0%}" for n in ("left", "rest"))
                     cells = [name, label, f"{left:.0f}%", f"{rest:.0%}", rows[-1].verdict, *figures]
+                    cells.append(str(checked.rows))
                     print(f"| {' | '.join(cells)} |", flush=True)
         _sum_up(rows)
         if options.made_up:
@@ -124,6 +125,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--pictures", type=int, default=40, help="for the judge, of each eraser")
     add("--concept", action="append", help="instead of the split's")
+    add("--brief", action="store_true", help="a default fit's check, not Check Eraser's")
     add("--made-up", action="store_true", help="also fit names that the model never saw")
     add("--keep", type=Path, help="a folder to keep the erasers in")
     return parser

@@ -51,10 +51,12 @@ def check_model(
     progress: Progress = no_progress,
     status: Status = no_status,
     sieves: Sequence[Sieve] = (),
+    brief: bool = False,
 ) -> list[Checked]:
     """With no `concepts`, those of the model's erasers and `sieves`, each as its own kind.
 
     A concept is checked with the settings that it was fitted with, where `settings` are blank.
+    A `brief` check is the one that a default fit makes.
     """
     members = edited_model.bank.members if edited_model.bank else ()
     erasers: list[Eraser | Sieve] = [*(member.eraser for member in members), *sieves]
@@ -93,7 +95,7 @@ def check_model(
         context = FitContext(original, library, [*gone, *listed], own_kind, chosen, size, tracker)
         # Only an edit of the weights reaches prompts that do not name the concept.
         probe = UnaskedProbe(context) if edited_model.host else None
-        checker = Checker(context, _ROUND, second_look=True, probe=probe)
+        checker = Checker(context, _ROUND, second_look=not brief, probe=probe, brief=brief)
         neighbours = context.names.neighbours(listed, known=True)
         for concept in tracker.each("Checking", listed, checker.first_rows + checker.rows):
             start, near = context.rows.own, neighbours[concept]
