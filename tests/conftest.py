@@ -24,7 +24,7 @@ from concept_eraser.fitting.paired import fitter as paired
 from concept_eraser.hosts.comfyui.boot import boot
 from support.servers import AS_ON_A_GPU, server_in
 
-collect_ignore = ["webui"]  # They run in an environment of their own.
+collect_ignore = ["webui", "second_device"]  # They need an environment or a process of their own.
 
 boot(comfyui_path(), AS_ON_A_GPU)
 
