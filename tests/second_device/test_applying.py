@@ -47,7 +47,7 @@ def read_backs_in_a_step(rig, fitted):
         (rigs.ComfyFlux, bfloat16, 1),
         (rigs.DiffusersUnet, float16, 3),
         (rigs.DiffusersFlux, bfloat16, 4),
-        (rigs.A1111, float16, 1),
+        (rigs.A1111, float16, 2),
         (rigs.Forge, bfloat16, 2),
     ],
     ids=rigs.label,

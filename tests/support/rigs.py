@@ -193,7 +193,8 @@ class A1111(_Rig):
         x = torch.randn(1, 4, *self.size, generator=torch.Generator().manual_seed(0)).to(
             model.device
         )
-        with model.editing(edit.bank), sieved(model.module, edit.deltas):
+        editing = model.editing(edit.bank) if fitted else nullcontext()
+        with editing, sieved(model.module, edit.deltas):
             for step in range(steps):
                 model.begin_step(1, self.size)
                 both, timestep = torch.cat([x, x]).to(model.dtype), 999 - 999 * step // steps
