@@ -34,8 +34,9 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # The models are too small to gain from
 
 from comfy.model_management import current_loaded_models  # noqa: E402
 
+from bench.models.tiny import unets  # noqa: E402
+from bench.models.tiny.unets import tiny_clip, tiny_model  # noqa: E402
 from concept_eraser.demo.model import load as load_demo  # noqa: E402
-from support.models import tiny_clip, tiny_model  # noqa: E402
 
 
 def pytest_collection_modifyitems(items):
@@ -123,6 +124,6 @@ def server(tmp_path_factory, run_cache):
     test_nodes = server.base / "custom_nodes" / "test_nodes"
     test_nodes.mkdir()
     shutil.copy(support / "server_nodes.py", test_nodes / "__init__.py")
-    shutil.copy(support / "models.py", test_nodes)
+    shutil.copy(unets.__file__, test_nodes)
     with server:
         yield server

@@ -70,7 +70,9 @@ def main() -> None:
     lab, rows, split, count = LABS[options.model](), list[Row](), options.split, options.pictures
     settings = Settings(fit_seed=int(split == "report"))
 
-    print("| Concept | Eraser | Judge: left | Judge: rest | Verdict | Check: left | Check: rest | Rows |")
+    print(
+        "| Concept | Eraser | Judge: left | Judge: rest | Verdict | Check: left | Check: rest | Rows |"
+    )
     print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as folder:
         library = Library(options.keep or Path(folder))
@@ -86,7 +88,14 @@ def main() -> None:
                     bank = Bank([applied])
                     judged = trial.run(lab, Treatment(hook=bank), [name], split, count, 0, 0)
                     (checked,) = check_model(
-                        lab.host, EditedModel(bank), library, "", kind, settings, SIZE, brief=options.brief
+                        lab.host,
+                        EditedModel(bank),
+                        library,
+                        "",
+                        kind,
+                        settings,
+                        SIZE,
+                        brief=options.brief,
                     )
                     left, rest = trial.left([judged])[name], trial.percent(judged.beside) / unedited
                     rows.append(Row(checked.finding.verdict, left, rest))

@@ -23,7 +23,7 @@ from .model_cache import ModelCache
 
 SMALL_POOL = 24
 _NAMES_IN_A_PACK = 8
-_SMALLEST_SIDE = 32
+SMALLEST_SIDE = 32
 """A latent of this side shows a name's effect, at a sixteenth of a large model's usual cost."""
 
 
@@ -68,7 +68,7 @@ class PoolSurvey:
         encodings: Encodings,
     ) -> None:  # fmt: skip
         host, (height, width) = sampler.host, sampler.size
-        small = min(height, _SMALLEST_SIDE), min(width, _SMALLEST_SIDE)
+        small = min(height, SMALLEST_SIDE), min(width, SMALLEST_SIDE)
         self._sampler = replace(sampler, size=small, sigmas=host.sigmas(2), cfg=1.0)
         self._host, self.encodings, self._own = host, encodings, recipe.preset.pool
         # A pool of the user's may hold the very names that a LoRA teaches.

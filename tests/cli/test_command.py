@@ -13,12 +13,12 @@ from safetensors.torch import load_file, save_file
 import concept_eraser
 from bench.harness.edits import merge_sieves
 from bench.harness.server import ROOT
+from bench.models.tiny.unets import fill
 from concept_eraser.api import host_of
 from concept_eraser.hosts.diffusers.loading import load_pipeline
 from support import pipelines
 from support.command import POOL, QUICK, run
 from support.gloce import authors_tensors
-from support.models import fill
 from support.sampling import sample
 
 FIXTURES = ROOT / "tests" / "fixtures"

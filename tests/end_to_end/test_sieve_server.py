@@ -11,10 +11,10 @@ from safetensors.torch import load_file
 from bench.harness.graph import Node, Studio, fitted_file, from_workflow
 from bench.harness.scoring import seen
 from bench.harness.server import ROOT, JobError
+from bench.models.tiny.unets import tiny_model
 from concept_eraser.demo.model import load as load_demo
 from concept_eraser.files.sieves import encode_sieve, load_sieve
 from concept_eraser.fitting.training.calibration import BUDGET
-from support.models import tiny_model
 from support.sampling import count_showing, sample
 from support.sieves import random_sieve
 

@@ -7,6 +7,7 @@ import torch
 from comfy_extras.nodes_model_merging import ModelMergeSimple
 
 from bench.harness.edits import apply_erasers
+from bench.models.tiny.unets import shallow_model, tiny_clip, tiny_model
 from concept_eraser import progress
 from concept_eraser.concepts import presets
 from concept_eraser.concepts.settings import Settings
@@ -25,7 +26,6 @@ from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.reports.report import write_report
 from support.erasers import same
 from support.files import select
-from support.models import shallow_model, tiny_clip, tiny_model
 from support.sampling import quick_fit, sample, with_lora
 
 GOOD = {"known": 9.0, "left": 0.0, "rest": 1.0, "disorder": 1.0, "neighbours": 1.0, "drift": 0.0}

@@ -13,6 +13,7 @@ from comfy_extras.nodes_model_advanced import ModelSamplingDiscrete
 from safetensors.torch import save_file
 
 from bench.harness.edits import apply_erasers
+from bench.models.tiny.unets import shallow_model, tiny_clip, tiny_model
 from concept_eraser.concepts.presets import PRESETS, shipped_pool
 from concept_eraser.errors import EraserError
 from concept_eraser.files.library import Library
@@ -23,7 +24,6 @@ from concept_eraser.models.sampling import Sampler
 from concept_eraser.progress import no_progress
 from concept_eraser.reports.report import before_and_after, write_report
 from support.files import select
-from support.models import shallow_model, tiny_clip, tiny_model
 from support.sampling import quick_fit, sample, with_lora
 
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from bench.harness.edits import merge_sieves
+from bench.models.tiny.unets import shallow_model, tiny_clip, tiny_model
 from concept_eraser.concepts import presets
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.settings import Settings, SieveSettings, settings_from
@@ -26,7 +27,6 @@ from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.network import ComfyNetwork
 from concept_eraser.reports.report import write_report
 from support.files import select
-from support.models import shallow_model, tiny_clip, tiny_model
 from support.sampling import QUICK, quick_fit, sample
 from support.sieves import plain, quick_sieve
 

@@ -6,6 +6,7 @@ import comfy.ldm.modules.attention as host_attention
 import pytest
 import torch
 
+from bench.models.tiny.unets import tiny_clip, tiny_model
 from concept_eraser.edits.sieve.sieve import Change, Tau, top_columns
 from concept_eraser.fitting.siever.dora import Dora
 from concept_eraser.fitting.siever.localisation import in_space, layer_scores
@@ -18,7 +19,6 @@ from concept_eraser.fitting.training.passes import (
 from concept_eraser.hosts.comfyui import network as private
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.common import attention, training
-from support.models import tiny_clip, tiny_model
 from support.sampling import with_lora
 from support.sieves import random_change
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from bench.harness.edits import edit_of, merge_sieves
+from bench.models.tiny.transformers import tiny_encoder, tiny_transformer
 from concept_eraser.concepts.settings import Settings, SieveSettings
 from concept_eraser.edits.sieve.sieve import Change
 from concept_eraser.errors import EraserError
@@ -19,7 +20,6 @@ from concept_eraser.fitting.training.passes import (
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from support.files import select
 from support.sampling import QUICK, sample
-from support.transformers import tiny_encoder, tiny_transformer
 
 pytestmark = pytest.mark.usefixtures("short_pools")
 

@@ -10,6 +10,7 @@ from comfy_api.torch_helpers import set_torch_compile_wrapper
 from comfy_extras.nodes_custom_sampler import Guider_DualCFG
 
 from bench.harness.edits import apply_erasers
+from bench.models.tiny.unets import tiny_clip, tiny_model
 from concept_eraser.demo.model import load
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.errors import EraserError
@@ -17,7 +18,6 @@ from concept_eraser.hosts.comfyui.apply import with_bank
 from concept_eraser.hosts.comfyui.identity import checkpoint_digest
 from concept_eraser.hosts.comfyui.layers import Layers, noise_level
 from support.erasers import open_eraser, random_eraser
-from support.models import tiny_clip, tiny_model
 from support.sampling import empty, encode, in_two_tiles, sample, with_lora
 
 

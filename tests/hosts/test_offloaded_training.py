@@ -9,10 +9,10 @@ import comfy.ops
 import pytest
 import torch
 
+from bench.models.tiny.transformers import POOLED, TEXT, tiny_transformer
 from concept_eraser.errors import EraserError
 from concept_eraser.hosts.comfyui.network import training
 from support.sampling import with_lora
-from support.transformers import POOLED, TEXT, tiny_transformer
 
 SHAPE = (16, 4, 4)
 

@@ -11,6 +11,7 @@ from comfy_extras.nodes_model_merging import ModelMergeSimple
 from safetensors.torch import load_file
 
 from bench.harness.edits import apply_erasers, edit_of, merge_sieves
+from bench.models.tiny.unets import tiny_clip, tiny_model
 from concept_eraser.edits.sieve.deltas import as_matrix
 from concept_eraser.errors import EraserError
 from concept_eraser.files.lora import save_lora, to_lora
@@ -21,7 +22,6 @@ from concept_eraser.models.sampling import Sampler
 from concept_eraser.reports.grid import draw_grid, parse_numbers
 from concept_eraser.reports.report import rounding_caution
 from support.erasers import open_eraser
-from support.models import tiny_clip, tiny_model
 from support.sampling import sample, with_lora
 from support.sieves import random_sieve
 

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from bench.harness.edits import apply_erasers
+from bench.models.tiny.transformers import CONFIGS, TEXT, tiny_encoder, tiny_transformer
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.gated.name import whitening
@@ -30,7 +31,6 @@ from concept_eraser.reports.heatmap.drawing import draw_heat, heat_of
 from support.erasers import open_eraser, random_eraser, random_named
 from support.files import select
 from support.sampling import QUICK, encode, quick_fit, sample
-from support.transformers import CONFIGS, TEXT, tiny_encoder, tiny_transformer
 
 pytestmark = pytest.mark.usefixtures("short_pools")
 every_family = pytest.mark.parametrize("family", [name for name in CONFIGS if name != "wan-5b"])

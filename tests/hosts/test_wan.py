@@ -10,6 +10,8 @@ import torch
 from comfy.clip_vision import Output
 
 from bench.harness.edits import apply_erasers
+from bench.models.tiny.transformers import CONFIGS, tiny_encoder, tiny_transformer
+from bench.models.tiny.unets import patcher
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.errors import EraserError
 from concept_eraser.fitting.driver import fit_sieves
@@ -20,9 +22,7 @@ from concept_eraser.models.batches import random_token
 from concept_eraser.reports.heatmap.atlas import atlas
 from concept_eraser.reports.heatmap.drawing import draw_heat, frame_numbers, heat_of
 from support.erasers import open_eraser, random_eraser, random_named
-from support.models import patcher
 from support.sampling import encode, quick_fit, sample
-from support.transformers import CONFIGS, tiny_encoder, tiny_transformer
 
 pytestmark = pytest.mark.usefixtures("short_pools")
 SIZE, GRID, FRAMES = (6, 8), (3, 4), 3

@@ -16,13 +16,6 @@ from support.device import NAME, DeviceTensor, register
 _FREE = 2**33
 
 
-def pytest_collection_modifyitems(items):
-    reason = "The Forge adapter takes its sigmas to float64 on the device."
-    for item in items:
-        if "[Forge-" in item.name:
-            item.add_marker(pytest.mark.xfail(reason=reason, raises=TypeError, strict=True))
-
-
 @pytest.fixture(scope="session")
 def device(request):
     if any(item.path.parent != Path(__file__).parent for item in request.session.items):

@@ -118,7 +118,6 @@ def short_of_memory_in_modules(limit):
         yield usage
 
 
-@pytest.mark.xfail(reason="No batch is halved yet.", raises=torch.OutOfMemoryError, strict=True)
 @pytest.mark.parametrize("kind", [rigs.ComfyWithText, rigs.DiffusersWithText], ids=rigs.label)
 def test_a_gated_fit_that_runs_out_of_memory_goes_on_in_smaller_batches(device, tmp_path, kind):
     """The limit leaves room for two rows in the denoiser, and a few in a replay or an encoder."""

@@ -8,6 +8,8 @@ import torch
 from comfy.model_management import load_models_gpu
 
 import concept_eraser
+from bench.models.tiny.transformers import tiny_encoder, tiny_transformer
+from bench.models.tiny.unets import shallow_model, tiny_clip
 from concept_eraser.api import host_of
 from concept_eraser.demo.model import load as load_demo
 from concept_eraser.edits.edit import Wanted, make_edit
@@ -22,10 +24,8 @@ from concept_eraser.hosts.common.plain.sieving import sieved
 from concept_eraser.models import transcripts
 
 from . import webui_models
-from .models import shallow_model, tiny_clip
 from .pipelines import _clip, _vae, draw, shared_tokenizer, tiny_pipeline
 from .sampling import SMALLER, sample
-from .transformers import tiny_encoder, tiny_transformer
 
 NAME = "Ada Lune"
 PROMPT = f"a box by {NAME}"

@@ -3,7 +3,7 @@
 import comfy.model_base
 import comfy.sd
 
-from .models import tiny_clip, tiny_model
+from .unets import tiny_clip, tiny_model
 
 CALLS = {"denoiser": 0, "text": 0}
 

@@ -12,7 +12,7 @@ from ...concepts.neighbours import REMOVED, Neighbours
 from ...concepts.recipe import with_gloce_prompts
 from ...edits.gated.bank import Bank, BankMember
 from ...edits.gated.eraser import Eraser
-from ...edits.verdict import ERASED, SPILLS, UNCHECKED, UNKNOWN, Finding
+from ...edits.verdict import ERASED, SEARCH, SPILLS, UNCHECKED, UNKNOWN, Finding
 from ...progress import ProgressTracker
 from ..check import scenes
 from ..check.checker import Checker
@@ -106,7 +106,12 @@ class AutoFitter(ListFitter):
         """`listed` has every eraser of the list. It is final unless a retry could do better."""
         start = self.context.rows.own - eraser.provenance.rows
         finding = self._check(self._checker, eraser.concept, neighbours, listed)
-        tried, final = [f"{eraser.method}: {finding.verdict}"], finding.verdict in (ERASED, UNKNOWN)
+        # No retry opens a gate that an embedding got past, so only a thorough fit makes any.
+        mendable = Finding({**finding.figures, SEARCH: 0.0}) if self._brief else finding
+        tried, final = (
+            [f"{eraser.method}: {finding.verdict}"],
+            mendable.verdict in (ERASED, UNKNOWN),
+        )
         return _judged(eraser, finding, tried, self.context.rows.own - start, final)
 
     def _retry(self, first: Eraser, neighbours: Neighbours, others: Sequence[Eraser]) -> Eraser:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...concepts.lists import Concept
 from ...concepts.wordings import worded
-from ...edits.verdict import LEAST_KEPT, MOST_LEFT, Finding, in_doubt
+from ...edits.verdict import ERASED, LEAST_KEPT, MOST_LEFT, Finding, in_doubt
 from ...models.sampling import Sampler
 from ..context import FitContext
 from . import ladder
@@ -149,19 +149,24 @@ class Checker:
             return Finding(figures | _RUINED)
         if (rest := self._rest(after, shown)) is not None:
             figures["rest"] = rest
+        left, figures["pictures"] = float(shown.mean()), len(shown)
         if len(together := self._beside_others(trial)):
-            shown, figures["together"] = torch.cat([shown, together]), len(together)
+            # However few were drawn of each, they count as they would in the whole check.
+            share = WHOLE.together[0] / (WHOLE.together[0] + max(len(shown), WHOLE.edited[0]))
+            left += share * (float(together.mean()) - left)
+            figures |= {"together": len(together), "pictures": len(shown) + len(together)}
         error, usual = errors.amin(1).mean(), (plain.error, float(before.errors().amin(1).mean()))
         side_effects, also_hit = self._side_effects.of(concept, edited_model, anchors, plain.chance)
         figures |= {
-            "pictures": len(shown),
-            "left": min(float(shown.mean()), 1.0),
+            "left": min(left, 1.0),
             "disorder": min(float((error - max(usual)).exp()), 1e6),
             "detail": min(float((error - min(usual)).exp()), 1e6),
         }
-        return Finding(
-            figures | ({} if faint else dict(self._climbed(trial))) | side_effects, also_hit
-        )
+        figures |= side_effects
+        if not faint:
+            failed = Finding(figures).verdict != ERASED
+            figures.update(self._climbed(trial, self._looks.rungs[: 1 if failed else None]))
+        return Finding(figures, also_hit)
 
     def shown(self, concept: Concept, draw: Draw, anchors: Sequence[str]) -> float | None:
         """The share of `draw`'s pictures that show the concept, if that can be told."""
@@ -288,12 +293,12 @@ class Checker:
             trial, lambda some: trial.edited.encoded(prompts[some]), self._looks.together, 2
         )
 
-    def _climbed(self, trial: _Trial) -> Iterator[tuple[str, float]]:
+    def _climbed(self, trial: _Trial, looks: Sequence[int]) -> Iterator[tuple[str, float]]:
         """What is left on each rung of the ladder, and of how many pictures."""
         erasers, templates = trial.edited_model.own(trial.concept), self.scenes.templates
         rungs = self._ladder.rungs(trial.concept, erasers, templates[: ladder.PICTURES])
         for number, (name, rung) in enumerate(rungs.items(), 3):
-            shown = self._asked(trial, rung, self._looks.rungs, number)
+            shown = self._asked(trial, rung, looks, number)
             yield name, float(shown.clamp_max(1).mean())
             yield f"{name}_pictures", len(shown)
 
@@ -307,6 +312,6 @@ class Checker:
             noise = trial.edited.noise(range(first + some.start, first + some.stop))
             latents = trial.edited.draw(prompts(some), noise, trial.edited_model.bank)
             shown = presence(pictures.add(latents, trial.judged[some]), trial.before).nan_to_num(0)
-            if shown.max() <= 4 * MOST_LEFT:
+            if shown.max() <= 3 * MOST_LEFT:
                 break
         return shown

@@ -1,5 +1,9 @@
 """Tiny random-weight models of each family, built from ComfyUI's own classes."""
 
+from __future__ import annotations
+
+from typing import Any
+
 import comfy.model_management
 import comfy.model_patcher
 import comfy.sd
@@ -24,7 +28,7 @@ UNET = {
     "context_dim": 64,
     "use_linear_in_transformer": False,
 }
-FAMILIES = {
+FAMILIES: dict[str, tuple[Any, dict[str, Any]]] = {
     "sd15": (comfy.supported_models.SD15, {}),
     "sd2": (comfy.supported_models.SD20, {"context_dim": 96, "use_linear_in_transformer": True}),
     "sdxl": (
@@ -43,7 +47,7 @@ FAMILIES = {
 
 
 @torch.no_grad()
-def fill(network, seed):
+def fill(network: Any, seed: int) -> None:
     generator = torch.Generator().manual_seed(seed)
     for name, parameter in network.named_parameters():
         if parameter.ndim > 1:
@@ -53,7 +57,7 @@ def fill(network, seed):
             parameter.fill_(0 if name.endswith("bias") else 1)
 
 
-def patcher(config, seed=0):
+def patcher(config: Any, seed: int = 0) -> Any:
     config.set_inference_dtype(torch.float32, None)
     network = config.get_model({}, device=torch.device("cpu"))
     fill(network, seed)
@@ -61,20 +65,20 @@ def patcher(config, seed=0):
     return comfy.model_patcher.ModelPatcher(network, device, torch.device("cpu"))
 
 
-def tiny_model(family, seed=0, **changes):
+def tiny_model(family: str, seed: int = 0, **changes: Any) -> Any:
     base, differences = FAMILIES[family]
     two_heads = {"unet_extra_config": {"num_heads": 2, "num_head_channels": -1}}
     return patcher(type(base.__name__, (base,), two_heads)(UNET | differences | changes), seed)
 
 
-def shallow_model(seed=0):
+def shallow_model(seed: int = 0) -> Any:
     """An SD1.5 of one level, a third of the tiny one's cost, for tests that fit many times."""
     levels = {"channel_mult": [1], "num_res_blocks": [1], "transformer_depth": [1]}
     rest = {"transformer_depth_middle": -1, "transformer_depth_output": [0, 1]}
     return tiny_model("sd15", seed, **levels, **rest)
 
 
-def tiny_clip(family):
+def tiny_clip(family: str) -> Any:
     encoder = {
         "hidden_size": 96 if family == "sd2" else 64,
         "intermediate_size": 64,
@@ -85,7 +89,7 @@ def tiny_clip(family):
         target = ClipTarget(comfy.sdxl_clip.SDXLTokenizer, comfy.sdxl_clip.SDXLClipModel)
     else:
         target = ClipTarget(comfy.sd1_clip.SD1Tokenizer, comfy.sd1_clip.SD1ClipModel)
-    options = {"clip_l_model_config": encoder, "clip_g_model_config": encoder}
+    options: dict[str, Any] = {"clip_l_model_config": encoder, "clip_g_model_config": encoder}
     clip = comfy.sd.CLIP(target, model_options=options | {"dtype": torch.float32})
     fill(clip.cond_stage_model, 0)
     return clip

@@ -4,9 +4,12 @@ Mistral's and Gemma's tokenizers come with their weights, so Qwen3's stands in f
 So does UMT5's, so Wan's own tokenizer class gets a small vocabulary that is trained here.
 """
 
+from __future__ import annotations
+
 import inspect
 import io
 from functools import cache
+from typing import Any
 
 import comfy.ldm.chroma.model
 import comfy.ldm.flux.model
@@ -19,7 +22,7 @@ from comfy.text_encoders import flux, pixart_t5, qwen_image, sd3_clip, wan, z_im
 
 from concept_eraser.concepts.lexicon import sentences
 
-from .models import fill, patcher
+from .unets import fill, patcher
 
 TEXT, POOLED = 48, 24
 _FLUX = {
@@ -39,12 +42,12 @@ _WAN = {
 }  # fmt: skip
 
 
-def _fields_of(parameters, config):
+def _fields_of(parameters: Any, config: dict[str, Any]) -> dict[str, Any]:
     known = {"image_model", *inspect.signature(parameters).parameters}
     return {name: value for name, value in config.items() if name in known}
 
 
-CONFIGS = {
+CONFIGS: dict[str, tuple[Any, dict[str, Any]]] = {
     "sd3": (supported.SD3, {
         "in_channels": 16, "patch_size": 2, "depth": 2, "input_size": None,
         "pos_embed_max_size": 16, "num_patches": 256, "adm_in_channels": 2 * POOLED,
@@ -75,7 +78,7 @@ CONFIGS = {
 }  # fmt: skip
 
 
-def tiny_transformer(family, seed=0):
+def tiny_transformer(family: str, seed: int = 0) -> Any:
     kind, config = CONFIGS[family]
     model = patcher(kind(dict(config)), seed)
     if family == "sd3":
@@ -87,7 +90,9 @@ def tiny_transformer(family, seed=0):
 class _NarrowSD3(sd3_clip.SD3ClipModel):
     """The host pads CLIP's tokens to the width of the real T5."""
 
-    def encode_token_weights(self, pairs):
+    t5xxl: Any
+
+    def encode_token_weights(self, pairs: Any) -> Any:
         t5, self.t5xxl = self.t5xxl, None
         tokens, pooled, extra = super().encode_token_weights(pairs)
         self.t5xxl, second = t5, t5.encode_token_weights(pairs["t5xxl"])[0]
@@ -95,7 +100,7 @@ class _NarrowSD3(sd3_clip.SD3ClipModel):
 
 
 @cache
-def _pieces():
+def _pieces() -> bytes:
     """With UMT5's ids for padding and for the end. Tests count on `picture` being whole."""
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
@@ -106,7 +111,8 @@ def _pieces():
     return model.getvalue()
 
 
-def tiny_encoder(family):
+def tiny_encoder(family: str, short: bool = True) -> Any:
+    """Unless it is `short`, it pads its text as the real one does."""
     targets = {
         "sd3": (sd3_clip.SD3Tokenizer, _NarrowSD3),
         "flux": (flux.FluxTokenizer, flux.FluxClipModel),
@@ -131,9 +137,9 @@ def tiny_encoder(family):
         "dtype": torch.float32,
     }  # fmt: skip
     target = ClipTarget(*targets.get(family, (z_image.ZImageTokenizer, z_image.ZImageTEModel)))
-    data = {"t5xxl_min_length": 20}
+    data: dict[str, Any] = {"t5xxl_min_length": 20, "umt5xxl_min_length": 96} if short else {}
     if family.startswith("wan"):
-        data = {"umt5xxl_min_length": 96, "spiece_model": _pieces()}
+        data["spiece_model"] = _pieces()
     encoder = comfy.sd.CLIP(target, model_options=options, tokenizer_data=data)
     if family == "qwen-image":
         del encoder.cond_stage_model.qwen25_7b.transformer.visual

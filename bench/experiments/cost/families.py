@@ -1,0 +1,41 @@
+"""A tiny random model of each family, with the real tokenizers and padding.
+
+Every size is an eighth of the real one along each side, which leaves the weighted rows as they are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from unittest.mock import patch
+
+from concept_eraser.concepts.efforts import THOROUGH
+from concept_eraser.fitting import pools
+from concept_eraser.models.families import fit_size, native_size
+
+from ...models.tiny import transformers, unets
+from .fits import COLUMNS, empty_library, measured_fit, passing_checks, print_row
+
+NAMES = [*unets.FAMILIES, *transformers.CONFIGS]
+_FITS = {
+    "first": "Ada Lune",
+    "further": "Ottoline Marchetti",
+    "four": "Bo Marsh, Cy Verlo, Fia Rook, Gus Ondry",
+}
+_SCALE = 8
+
+
+def measure(families: Sequence[str], effort: str) -> None:
+    print_row("Family", "Fit", *COLUMNS, heading=True)
+    for family in families:
+        if family in unets.FAMILIES:
+            parts = unets.tiny_model(family), unets.tiny_clip(family)
+        else:
+            parts = transformers.tiny_transformer(family), transformers.tiny_encoder(family, False)
+        native = native_size(family, predicts_v=False)
+        sizes = native if effort == THOROUGH else fit_size(family, native), native
+        size, native = ((round(height / _SCALE), round(width / _SCALE)) for height, width in sizes)
+        smaller = patch.object(pools, "SMALLEST_SIDE", pools.SMALLEST_SIDE // _SCALE)
+        with empty_library() as library, passing_checks(), smaller:
+            for label, concepts in _FITS.items():
+                fit = measured_fit(parts, library, concepts, "style", effort, size, native)
+                print_row(family, label, *fit.cells)

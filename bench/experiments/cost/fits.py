@@ -1,0 +1,89 @@
+"""Runs and measures one fit, and prints the rows of a table."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import torch
+
+from concept_eraser.concepts.settings import Settings
+from concept_eraser.edits.verdict import ERASED, Finding
+from concept_eraser.files.library import Library
+from concept_eraser.fitting.check import checker
+from concept_eraser.fitting.check.presence import MAPPED, NAMED, unedited_margins
+from concept_eraser.fitting.check.scoring import JudgedPictures
+from concept_eraser.fitting.driver import fit_erasers
+from concept_eraser.hosts.comfyui.host import ComfyHost
+
+from ...harness.costs import Costs, counted
+from ...harness.peak import with_peak
+
+COLUMNS = ["Rows", "Weighted rows", "Encoder calls", "Chunks", "Tokens", "Swaps", "Peak (GB)"]
+
+
+class Measured(NamedTuple):
+    """One fit's costs."""
+
+    costs: Costs
+    peak: int
+    seconds: float
+    retried: bool
+
+    @property
+    def cells(self) -> list[str]:
+        return [*(f"{n:,.0f}" for n in vars(self.costs).values()), f"{self.peak / 1e9:.2f}"]
+
+
+@contextmanager
+def empty_library() -> Iterator[Library]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Library(Path(folder))
+
+
+def measured_fit(
+    parts: Sequence[Any], library: Library, concepts: str, kind: str, effort: str,
+    size: tuple[int, int], native: tuple[int, int] | None = None,
+) -> Measured:  # fmt: skip
+    """`parts` are a MODEL and its CLIP. Rows are weighted against the `native` size."""
+    host, started = ComfyHost(*parts), time.monotonic()
+
+    @torch.inference_mode()
+    def fit() -> Any:
+        return fit_erasers(host, library, concepts, kind, "auto", Settings(effort=effort), size)
+
+    with counted(parts[0], parts[1], native or size) as costs:
+        fitted, peak = with_peak(fit)
+    retried = any(len(eraser.provenance.tried) > 1 for eraser in fitted.erasers)
+    return Measured(costs, peak, time.monotonic() - started, retried)
+
+
+@contextmanager
+def passing_checks() -> Iterator[None]:
+    """Random weights draw nothing, so the check is made to go as it does for a good eraser."""
+
+    def known(before: JudgedPictures, *_: Any) -> float:
+        unedited_margins(before)
+        return 2.0
+
+    def absent(after: JudgedPictures, _: Any) -> torch.Tensor:
+        return torch.zeros(len(after.errors(NAMED, MAPPED)))
+
+    with (
+        patch.object(checker, "known", known),
+        patch.object(checker, "presence", absent),
+        patch.object(checker, "kept_share", lambda *_: 1.0),
+        patch.object(Finding, "verdict", ERASED),
+    ):
+        yield
+
+
+def print_row(*cells: object, heading: bool = False) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    if heading:
+        print("|---" * len(cells) + "|")
