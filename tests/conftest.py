@@ -14,13 +14,13 @@ sys.path.append(str(Path(__file__).parents[1]))
 
 from bench.harness.server import comfyui_path
 from concept_eraser.concepts import lexicon
+from concept_eraser.concepts.efforts import EFFORTS, NORMAL
 from concept_eraser.concepts.presets import shipped_pool
 from concept_eraser.edits.gated.name import whitening
 from concept_eraser.files.library import Library
-from concept_eraser.fitting import background, model_cache, names
+from concept_eraser.fitting import background, model_cache, names, pools
 from concept_eraser.fitting.check import screen
 from concept_eraser.fitting.meaning import vocabulary
-from concept_eraser.fitting.paired import fitter as paired
 from concept_eraser.hosts.comfyui.boot import boot
 from support.servers import AS_ON_A_GPU, server_in
 
@@ -84,11 +84,12 @@ def warm_module(run_cache):
 @pytest.fixture
 def short_pools(monkeypatch):
     """For tests of plumbing: encoding every name and wording would be most of their time."""
-    for module in (names, background, screen):
+    for module in (names, pools, background, screen):
         monkeypatch.setattr(module, "shipped_pool", lambda name: shipped_pool(name)[:6])
     for module in (background, screen):
         monkeypatch.setattr(module, "sentences", lambda purpose: lexicon.sentences(purpose)[:20])
-    monkeypatch.setattr(paired, "_PAIRS", 12)
+    fewer = EFFORTS[NORMAL]._replace(wordings=12, twice=False, forced_pairs=12)
+    monkeypatch.setitem(EFFORTS, NORMAL, fewer)
     monkeypatch.setattr(vocabulary, "MOST_WORDS", 56)
     monkeypatch.setattr(whitening, "MOST_CHANNELS", 256)
 

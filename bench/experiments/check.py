@@ -70,9 +70,7 @@ def main() -> None:
     lab, rows, split, count = LABS[options.model](), list[Row](), options.split, options.pictures
     settings = Settings(fit_seed=int(split == "report"))
 
-    print(
-        "| Concept | Eraser | Judge: left | Judge: rest | Verdict | Check: left | Check: rest | Rows |"
-    )
+    print("| Concept | Eraser | Judge: left | Rest | Verdict | Check: left | Rest | Rows |")
     print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as folder:
         library = Library(options.keep or Path(folder))

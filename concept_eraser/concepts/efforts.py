@@ -10,17 +10,17 @@ class Effort(NamedTuple):
 
     wordings: int
     """Prompts with the concept that the edit is fitted on."""
-    pairs: int
-    """Replays of those on a UNet, each against the prompt without the concept."""
+    twice: bool
+    """Whether a UNet's layers replay each of them twice."""
     forced_pairs: int
-    """The same on a transformer, where each costs three rows."""
+    """How often a transformer is run on one of them, for three rows each time."""
     tokens: int
-    """At each of a UNet's layers, however many pairs share them."""
+    """At each of a UNet's layers, however many wordings share them. A wide one gets more."""
     pictures: int
     contexts: int
     """Prompts for each rarer spelling of the name."""
     words: int
-    """Of the vocabulary, to search for other wordings. With none, nothing is searched for."""
+    """Of the vocabulary, to search for other wordings. With none, the gate has no probe."""
     shortlist: int
     """The names of a pool that are read one by one."""
     budget: int
@@ -29,7 +29,7 @@ class Effort(NamedTuple):
 
 QUICK, NORMAL, THOROUGH = "quick", "normal", "thorough"
 EFFORTS = {
-    NORMAL: Effort(32, 64, 48, 6_144, 4, 3, 4_096, 64, 1_000),
-    QUICK: Effort(14, 28, 20, 1_792, 4, 2, 0, 64, 0),
-    THOROUGH: Effort(84, 84, 66, 6_336, 8, 7, 16_384, 400, 4_000),
+    NORMAL: Effort(32, True, 48, 6_144, 4, 3, 4_096, 64, 1_000),
+    QUICK: Effort(16, False, 20, 1_024, 4, 2, 0, 64, 0),
+    THOROUGH: Effort(84, False, 66, 6_336, 8, 7, 16_384, 400, 4_000),
 }

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, filterfalse, islice
+from functools import lru_cache
+from itertools import accumulate, filterfalse, islice, takewhile
 
 import torch
 from torch import Tensor
@@ -43,14 +44,9 @@ class ErasedNames:
         self._run_together = {_stem("".join(_words(name))) for name in names}
 
     def covers(self, name: str) -> bool:
-        words = _words(name)
-        for start in range(len(words)):
-            for run in accumulate(words[start:]):
-                if len(run) > self._longest + _LONGEST_ENDING:
-                    break
-                if _stem(run) in self._run_together:
-                    return True
-        return False
+        # Rounded up, so that the fits of a list ask for the same runs.
+        most = 32 * (1 + (self._longest + _LONGEST_ENDING) // 32)
+        return not self._run_together.isdisjoint(_runs(name, most))
 
     def blanked(self, prompt: str) -> str:
         """A prompt of the user's with {} wherever it names one of these."""
@@ -140,6 +136,16 @@ def akin_to(concept: Concept) -> Callable[[str], bool]:
 
 def stems(text: str) -> set[str]:
     return set(map(_stem, _words(text)))
+
+
+@lru_cache(1024)
+def _runs(text: str, most: int) -> frozenset[str]:
+    """The stem of each run of its words that has at most so many letters."""
+    words = _words(text)
+    runs = (accumulate(words[start : start + most]) for start in range(len(words)))
+    return frozenset(
+        _stem(run) for each in runs for run in takewhile(lambda run: len(run) <= most, each)
+    )
 
 
 def _words(name: str) -> list[str]:

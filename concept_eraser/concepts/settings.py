@@ -153,9 +153,9 @@ class Settings:
     )
     effort: str = _setting(
         NORMAL,
-        "For auto and paired erasers: quick costs about one picture, and is not checked. normal "
-        "checks until the answer is clear. thorough fits on more prompts at full size, and makes "
-        "the whole check.",
+        "For auto and paired erasers: quick costs about one picture, acts only on the name and "
+        "is not checked. normal checks until the answer is clear. thorough fits on more prompts "
+        "at full size, and makes the whole check.",
         choices=tuple(EFFORTS),
     )
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import random
+import re
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import cycle
 from typing import Literal
 
@@ -19,6 +20,8 @@ from .pools import quoted
 from .tokens import TextTokens
 
 _WEIGHTS = (0.7, 1.25)
+_REMEMBERED = 256
+_WORD_MARKS = re.compile(r"^[^!-~]|</w>$")
 
 
 class PromptWriter:
@@ -35,11 +38,18 @@ class PromptWriter:
     ) -> None:
         self._host, self._recipe, self._settings = host, recipe, settings
         self._erased, self._names, self._tokens = erased, names, tokens
+        self.identify = lru_cache(_REMEMBERED)(host.identify)
         self._texts: dict[str, list[str]] = {}
         self._straddling: dict[int, str] = {}
 
     def quote(self, name: str) -> str:
         return quoted(self._host, name)
+
+    def is_one_token(self, word: str) -> bool:
+        """Most words are ruled out by the tokenizer's list, without running it."""
+        if self._pieces and word.isascii() and word.lower() not in self._pieces:
+            return False
+        return self._host.end_of(f"a {word}") == self._host.end_of("a") + 1
 
     def emphasised(self, phrase: str, weight: float) -> str:
         return phrase if weight == 1 else self._host.weighted(phrase, weight)
@@ -112,6 +122,10 @@ class PromptWriter:
     def contexts(self) -> list[str]:
         """The few templates that gates are fitted on."""
         return list(self.introduced(iter(contexts(self._recipe.kind, self.texts("fit")))))
+
+    @cached_property
+    def _pieces(self) -> set[str]:
+        return {_WORD_MARKS.sub("", piece).lower() for piece in self._host.vocabulary()}
 
     @cached_property
     def _own_templates(self) -> list[str]:

@@ -62,9 +62,8 @@ class _Suspects(NamedTuple):
 
 
 def has_probes(context: FitContext) -> bool:
-    """A transformer's probe costs more rows than a quick fit has."""
-    affordable = context.effort.words or not context.host.architecture.transformer
-    return bool(affordable) and context.settings.reach != settings.NAME
+    """A probe that was not tried on the denoiser would open on look-alikes."""
+    return bool(context.effort.words) and context.settings.reach != settings.NAME
 
 
 class MeaningFitter:
@@ -121,8 +120,7 @@ class MeaningFitter:
             self.leads, names = self._word_leads(None), self._alike
             shared += (p for name in context.names.peers(_KNOWN) for p in self.prompts_of(name))
         else:
-            if context.effort.words:
-                self.embeddings = self._shared.embeddings(self._concept)
+            self.embeddings = self._shared.embeddings(self._concept)
             _, _, self.leads, names = self._suspects
         own = [
             p for word in (self._concept.name, *self.leads, *names) for p in self.prompts_of(word)
@@ -154,8 +152,6 @@ class MeaningFitter:
     def _heard(self) -> tuple[list[str], tuple[str, ...]]:
         """The suspects that draw something else, and those that draw the concept."""
         _, _, words, names = self._suspects
-        if not self._context.effort.words:
-            return list(names), ()
         prompts = {each: self.prompts_of(each) for each in (*words, *names)}
         heard = hear(
             self._context,
@@ -202,8 +198,7 @@ class MeaningFitter:
 
     def _word_leads(self, probe: Probe | None) -> list[str]:
         """Words of the vocabulary that may bring it back, unless they are to be spared."""
-        if not (count := min(self._context.effort.words // _WORDS_FOR_A_LEAD, _MOST_LEADS)):
-            return []
+        count = min(self._context.effort.words // _WORDS_FOR_A_LEAD, _MOST_LEADS)
         spared = [*self._context.recipe.keep, *self._alike]
         kept = _phrases([*spared, *map(plural, spared)])
         leads = self._shared.vocabulary.like(self._name, count + 1)

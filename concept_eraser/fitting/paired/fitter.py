@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -42,7 +43,7 @@ VERSION = 4
 
 STEPS = 4
 RANK = 8
-_QUERIES = 2048
+_QUERIES, _TOKENS_A_CHANNEL = 2048, 2
 _BALANCES = {
     # An object fills few tokens, and the usual ridge would shrink away its plural's edit.
     "object": regression.Balance(ridge=0.02),
@@ -96,7 +97,7 @@ class PairedFitter(ListFitter):
         self._effort, self._transformer = context.effort, context.host.architecture.transformer
         self.sampler = context.sampler(STEPS, context.recipe.seed)
         self.pictures = context.settings.pictures or context.effort.pictures
-        self.rows = self.sampler.rows(self.pictures) + _PROBE_ROWS * bool(self._effort.words)
+        self.rows = self.sampler.rows(self.pictures) + _PROBE_ROWS * has_probes(context)
         if self._transformer:
             self.rows += forcing.PASSES * self._effort.forced_pairs + strength.ROWS
         self._prompts = int(_PROMPTS_A_WORDING * self._effort.wordings)
@@ -231,21 +232,19 @@ class PairedFitter(ListFitter):
         generator, every = torch.Generator().manual_seed(0), [*named, *reworded]
         encoded = iter(self.sampler.encoded(list(chain(*every))))
         plain = [list(islice(encoded, 3)) for _ in every]
-        # A wording that is replayed twice has a random token in one of the two.
-        twice, varied = self._effort.pairs > self._effort.wordings, plain[1::2]
-        triples = plain if twice else plain[::2]
-        triples = [
-            *triples,
-            *(_with_a_random_token(host, t, generator) for t in (plain if twice else varied)),
-        ]
+        # Those that are replayed twice have a random token the second time, and else half do.
+        twice = self._effort.twice
+        same, varied = (plain, plain) if twice else (plain[::2], plain[1::2])
+        triples = [*same, *(_with_a_random_token(host, triple, generator) for triple in varied)]
         for embedding, (_, *rest) in zip([*embeddings] * _EACH_EMBEDDING, plain[::2], strict=False):
             triples.append([with_tokens(rest[0], embedding), *rest])
         triples.sort(key=lambda triple: [len(host.text_tokens(each)) for each in triple])
-        shape = len(triples), max(self._effort.tokens // len(triples), 1)
         with host.running(recipe.size, None) as denoiser:
             for layer, kept in queries.items():
                 context.rows.check_in()
                 started = time.monotonic()
+                count = max(self._effort.tokens, _TOKENS_A_CHANNEL * kept.shape[1])
+                shape = len(triples), math.ceil(count / len(triples))
                 chosen = kept[torch.randint(len(kept), shape, generator=generator)]
                 outputs = [
                     denoiser.replay(layer, chosen, prompts).flatten(0, 1)

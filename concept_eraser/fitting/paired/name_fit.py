@@ -43,7 +43,7 @@ def fit_name_gate(background: BackgroundTokens, concept: Concept, alike: Sequenc
     """`alike` are names on which it must stay shut, besides those to keep."""
     context = background.context
     kind = context.recipe.kind
-    naming = _naming(background, concept)
+    naming = _naming(context, concept)
     context.encodings.prepare(gate_prompts(context, concept, alike))
     near = background.encode(["", *_rival_prompts(context, alike)])
     finder, kept = MentionFinder([naming]), []
@@ -93,24 +93,17 @@ def _spelled(context: FitContext, concept: Concept) -> Iterator[tuple[str, Seque
     for number, spelling in enumerate(
         map(context.host.quote, variants(concept, context.recipe.kind))
     ):
-        if (tokens := context.host.identify(spelling)) not in seen:
+        if (tokens := context.prompts.identify(spelling)) not in seen:
             seen.add(tokens)
             usual = number < len(concept.names)
             yield spelling, templates if usual else templates[: context.effort.contexts]
 
 
-def _naming(background: BackgroundTokens, concept: Concept) -> Naming:
-    recipe, host = background.context.recipe, background.context.host
+def _naming(context: FitContext, concept: Concept) -> Naming:
+    recipe = context.recipe
     pools = (*recipe.pool, *shipped_pool(recipe.preset.pool))
     others = [name for other in pools for name in other.names]
-    start = host.end_of("a")
-    return naming_of(
-        concept,
-        recipe.kind,
-        others,
-        recipe.keep,
-        lambda word: host.end_of(f"a {word}") == start + 1,
-    )
+    return naming_of(concept, recipe.kind, others, recipe.keep, context.prompts.is_one_token)
 
 
 def _forms(background: BackgroundTokens, concept: Concept) -> Iterator[_Form]:

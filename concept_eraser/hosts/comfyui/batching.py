@@ -1,27 +1,24 @@
 """Encodes many prompts in one pass of each text encoder, which ComfyUI itself cannot.
 
 What a family makes of its encoders' outputs differs, and stays the host's business. So each prompt
-goes through the host's own code until that asks an encoder for rows which it has not run yet. The
-rows of all the prompts are then run together, and the prompts start again.
+goes through the host's own code twice. The first time its encoders answer with blanks, and note the
+rows that they were asked for. Those are then run together, and the second time they are handed out.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import comfy.sd1_clip
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 Row = Sequence[Any]
 """One chunk's token ids, and any learned embeddings."""
-
-
-class _NotRunYetError(Exception):
-    """Stops a prompt whose rows have been noted."""
 
 
 class _Rows:
@@ -29,27 +26,35 @@ class _Rows:
 
     def __init__(self, encoder: Any) -> None:
         self._encoder, self._encode = encoder, encoder.encode
-        self._asked: dict[object, Row] = {}
-        self._outputs: dict[object, tuple[Any, ...]] = {}
+        self._like: tuple[Any, ...] = ()
+        self.asked: dict[object, Row] = {}
+        self.outputs: dict[object, tuple[Any, ...]] = {}
 
     def __call__(self, rows: Sequence[Row]) -> tuple[Any, ...]:
-        if new := {_key(row): row for row in rows if _key(row) not in self._outputs}:
-            self._asked |= new
-            raise _NotRunYetError
-        parts = zip(*(self._outputs[_key(row)] for row in rows), strict=True)
+        new = {key: row for row in rows if (key := _key(row)) not in self.outputs}
+        self.asked |= new
+        if not self._like:  # The form of its outputs is learnt from the very first rows.
+            self.run()
+        elif new:
+            return _blank(self._like, len(rows), len(rows[0]))
+        parts = zip(*(self.outputs[_key(row)] for row in rows), strict=True)
         return tuple(map(_joined, parts))
 
     def run(self) -> None:
         """Rows of any lengths go together if the padding that evens them out can be masked."""
-        groups, lengths = defaultdict(list), set(map(len, self._asked.values()))
-        for row in self._asked.values():
+        groups, lengths = defaultdict(list), set(map(len, self.asked.values()))
+        for row in self.asked.values():
             groups[0 if self._is_paddable(row, len(lengths) > 1) else len(row)].append(row)
-        self._asked = {}
+        self.asked = {}
         for length, rows in groups.items():
             outputs = self._encode(rows) if length else self._padded(rows)
             for number, row in enumerate(rows):
                 padding = 0 if length else max(map(len, rows)) - len(row)
-                self._outputs[_key(row)] = _part(outputs, number, padding)
+                self.outputs[_key(row)] = _part(outputs, number, padding)
+            self._like = tree_map_only(Tensor, lambda part: part.to("meta"), outputs)
+
+    def forget(self) -> None:
+        self.asked, self.outputs = {}, {}
 
     def _is_paddable(self, row: Row, uneven: bool) -> bool:
         """A mask hides all that follows the end token, so it must be in use or hide nothing."""
@@ -66,30 +71,32 @@ class _Rows:
             return self._encode([[*row, *[pad] * (longest - len(row))] for row in rows])
 
 
-def encode_together(clip: Any, tokenized: Sequence[Any]) -> list[dict[str, Any]]:
-    """What `encode_from_tokens` gives for each, from one call that loads the encoders."""
-    network, results = clip.cond_stage_model, dict[int, Any]()
-    encode = network.encode_token_weights
-    encoders = {m: _Rows(m) for m in network.modules() if isinstance(m, comfy.sd1_clip.SDClipModel)}
+class PromptBatcher:
+    """Encodes lists of tokenized prompts with one CLIP."""
 
-    def encode_each(_: Any) -> Any:
-        while len(results) < len(tokenized):
-            for rows in encoders.values():
-                rows.run()
-            for number in sorted({*range(len(tokenized))} - results.keys()):
-                with suppress(_NotRunYetError):
-                    results[number] = encode(tokenized[number])
-        return results[0]
+    def __init__(self, clip: Any) -> None:
+        self._clip, modules = clip, clip.cond_stage_model.modules()
+        self._encoders = {m: _Rows(m) for m in modules if isinstance(m, comfy.sd1_clip.SDClipModel)}
 
-    with ExitStack() as stand_ins:
-        stand_ins.enter_context(_standing_in(network, "encode_token_weights", encode_each))
-        for encoder, rows in encoders.items():
-            stand_ins.enter_context(_standing_in(encoder, "encode", rows))
-        clip.encode_from_tokens(tokenized[0], return_pooled=True, return_dict=True)
-    in_order = (results[number] for number in range(len(tokenized)))
-    return [
-        {"cond": cond, "pooled_output": pooled} | dict(*more) for cond, pooled, *more in in_order
-    ]
+    def encode(self, tokenized: Sequence[Any]) -> list[dict[str, Any]]:
+        """What `encode_from_tokens` gives for each, from one call that loads the encoders."""
+        network, results = self._clip.cond_stage_model, list[Any]()
+        encode, every = network.encode_token_weights, self._encoders.values()
+
+        def encode_each(_: Any) -> Any:
+            while not results or any(rows.asked for rows in every):
+                for rows in every:
+                    rows.run()
+                results[:] = map(encode, tokenized)
+            return results[0]
+
+        with ExitStack() as stand_ins:
+            stand_ins.enter_context(_standing_in(network, "encode_token_weights", encode_each))
+            for encoder, rows in self._encoders.items():
+                stand_ins.enter_context(_standing_in(encoder, "encode", rows))
+                stand_ins.callback(rows.forget)
+            self._clip.encode_from_tokens(tokenized[0], return_pooled=True, return_dict=True)
+        return [{"cond": cond, "pooled_output": one} | dict(*more) for cond, one, *more in results]
 
 
 @contextmanager
@@ -113,6 +120,15 @@ def _part(outputs: tuple[Any, ...], number: int, padding: int) -> tuple[Any, ...
     row, own = slice(number, number + 1), slice(-padding or None)
     masks = [{name: mask[row, own] for name, mask in each.items()} for each in more]
     return tokens[row, ..., own, :], None if pooled is None else pooled[row], *masks
+
+
+def _blank(like: tuple[Any, ...], rows: int, length: int) -> tuple[Any, ...]:
+    tokens, pooled, *more = like
+    masks = [
+        {name: torch.ones(rows, length, dtype=m.dtype) for name, m in each.items()} for each in more
+    ]
+    blank = torch.zeros(rows, *tokens.shape[1:-2], length, tokens.shape[-1])
+    return blank, None if pooled is None else torch.zeros(rows, *pooled.shape[1:]), *masks
 
 
 def _joined(parts: Sequence[Any]) -> Any:

@@ -40,7 +40,7 @@ from ..common.unet import Options
 from ..common.words import end_of_words, mean_of_words, vocabulary_of
 from . import identity
 from .apply import without_erasers
-from .batching import encode_together
+from .batching import PromptBatcher
 from .latents import decode, with_time
 from .layers import PATCH_POINT, Layers, noise_level, note_inputs_last
 from .listening import listen
@@ -121,9 +121,11 @@ class ComfyHost:
         )
 
     def encode_all(self, prompts: Sequence[str]) -> list[Conditioning]:
-        return list(
-            map(self._usable, encode_together(self._clip, list(map(self._tokens, prompts))))
-        )
+        return list(map(self._usable, self._batcher.encode(list(map(self._tokens, prompts)))))
+
+    @cached_property
+    def _batcher(self) -> PromptBatcher:
+        return PromptBatcher(self._clip)
 
     def encode_noised(self, parts: tuple[str, str, str], amount: float, seed: int) -> Conditioning:
         with noised(self._clip, parts, amount, seed):
