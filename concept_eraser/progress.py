@@ -70,10 +70,13 @@ class ProgressTracker:
         self._row_pace, self._prompt_pace, self._noted = _Pace(), _Pace(), time.monotonic()
         self._label, self._followed = "Preparing", 0
 
-    def expect(self, rows: int = 0, prompts: int = 0) -> None:
+    def expect(self, rows: int) -> None:
         """Add to the plan, which `begin` and `each` then take their rows from."""
         self._later_rows += rows
-        self._prompts += prompts
+
+    def expect_prompts(self, count: int) -> None:
+        """About so many are still to be encoded, in all."""
+        self._prompts = count
 
     def begin(self, label: str, rows: int = 0) -> None:
         """Start work of about so many rows. Whatever the last left unused is forgotten."""
@@ -101,7 +104,7 @@ class ProgressTracker:
     def __call__(self, done: int, total: int) -> None:
         """A `Progress`, for work that counts its own rows."""
         rows, self._followed = done - self._followed, done
-        self._rows = max(total - done, 1) + rows
+        self._rows, self._later_rows = max(total - done, 1) + rows, 0
         self.advance(rows)
 
     def finish(self) -> None:

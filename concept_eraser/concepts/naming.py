@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from string import ascii_lowercase
 from typing import NamedTuple
 
@@ -58,12 +58,17 @@ def naming_of(
     surnames = tuple(s for s in _phrases(found) if s not in names)
     own = {*names, *surnames}
     kept = [form for name in keep for form in _forms(name, kind)]
-    near = [o for o in _phrases(others) if _is_near(o, own) and not _holds(o, names)]
+    near = [o for o in _known_phrases(tuple(others)) if _is_near(o, own) and not _holds(o, names)]
     words = sorted({w for word in own if len(word) in _CROWDED for w in _one_letter_from(word)})
     words = [word for word in words if not is_ordinary(word) and is_token(word)]
     spared = tuple(phrase for phrase in _phrases([*kept, *near, *words]) if phrase not in names)
     given = _phrases(form for name in concept.names for form in _given_forms(name, kind))
     return Naming(names, surnames, spared, thing, tuple(g for g in given if g not in own))
+
+
+@lru_cache(2)
+def _known_phrases(names: tuple[str, ...]) -> tuple[str, ...]:
+    return _phrases(names)
 
 
 def in_order(name: str) -> str:

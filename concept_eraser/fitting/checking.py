@@ -96,6 +96,7 @@ def check_model(
         # Only an edit of the weights reaches prompts that do not name the concept.
         probe = UnaskedProbe(context) if edited_model.host else None
         checker = Checker(context, _ROUND, second_look=not brief, probe=probe, brief=brief)
+        tracker.expect(len(listed) * (checker.first_rows + checker.rows))
         neighbours = context.names.neighbours(listed, known=True)
         for concept in tracker.each("Checking", listed, checker.first_rows + checker.rows):
             start, near = context.rows.own, neighbours[concept]

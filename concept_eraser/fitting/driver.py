@@ -49,8 +49,10 @@ def fit_concepts(
     store = FitStore(context, library, wanted, chosen, fitter.identity())
     if store.waiting:
         library.require_writable()
+        tracker.expect(len(store.waiting) * fitter.rows)
+        tracker.begin("Preparing")
         fitter.fit_list(store, tracker)
-        tracker.finish()
+    tracker.finish()
     return store.result(fitter.replay_seconds)
 
 

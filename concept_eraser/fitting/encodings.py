@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import torch
-from torch import Tensor
+from torch.nn import functional
 
 from ..files.shared import Tensors
 from ..models import transcripts
@@ -20,11 +20,11 @@ from ..models.protocol import Conditioning, Host
 from .model_cache import ModelCache
 from .rows import RowCounter
 
-MOST_BYTES = 2**30
+MOST_BYTES = 3 * 2**29
 _FIRST_BATCH, _LARGEST_BATCH = 8, 64
 """The first is small, so that the bar moves at once."""
 _TOKENS_AT_ONCE = 8192
-_ENTRY = "encoding"
+_ENTRY, _ZEROS = "encoding", "zeros"
 
 
 class Encodings:
@@ -53,7 +53,7 @@ class Encodings:
     def each(self, prompts: Sequence[str]) -> Iterator[Conditioning]:
         """However many there are, they take the memory of a batch."""
         for prompt, held in self._held(prompts):
-            encoded = {name: _widened(value) for name, value in held.items()}
+            encoded = _widened(held)
             transcripts.note(encoded["cond"], prompt)
             yield encoded
 
@@ -86,7 +86,7 @@ class Encodings:
         )
         every = [encoded for part in parts for encoded in part]
         for prompt, encoded in zip(prompts[::-1], every[::-1], strict=True):
-            self._keep(prompt, {name: _narrowed(value) for name, value in encoded.items()})
+            self._keep(prompt, _narrowed(encoded))
         length = min(encoded["cond"].shape[-2] for encoded in every)
         self._batch = max(1, min(_LARGEST_BATCH, _TOKENS_AT_ONCE // max(length, 1)))
         self._rows.count_prompts(len(prompts))
@@ -98,14 +98,27 @@ class Encodings:
             self._bytes -= _size(self._kept.popitem(last=False)[1])
 
 
-def _narrowed(value: Tensor) -> Tensor:
-    """A copy on the CPU, in half precision unless that overflows."""
-    own = value.to("cpu", copy=True)
-    return half if own.is_floating_point() and (half := own.half()).isfinite().all() else own
+def _narrowed(encoded: Tensors) -> Tensors:
+    """A copy on the CPU, in half precision unless that overflows, and without zero padding."""
+    text, held = encoded["cond"], {}
+    zeros = int(text.flatten(0, -3).any(0).any(1).flip(0).int().argmax())
+    for name, value in (encoded | {"cond": text[..., : text.shape[-2] - zeros, :]}).items():
+        own = value.to("cpu", copy=True)
+        held[name] = (
+            half if own.is_floating_point() and (half := own.half()).isfinite().all() else own
+        )
+    return held | {_ZEROS: torch.tensor(zeros)}
 
 
-def _widened(value: Tensor) -> Tensor:
-    return value.to(torch.float32 if value.is_floating_point() else value.dtype, copy=True)
+def _widened(held: Tensors) -> Tensors:
+    encoded = {
+        n: t.to(torch.float32 if t.is_floating_point() else t.dtype, copy=True)
+        for n, t in held.items()
+    }
+    zeros = int(encoded.pop(_ZEROS))
+    return (
+        encoded | {"cond": functional.pad(encoded["cond"], (0, 0, 0, zeros))} if zeros else encoded
+    )
 
 
 def _size(held: Tensors) -> int:

@@ -17,6 +17,8 @@ class ListFitter(ABC):
     """A method at work on one list."""
 
     replay_seconds = 0.0
+    rows = 300
+    """About what one concept costs, for the progress bar."""
 
     def __init__(self, context: FitContext) -> None:
         self.context = context
@@ -37,8 +39,6 @@ class Fitter(ListFitter):
     """A method that fits a list's concepts one by one."""
 
     verb = "Fitting"
-    rows = 1
-    """About what one concept costs, for the progress bar."""
 
     @abstractmethod
     def fit(self, concept: Concept, neighbours: Neighbours) -> Eraser | Sieve: ...

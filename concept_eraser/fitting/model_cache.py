@@ -10,7 +10,7 @@ from ..files.library import Library
 from ..files.shared import FOLDER, SharedCache, Tensors
 from ..models.protocol import Fingerprint, Host
 
-VERSION = 2
+VERSION = 3
 """Part of every entry's key: raise it when the same inputs would give another entry."""
 
 

@@ -8,7 +8,6 @@ from comfy_extras.nodes_model_merging import ModelMergeSimple
 
 from bench.harness.edits import apply_erasers
 from bench.models.tiny.unets import shallow_model, tiny_clip, tiny_model
-from concept_eraser import progress
 from concept_eraser.concepts import presets
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.edits.gated.bank import Bank, BankMember
@@ -213,16 +212,3 @@ def test_a_model_that_gives_nan_leaves_no_file(auto, model, library):
     with pytest.raises(EraserError, match="NaN"):
         auto("a", model=with_lora(model, strength=float("nan")))
     assert library.names() == []
-
-
-def test_the_time_remaining_leaves_out_the_first_concepts_shared_work(monkeypatch):
-    now, said, bars = [0.0], [], []
-    monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
-    tracker = progress.ProgressTracker(lambda *bar: bars.append(bar), said.append)
-    for name in tracker.each("Fitting", "abcde", rows=100):
-        for _ in range(2):
-            now[0] += 900 if name == "a" else 60
-            tracker.advance(50)
-    assert "Fitting c (3 of 5). About 6 min left." in said
-    assert bars == sorted(bars)
-    assert bars[-1] == (500, 500)

@@ -45,8 +45,8 @@ class AutoFitter(ListFitter):
         self._brief = context.settings.effort != THOROUGH
         self._checker = Checker(context, brief=self._brief)
         self._full_check = self._checker.first_rows + self._checker.rows
-        self.first_rows = paired.rows + self._full_check
-        self.budget = max(context.effort.budget, _TRIES * self.first_rows)
+        self.rows = paired.rows + self._full_check * bool(context.effort.budget)
+        self.budget = max(context.effort.budget, _TRIES * self.rows)
         self._fresh: dict[int, Checker] = {}
 
     def identity(self) -> list[object]:
@@ -55,14 +55,11 @@ class AutoFitter(ListFitter):
     def fit_list(self, store: FitStore, tracker: ProgressTracker) -> None:
         """Each stage saves as it goes, so a run that was cancelled goes on where it stopped."""
         if self.context.effort.budget:
-            tracker.expect(len(store.waiting) * self.first_rows)
             near = self.paired.neighbours(store.waiting)
             tracker.expect(self._checker.scenes.plain_rows)
             self._fit_each(store, near)
             self._check_each(store, near, tracker)
-            for concept in tracker.each(
-                "Retrying", store.waiting, (self.budget - self.first_rows) // 2
-            ):
+            for concept in tracker.each("Retrying", store.waiting, (self.budget - self.rows) // 2):
                 others = [outcome.eraser for c, outcome in store.outcomes.items() if c != concept]
                 store.save(
                     self._retry(store.outcomes[concept].eraser, near[concept], others), concept

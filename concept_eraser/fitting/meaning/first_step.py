@@ -42,7 +42,7 @@ class FirstResponses:
             return with_tokens(encoded, token.expand(_RANDOM_TOKENS, -1))
 
         def compute() -> dict[str, Tensor]:
-            context.encodings.prepare(self.prompts)
+            context.encodings.prepare(shared=self.prompts)
             some = [prompt for prompt in self.prompts if len(prompt.split()) > _RANDOM_TOKENS]
             return {
                 "background": first_responses(shared, self.prompts),

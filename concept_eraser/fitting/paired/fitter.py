@@ -108,7 +108,6 @@ class PairedFitter(ListFitter):
         return [1, VERSION, *beyond_recipe(self.context), settings.reach, list(self._effort)]
 
     def fit_list(self, store: FitStore, tracker: ProgressTracker) -> None:
-        tracker.expect(len(store.waiting) * self.rows)
         for eraser in self.fit_each(self.neighbours(store.waiting)):
             store.save(eraser)
 
@@ -117,7 +116,8 @@ class PairedFitter(ListFitter):
         context, responses = self.context, self.context.part(ModelResponses)
         cold = not BackgroundTokens.are_cached(context)
         rows = cold * (context.names.survey.rows + has_probes(context) * responses.kind.rows)
-        context.tracker.expect(rows, cold * _SHARED_PROMPTS + len(concepts) * self._prompts)
+        context.tracker.expect(rows)
+        context.tracker.expect_prompts(cold * _SHARED_PROMPTS + len(concepts) * self._prompts)
         context.tracker.begin("Getting to know the model", rows)
         context.names.survey.prepare()
         _ = self._background, has_probes(context) and responses.model
@@ -139,6 +139,7 @@ class PairedFitter(ListFitter):
                 drafts[concept] = self.draft(concept, near[concept])
                 if also and len(group) == len(near):
                     also(drafts[concept])
+            tracker.expect_prompts((len(near) - first - len(group)) * self._prompts)
             for concept in tracker.each("Fitting", group, self.rows, first, len(near)):
                 yield self.fit(drafts.pop(concept))
 
@@ -215,11 +216,11 @@ class PairedFitter(ListFitter):
 
         In a quick fit they all do, and serve the whole list.
         """
-        pairs = list(islice(cycle(named), 1, 1 + self.pictures))
         if self._effort.budget:
+            pairs = islice(cycle(named), 1, 1 + self.pictures)
             return sample_queries(self.sampler, [p[n % 2] for n, p in enumerate(pairs)], _QUERIES)
         if not self._queries:
-            drawn = [pair[1 + n % 2] for n, pair in enumerate(pairs)]
+            drawn = [pair[1 + n % 2] for n, pair in zip(range(self.pictures), cycle(named))]
             self._queries = sample_queries(self.sampler, drawn, _QUERIES)
         return self._queries
 
