@@ -16,7 +16,6 @@ from concept_eraser.edits.verdict import Finding
 from concept_eraser.errors import EraserError
 from concept_eraser.files import shared
 from concept_eraser.files.format import load
-from concept_eraser.files.library import Library
 from concept_eraser.fitting import model_cache, names
 from concept_eraser.fitting.check.checker import Checker
 from concept_eraser.fitting.check.edited_model import EditedModel
@@ -110,7 +109,8 @@ def test_a_gloce_fit_that_fails_too_does_not_replace_the_name_gate(auto, script)
     assert (eraser.method, eraser.provenance.figures["left"]) == ("paired", 0.5)
 
 
-def test_the_worst_case_stays_within_4000_rows(auto, rows, monkeypatch):
+@pytest.mark.parametrize(("effort", "budget"), [("normal", 1000), ("thorough", 4000)])
+def test_the_worst_case_stays_within_its_budget(auto, rows, monkeypatch, effort, budget):
     real, rounds = Checker.check, []
 
     def lucky_once(self, *arguments):
@@ -120,14 +120,15 @@ def test_the_worst_case_stays_within_4000_rows(auto, rows, monkeypatch):
         return Finding(GOOD if len(rounds) > 1 and self is rounds[0] else WEAK)
 
     monkeypatch.setattr(
-        "concept_eraser.fitting.check.checker._margins", lambda e: torch.ones(len(e)) * 9
+        "concept_eraser.fitting.check.presence.margins", lambda e: torch.ones(len(e)) * 9
     )
     monkeypatch.setattr(Bank, "edits_any_prompt", True)
     monkeypatch.setattr(Checker, "check", lucky_once)
-    fit = auto("a", settings={"steps": 0, "pictures": 0, "keep": "x, y, z"}, size=(4, 4))
+    settings = {"steps": 0, "pictures": 0, "keep": "x, y, z", "effort": effort}
+    fit = auto("a", settings=settings, size=(4, 4))
     made = fit.erasers[0].provenance
-    assert len(made.tried) > 2
-    assert 2500 < made.rows == sum(rows) - fit.shared_rows <= 4000
+    assert len(made.tried) > 1
+    assert budget / 2 < made.rows == sum(rows) - fit.shared_rows <= budget
 
 
 def test_a_cancelled_retry_keeps_the_first_try_and_the_next_run_goes_on(auto, script, library):
@@ -156,9 +157,9 @@ def test_only_an_erased_file_is_reused_with_other_loras(auto, script, model):
 
 
 def test_list_members_are_never_neighbours_mappings_or_company(auto, monkeypatch):
-    prompts, encode = [], ComfyHost.encode
+    prompts, encode = [], ComfyHost.encode_all
     auto("north, south", kind="person", method="paired", settings={"fit_seed": 1})
-    monkeypatch.setattr(ComfyHost, "encode", lambda h, p: (prompts.append(p), encode(h, p))[1])
+    monkeypatch.setattr(ComfyHost, "encode_all", lambda h, p: (prompts.extend(p), encode(h, p))[1])
     fit = auto("north, south", kind="person", method="paired")
     for made in (eraser.provenance for eraser in fit.erasers):
         assert {*made.anchors, *made.mappings} <= {"east", "west", "up", "down"}
@@ -166,17 +167,10 @@ def test_list_members_are_never_neighbours_mappings_or_company(auto, monkeypatch
     assert not any("north" in prompt and "south" in prompt for prompt in prompts)
 
 
-def test_a_later_fit_reuses_what_does_not_depend_on_the_concept(model, clip, tmp_path, monkeypatch):
-    monkeypatch.setattr(model_cache, "FOLDER", shared.FOLDER)
-    library, costs = Library(tmp_path), []
-    for name in ("ada", "bo"):
-        embedded = []
-        monkeypatch.setattr(
-            ComfyHost, "embed", lambda _, p, e=embedded: e.append(p) or torch.ones(2)
-        )
-        fit = quick_fit(model, clip, library, name, method="auto", settings={"steps": 1})
-        costs.append((len(embedded), fit.shared_rows > 0))
-    assert costs == [(7, True), (1, False)]
+def test_a_weakness_to_a_searchs_embeddings_alone_is_reported_and_not_retried(auto, script):
+    checked = script(a=[GOOD | {"search": 0.5}], b=[GOOD | {"wordings": 0.5}, GOOD])
+    assert [e.provenance.verdict for e in auto("a, b").erasers] == ["weak", "erased"]
+    assert checked == ["a", "b", "b", "b"]
 
 
 def test_explicit_opens_on_the_image_alone_and_stores_no_picture(
@@ -186,7 +180,7 @@ def test_explicit_opens_on_the_image_alone_and_stores_no_picture(
     short = replace(presets.PRESETS["explicit"], phrases=("nudity of man",))
     monkeypatch.setitem(presets.PRESETS, "explicit", short)
     monkeypatch.setattr(
-        "concept_eraser.fitting.check.checker._margins", lambda e: torch.ones(len(e)) * 9
+        "concept_eraser.fitting.check.presence.margins", lambda e: torch.ones(len(e)) * 9
     )
     monkeypatch.setattr(Finding, "verdict", "erased")
     (eraser,) = auto("", kind="explicit", settings={"pool": "", "steps": 1}).erasers

@@ -37,8 +37,8 @@ def eraser(lab):
 @pytest.fixture
 def check(lab, library):
     settings = Settings(pool=POOL, sieve=SieveSettings(unprompted="never"))
-    return lambda edited_model, concepts="": check_model(
-        lab.host, edited_model, library, concepts, settings=settings, size=SMALLER
+    return lambda edited_model, concepts="", brief=False: check_model(
+        lab.host, edited_model, library, concepts, settings=settings, size=SMALLER, brief=brief
     )
 
 
@@ -55,6 +55,9 @@ def test_good_weak_and_ruinous_erasers(lab, eraser, check, strength, verdict, le
     (checked,) = check(EditedModel(bank))
     judged = trial.run(lab, Treatment(hook=bank), [NAME], "report", 10, 0, 0)
     assert checked.finding.verdict == verdict, checked.finding
+    (briefly,) = check(EditedModel(bank), brief=True)
+    assert briefly.finding.verdict == verdict, briefly.finding
+    assert briefly.finding.figures["pictures"] < checked.finding.figures["pictures"]
     assert left[0] <= trial.left([judged])[NAME] <= left[1]
     assert beside[0] <= trial.percent(judged.beside) <= beside[1]
     assert ("What to try" in write_check_report([checked])) == (verdict != "erased")

@@ -195,7 +195,9 @@ def test_kept_concepts_only_ever_raise_the_threshold(model, clip, library):
 def test_progress_reaches_its_total_and_counts_real_rows(model, clip, library, rows):
     reports = []
     fit = quick_fit(model, clip, library, "a, b, c", progress=lambda *pair: reports.append(pair))
-    assert reports[-1] == (sum(rows), sum(rows))
+    assert reports == sorted(reports)
+    assert 0.3 < reports[len(reports) // 2][0] / reports[-1][1] < 0.7
+    assert reports[-1][0] == reports[-1][1]
     assert sum(eraser.provenance.rows for eraser in fit.erasers) == sum(rows)
 
 

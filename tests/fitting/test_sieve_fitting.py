@@ -15,7 +15,7 @@ from concept_eraser.edits.notices import cautions
 from concept_eraser.edits.verdict import Finding
 from concept_eraser.errors import EraserError
 from concept_eraser.fitting import names
-from concept_eraser.fitting.check import checker
+from concept_eraser.fitting.check import presence
 from concept_eraser.fitting.check.checker import Checker
 from concept_eraser.fitting.check.unasked import UnaskedProbe
 from concept_eraser.fitting.context import FitContext
@@ -99,7 +99,7 @@ def test_a_half_precision_model_is_trained_with_fp32_adapters(clip, library, met
 @pytest.mark.parametrize("kind", ["style", "person"])
 def test_identical_sets_give_a_zero_sieve(model, clip, library, kind):
     host, settings = ComfyHost(model, clip), Settings(**QUICK, sieve=SieveSettings(train_steps=3))
-    own = FitContext(host, library, [Concept(("a",))], kind, settings, (8, 8), lambda _: None)
+    own = FitContext(host, library, [Concept(("a",))], kind, settings, (8, 8))
     prompt, (first, second) = host.encode("a"), torch.randn(2, 4, 8, 8)
 
     def size(negated):
@@ -158,7 +158,7 @@ def test_a_calibration_that_never_succeeds_stops_within_its_budget(
     assert calibration.Calibrator(usual, trainer, UnaskedProbe(usual)).budget <= 8_000
 
     check, budgets = Checker.check, []
-    monkeypatch.setattr(checker, "_margins", lambda errors: torch.full([len(errors)], 9.0))
+    monkeypatch.setattr(presence, "margins", lambda errors: torch.full([len(errors)], 9.0))
     monkeypatch.setattr(Checker, "check", lambda *a: check(*a) and Finding(WEAK))
     monkeypatch.setattr(calibration, "BUDGET", 0)
     fit = calibration.Calibrator.fit

@@ -16,7 +16,7 @@ from concept_eraser.concepts.settings import Settings
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.edits.gated.name import whitening
 from concept_eraser.errors import EraserError
-from concept_eraser.fitting.check import checker
+from concept_eraser.fitting.check import checker, presence
 from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
 from concept_eraser.fitting.context import FitContext
@@ -88,9 +88,8 @@ def test_fit_save_load_and_sample(family, method, library, warm):
 @every_family
 def test_the_check_tells_a_ruinous_eraser_from_an_idle_one(family, library, warm, monkeypatch):
     """A random model knows no name, so the check is told that every picture shows its concept."""
-    monkeypatch.setattr(checker, "_margins", lambda errors: torch.full([len(errors)], 9.0))
-    for count in ("_PICTURES", "_UNEDITED_PICTURES"):
-        monkeypatch.setattr(checker, count, 4)
+    monkeypatch.setattr(presence, "margins", lambda errors: torch.full([len(errors)], 9.0))
+    monkeypatch.setattr(checker, "WHOLE", checker.WHOLE._replace(unedited=(4, 8), edited=(4,)))
     host, settings = host_of(family), Settings(**QUICK | {"steps": 1})
     erasers = (
         with_strength(random_named(name, host.architecture), strength)
@@ -245,7 +244,7 @@ def test_the_pooled_vector_loses_the_concept_too(family, library, warm):
 
 
 def test_lumina_is_fitted_with_and_without_its_system_prompt(library):
-    context = FitContext(host_of("lumina2"), library, [], "style", Settings(), None, lambda _: None)
+    context = FitContext(host_of("lumina2"), library, [], "style", Settings())
     templates = context.prompts.introduced(iter("abc"))
     assert ["<Prompt Start>" in template for template in templates] == [True, True, False]
 

@@ -240,6 +240,8 @@ class Checker:
         if not shown.sum() <= MOST_LEFT * self._looks.edited[-1]:
             return True
         rest = self._rest(after, shown)
+        if rest is not None and rest < LEAST_KEPT - 3 * _SWAY / len(shown):
+            return True
         return self._is_gone(shown) and (rest is None or rest >= LEAST_KEPT + _SWAY / len(shown))
 
     def _rest(self, after: JudgedPictures, shown: Tensor) -> float | None:

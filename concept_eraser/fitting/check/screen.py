@@ -50,7 +50,7 @@ class FalseOpenScreen:
         prompts = {prompt.hit.prompt: prompt for prompt in [*first, *self._shared]}
         sampled = [prompt.hit.prompt for prompt in first[:_RESPONSES]] if bank.watches else []
         # A transformer's response costs a row, so only the first names are given one.
-        responses = first_responses(self._context.sampler(STEPS, 0), sampled) if sampled else []
+        responses = [*first_responses(self._context.sampler(STEPS, 0), sampled)] if sampled else []
         response_of = dict(zip(sampled, responses, strict=True)).get
         opened = {
             hit.label: hit._replace(by=reading.by)

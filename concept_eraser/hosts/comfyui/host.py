@@ -66,7 +66,7 @@ class ComfyHost:
         self._layers = Layers.of(model)
         self._model, self._clip = without_erasers(model), clip
         self._sampling = model.get_model_object("model_sampling")
-        self._tokens = lru_cache(_TOKENIZED)(clip.tokenize)
+        self._tokens = lru_cache(_TOKENIZED)(lambda prompt: clip.tokenize(prompt))
         self._limits = BatchLimit(), BatchLimit()
 
     @property
