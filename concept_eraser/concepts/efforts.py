@@ -30,6 +30,6 @@ class Effort(NamedTuple):
 QUICK, NORMAL, THOROUGH = "quick", "normal", "thorough"
 EFFORTS = {
     NORMAL: Effort(32, True, 48, 6_144, 4, 3, 4_096, 64, 1_000),
-    QUICK: Effort(16, False, 20, 1_024, 4, 2, 0, 64, 0),
+    QUICK: Effort(12, False, 20, 1_024, 4, 2, 0, 64, 0),
     THOROUGH: Effort(84, False, 66, 6_336, 8, 7, 16_384, 400, 4_000),
 }

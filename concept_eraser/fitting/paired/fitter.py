@@ -251,7 +251,7 @@ class PairedFitter(ListFitter):
                     denoiser.replay(layer, chosen, prompts).flatten(0, 1)
                     for prompts in zip(*triples, strict=True)
                 ]
-                if not all(output.isfinite().all() for output in outputs):
+                if not all(output.sum(dtype=torch.float32).isfinite() for output in outputs):
                     raise not_finite(layer)
                 self.replay_seconds += time.monotonic() - started
                 with full_precision(outputs[0]) as t:
