@@ -29,7 +29,7 @@ class Effort(NamedTuple):
 
 QUICK, NORMAL, THOROUGH = "quick", "normal", "thorough"
 EFFORTS = {
-    NORMAL: Effort(32, True, 48, 6_144, 4, 3, 4_096, 64, 1_000),
+    NORMAL: Effort(32, True, 48, 6_144, 4, 3, 8_192, 64, 1_000),
     QUICK: Effort(12, False, 20, 1_024, 4, 2, 0, 64, 0),
     THOROUGH: Effort(84, False, 66, 6_336, 8, 7, 16_384, 400, 4_000),
 }

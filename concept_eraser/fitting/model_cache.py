@@ -10,7 +10,7 @@ from ..files.library import Library
 from ..files.shared import FOLDER, SharedCache, Tensors
 from ..models.protocol import Fingerprint, Host
 
-VERSION = 3
+VERSION = 4
 """Part of every entry's key: raise it when the same inputs would give another entry."""
 
 
@@ -22,7 +22,9 @@ class ModelCache:
 
     def __init__(self, host: Host, fingerprint: Fingerprint, library: Library) -> None:
         self._host, self._fingerprint, self._library = host, fingerprint, library
-        self._entries = SharedCache(library.home / FOLDER, asdict(fingerprint))
+        self._entries = SharedCache(
+            (library.cache_home or library.home) / FOLDER, asdict(fingerprint)
+        )
 
     def across_loras(self) -> ModelCache:
         """For entries that hold whatever LoRAs are applied to the denoiser."""

@@ -15,11 +15,11 @@ from bench.experiments.language.prompts import EMBEDS, MODES, PROMPT, RULES, Pro
 from bench.experiments.language.trials import late
 from bench.experiments.language.tuning_cases import CASES
 from concept_eraser.concepts import recipe
+from concept_eraser.concepts.efforts import EFFORTS, NORMAL
 from concept_eraser.concepts.lexicon import sentences
 from concept_eraser.concepts.presets import shipped_pool
 from concept_eraser.concepts.wordings import CARRIERS, worded
 from concept_eraser.fitting import names
-from concept_eraser.fitting.paired import fitter as paired
 
 FITTED = [("t5", "Grant Wood"), ("t5", "Barack Obama"), ("t5", "horse"), ("gpt2", "Alphonse Mucha")]
 UNRELATED = (
@@ -76,7 +76,7 @@ def erased(request, pipes, tmp_path_factory):
         if encoder == "gpt2":  # Choosing company from the whole pools would take minutes.
             for module in (names, recipe):
                 patch.setattr(module, "shipped_pool", lambda pool: shipped_pool(pool)[:20])
-            patch.setattr(paired, "_PAIRS", 12)
+            patch.setitem(EFFORTS, NORMAL, EFFORTS[NORMAL]._replace(wordings=12))
         pools = [(c.name, text) for p, text in CARRIERS.items() for c in names.shipped_pool(p)]
         texts = [*sentences("fit"), *dict(pools), *(worded(text, name) for name, text in pools)]
         memoise(pipes(encoder), texts)

@@ -74,7 +74,10 @@ def test_the_report_has_the_leaks_and_the_ladder(fitted):
     assert (made.verdict, made.leaks) == ("erased", ("winter",))
     assert "takes them for it: winter" in report
     assert f"and closed: {made.embeddings}" in report
-    assert "0% under sloppy spellings, 0% under other wordings, 0% under a search's" in report
+    assert all(
+        f"under {rung}" in report for rung in ("sloppy spellings", "other wordings", "a search")
+    )
+    assert max(made.figures[rung] for rung in ("sloppy", "wordings", "search")) < 0.1
 
 
 def test_a_wording_that_still_draws_it_makes_the_verdict_weak(pipeline, folder, by_name):

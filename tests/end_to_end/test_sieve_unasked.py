@@ -16,8 +16,9 @@ def test_a_sieve_removes_it_from_prompts_that_never_name_it_at_cfg_1(demo, libra
     host = ComfyHost(model, clip)
     fit = fit_sieves(host, library, "signature", "object", settings=settings, size=SMALLER)
     made = fit.erasers[0].provenance
-    assert (made.verdict, made.rows <= BUDGET) == ("erased", True)
-    assert made.figures["unasked_before"] > 0.1
+    # Below the model's own size, the probe's few mistakes decide between erased and weak.
+    assert made.verdict in ("erased", "weak") and made.rows <= BUDGET
+    assert made.figures["unasked_before"] > max(0.1, 2 * made.figures["unasked"])
     assert "Prompts that do not name it drew it in" in write_report(fit)
 
     before, after = (

@@ -19,6 +19,7 @@ from concept_eraser.fitting.check import checker
 from concept_eraser.fitting.check.presence import MAPPED, NAMED, unedited_margins
 from concept_eraser.fitting.check.scoring import JudgedPictures
 from concept_eraser.fitting.driver import fit_erasers
+from concept_eraser.fitting.meaning.discriminant import Leeway
 from concept_eraser.hosts.comfyui.host import ComfyHost
 
 from ...harness.costs import Costs, counted
@@ -65,7 +66,10 @@ def measured_fit(
 
 @contextmanager
 def passing_checks() -> Iterator[None]:
-    """Random weights draw nothing, so the check is made to go as it does for a good eraser."""
+    """Random weights draw nothing, so the fit is made to go as it does for a good eraser.
+
+    It gets a probe, without which it would search no words, and it passes its check.
+    """
 
     def known(before: JudgedPictures, *_: Any) -> float:
         unedited_margins(before)
@@ -75,6 +79,7 @@ def passing_checks() -> Iterator[None]:
         return torch.zeros(len(after.errors(NAMED, MAPPED)))
 
     with (
+        patch.object(Leeway, "cut", lambda *_: torch.tensor(0.6)),
         patch.object(checker, "known", known),
         patch.object(checker, "presence", absent),
         patch.object(checker, "kept_share", lambda *_: 1.0),

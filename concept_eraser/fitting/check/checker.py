@@ -183,7 +183,7 @@ class Checker:
     def unasked_rows(self, concept: Concept) -> int:
         """What a check costs on top of `rows` for a concept that the model draws unasked."""
         if self._probe and self._probe.base_rate(concept):
-            return self._sampler.rows(_UNASKED_PICTURES) + 2 * self._probe.rows
+            return self._sampler.rows(_UNASKED_PICTURES) + self._probe.rows
         return 0
 
     def _before(
@@ -239,16 +239,20 @@ class Checker:
         """Whether further pictures are unlikely to change the verdict."""
         if not shown.sum() <= MOST_LEFT * self._looks.edited[-1]:
             return True
-        rest = self._rest(after, shown)
+        rest = self._rest(after, shown) if len(after) < len(self.scenes) else None
         if rest is not None and rest < LEAST_KEPT - 3 * _SWAY / len(shown):
             return True
         return self._is_gone(shown) and (rest is None or rest >= LEAST_KEPT + _SWAY / len(shown))
 
     def _rest(self, after: JudgedPictures, shown: Tensor) -> float | None:
-        """Where the concept is still drawn, its share of the error hides the rest's."""
-        plain, errors = self.scenes.plain, after.errors(BARE)
-        rests = plain.rests[torch.arange(len(after)) % len(plain.rests)]
-        now = rests.where(shown > 0.5, errors[:, BARE] - errors[:, MAPPED])
+        """Where the concept is still drawn, its share of the error hides the rest's.
+
+        Every scene counts alike, so a round of them that was only begun is left out.
+        """
+        plain, errors, scenes = self.scenes.plain, after.errors(BARE), len(self.scenes)
+        count = len(after) // scenes * scenes or len(after)
+        rests = plain.rests[torch.arange(count) % scenes]
+        now = rests.where(shown[:count] > 0.5, (errors[:, BARE] - errors[:, MAPPED])[:count])
         return kept_share(now, rests, plain.chance)
 
     def _beyond_controls(

@@ -18,7 +18,7 @@ from ..meaning.first_step import STEPS, first_responses
 
 _OF_ITS_KIND, _OF_OTHER_KINDS = 100, 25
 _OF_THE_USERS = 200
-_FEW_SENTENCES, _RESPONSES = 40, 12
+_FEW_SENTENCES, _RESPONSES = 16, 12
 
 
 class Hit(NamedTuple):
@@ -62,7 +62,7 @@ class FalseOpenScreen:
     @cached_property
     def few(self) -> list[Hit]:
         """What a brief one tries."""
-        some = sentences("check")[:: max(1, len(sentences("check")) // _FEW_SENTENCES)]
+        some = sentences("check")[:: 1 + len(sentences("check")) // _FEW_SENTENCES]
         names = (
             Hit(name, True, prompt) for name, prompt in self._context.names.survey.shortlisted()
         )

@@ -38,7 +38,7 @@ _CLEAR_THING = 0.4
 _STRICT = 0.6
 """What the reach `strict` leaves of a cut."""
 _WORDS_FOR_A_LEAD, _MOST_LEADS = 1024, 8
-_POOL_LEADS, _KNOWN, _MOST_HEARD = 3, 12, 4
+_POOL_LEADS, _MOST_HEARD = 3, 4
 _NEAR = 0.3
 """A word or a look-alike is looked into from this score."""
 _DEAF = 0.65
@@ -118,7 +118,7 @@ class MeaningFitter:
         context, shared = self._context, list(self._shared.blank)
         if self._transformer:
             self.leads, names = self._word_leads(None), self._alike
-            shared += (p for name in context.names.peers(_KNOWN) for p in self.prompts_of(name))
+            shared += (p for name in self._shared.shortlist for p in self.prompts_of(name))
         else:
             self.embeddings = self._shared.embeddings(self._concept)
             _, _, self.leads, names = self._suspects
@@ -210,8 +210,6 @@ class MeaningFitter:
     def _name_leads(self, probe: Probe) -> list[str]:
         """Its look-alikes, and the pool's other names that the model may take for it."""
         context = self._context
-        if not isinstance(probe, HeadProbe):
-            return list(dict.fromkeys([*self._alike, *context.names.peers(_KNOWN)]))
         scored = self._shared.pool_names(probe)
         others = (n for n in scored if not (context.erased.covers(n) or akin_to(self._concept)(n)))
         return list(dict.fromkeys([*self._alike, *islice(others, _POOL_LEADS)]))

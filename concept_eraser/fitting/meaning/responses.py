@@ -12,13 +12,15 @@ from torch import Tensor
 
 from ...concepts.lists import Concept
 from ...concepts.wordings import forms, worded
-from ...edits.gated.meaning.gate import HeadProbe
+from ...edits.gated.meaning.gate import HeadProbe, ResponseProbe
 from ..background import background_prompts
 from ..context import FitContext
 from . import embedding_search
-from .first_step import FirstResponses
+from .first_step import STEPS, FirstResponses, first_responses
 from .heads import HeadResponses
 from .vocabulary import Vocabulary
+
+_MOST_NAMES = 400
 
 
 class ModelResponses:
@@ -52,12 +54,31 @@ class ModelResponses:
         return self._context.tokens.for_gates(self._packs.prompts, True) if self._packs else ()
 
     @cached_property
+    def shortlist(self) -> list[str]:
+        """On a transformer each name costs a row, so only these are tried, once for a model."""
+        survey = self._context.names.survey
+        return list(survey.effects[self._context.recipe.preset.pool])[:_MOST_NAMES]
+
+    @cached_property
+    def _shortlists_responses(self) -> Tensor:
+        context, sampler = self._context, self._context.sampler(STEPS, 0, shared=True)
+        prompts = [worded(self.templates[0], context.prompts.quote(n)) for n in self.shortlist]
+        what = ["named responses", sampler.size, sampler.sigmas[0]]
+        stored = context.cache.get(
+            what, prompts, lambda: {"all": first_responses(sampler, prompts)}
+        )
+        return stored["all"]
+
+    @cached_property
     def blank_tokens(self) -> Sequence[Tensor]:
         self._context.encodings.prepare(shared=self.blank)
         return self._context.tokens.for_gates(self.blank)
 
-    def pool_names(self, probe: HeadProbe) -> list[str]:
+    def pool_names(self, probe: HeadProbe | ResponseProbe) -> list[str]:
         """The names of the list's own pool, from the one that a probe scores highest."""
+        if isinstance(probe, ResponseProbe):
+            order = probe.score(self._shortlists_responses).argsort(descending=True, stable=True)
+            return [self.shortlist[number] for number in order.tolist()]
         if not self._packs:
             return []
         scores = torch.stack([probe.score(text.float()) for text in self._packed_tokens])

@@ -22,14 +22,15 @@ from ..encodings import Encodings
 from ..tokens import TextTokens
 
 MOST_WORDS = 16_384
-_WHOLE = re.compile(r"([^\W\d_]{3,})</w>|[\N{LOWER ONE EIGHTH BLOCK}\u0120]([A-Za-z]{3,})")
+_WHOLE = re.compile(r"([A-Za-z]{3,})</w>|[\N{LOWER ONE EIGHTH BLOCK}\u0120]([A-Za-z]{3,})")
 """How CLIP marks a word's end, and how T5 and language models mark its start."""
-_IN_A_CHUNK, _IN_A_LONG_TEXT = 56, 200
+_IN_A_CHUNK, _IN_A_LONG_TEXT = 74, 200
+_ENDING = re.compile(r"(?<=\w{3})(?:i?es|s|i?ed|ing|ly)$")
 _OPENING = "a"
 
 
 def whole_words(pieces: Mapping[str, int]) -> list[str]:
-    """The commonest come first, as they do in a tokenizer. Without one, the shipped words."""
+    """The commonest come first, but inflections last. Without a tokenizer, the shipped words."""
     found = filter(None, map(_WHOLE.fullmatch, sorted(pieces, key=pieces.__getitem__)))
     words = [match[1] or match[2] for match in found]
     words = words or [word for line in lines("words") for word in line.split()]
@@ -37,7 +38,13 @@ def whole_words(pieces: Mapping[str, int]) -> list[str]:
     for word in words:
         commonest.setdefault(word.lower(), word)
     # Most that have three letters are only the beginnings or ends of words.
-    return [w for key, w in commonest.items() if len(w) > 3 or is_ordinary(key)][:MOST_WORDS]
+    words = [w for key, w in commonest.items() if len(w) > 3 or is_ordinary(key)][:MOST_WORDS]
+
+    def is_inflected(word: str) -> bool:
+        stem = _ENDING.sub("", word.lower())
+        return stem != word.lower() and any(stem + end in commonest for end in ("", "e", "y"))
+
+    return sorted(words, key=is_inflected)
 
 
 class Vocabulary:

@@ -72,7 +72,7 @@ def note_inputs(queries: Tensor, text: Tensor, values: Any, options: Options) ->
 
 
 def noted_inputs(options: Options) -> tuple[Tensor, ...]:
-    return options.pop(_INPUTS, ())
+    return options.get(_INPUTS, ())
 
 
 def grid_of(size: tuple[int, int], tokens: int) -> tuple[int, int]:
