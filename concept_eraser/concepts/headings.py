@@ -1,32 +1,35 @@
-"""What the titles and column headings of a list file look like, in English."""
+"""The English words that head a list's columns, and that stand in them."""
 
 from __future__ import annotations
 
 import re
 
-_NOUNS = "concept|artist|painter|style|person|object|tag|term|keyword|character|word|item"
+_WHO = "artist|painter|person|celebrity|character"
+_WHAT = "style|object|tag|term|keyword|word|item"
 
-NAMES = re.compile(rf"concepts?|(?:(?:{_NOUNS}|full) ?)?names?")
-SUBJECTS = re.compile(rf"(?:\w+ )?(?:(?:{_NOUNS})s|celebrities)|artist|painter|celebrity|keyword")
-"""They name what is listed."""
-DOUBTFUL = re.compile(rf"{_NOUNS}|people|artist name")
-"""They head a column, but are concepts too."""
+NAME = re.compile(r"names?|concepts?")
+"""It heads even a list of one column."""
+NAMES = re.compile(rf"(?:(?:{_WHO}|{_WHAT}|concept|full) ?)?names?|concepts?")
+WHO = re.compile(rf"(?:{_WHO})s?|people|celebrities")
+WHAT = re.compile(rf"(?:{_WHAT})s?")
+"""These two head a column, but may also stand in one."""
 OTHER_NAMES = re.compile(r"alias(?:es)?|aka|also known as|other names?|synonyms?")
 GIVEN_NAMES = re.compile(r"(?:first |given |fore)?name")
 SURNAMES = re.compile(r"(?:sur|last |family )name")
-NOTHING = re.compile(r"[\W\d_]*|n/?a|none|null|nan|unknown", re.IGNORECASE)
-"""A cell that holds no name."""
+ERASE = re.compile(r"erased?|block(?:ed)?")
+KIND = re.compile(r"kind|type")
+OTHERS = re.compile(r"|id|n[or]|number|notes?|date|ref(?:erence)?|status|action|prompt|kind|type")
 
-_TITLE = re.compile(
-    r".*:"
-    r"|(?:.* )?(?:(?:block|black|ban|deny|opt.?out|artist) ?list|list of|to (?:erase|block))\b[^:]*"
-    r"|(?:exported|generated|updated|created):? (?:on|by|from|at|\d).*"
+KEEP = re.compile(r"retain(?:ed)?|keep|kept|preserved?|allow(?:ed)?")
+NO = re.compile(r"no?|false|0")
+NOTHING = re.compile(r"[\d ]*|n a|na|none|null|nan|unknown|tb[acd]|to ?do")
+"""A cell that holds no name."""
+TOTAL = re.compile(r"(?:grand )?total(?: \d+)?")
+TITLE = re.compile(
+    r"(?:.* )?(?:block|black|ban|deny|opt out) ?list|(?:exported|generated|updated) (?:on |\d).*"
 )
 
 
-def heading(cell: str) -> str:
-    return " ".join(re.sub(r"\(.*\)|[\W_]", " ", cell).casefold().split())
-
-
-def is_title(text: str) -> bool:
-    return len(text) < 300 and bool(_TITLE.fullmatch(text.casefold()))
+def plain(cell: str) -> str:
+    """The form of a cell that these patterns are matched against."""
+    return " ".join(re.sub(r"\([^()]*\)|[\W_]", " ", cell[:100]).casefold().split())

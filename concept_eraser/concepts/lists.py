@@ -7,17 +7,22 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from ..errors import EraserError
-from .tables import names_in
 from .text import read_text
 
 MAX_CONCEPTS = 10_000
 MAX_NAMES = 16
 MAX_NAME_LENGTH = 200
 MAX_LIST_LENGTH = 4_000_000
+MAX_ENTRIES = 3 * MAX_CONCEPTS
+"""Lines or rows, with any repeats."""
 EMBEDDING_PREFIX = "embedding:"
+
+T = TypeVar("T")
 
 # Quotes and other scripts' separators become their plain forms.
 _PLAIN = str.maketrans(
@@ -31,17 +36,20 @@ _INVISIBLE = re.compile("[\ufeff\u200b\u2060\u00ad\u200e\u200f]")
 _BULLET = re.compile(
     r"""^(?:
           [\u00b7\u2022\u2023\u25a0-\u25ff\u2794-\u27bf\uf0a7\uf0b7]  # Shapes, arrows, and Word's.
-        | (?:[-*+\u2013\u2014]|\d{1,5}[.)])(?:\s|(?=[^\W\d_]))
-        | \d{1,5}[\t\u3001]
-    )""",
+        | (?:[-*+\u2013\u2014]|\(?\d{1,5}[.)])(?:\s|(?=[^\W\d_]))
+        | \d{1,5}(?:[\t\u3001]|[ ][-\u2013\u2014][ ])
+    )?[ ]?(?:\[[ xX]?\][ ]|[\u2610-\u2612\u2713\u2714])?  # A task's box.""",
     re.VERBOSE,
 )
+_REMARK = re.compile(r"(?<=\s)#(?=\s|[^\W\d_])")
+_BRACKETED = re.compile(r"([^(\uff08]+)[(\uff08]([^()\uff08\uff09]+)[)\uff09]")
 _FIELD = re.compile(
     r"""[ ]*(?:
           "(?P<double>(?:[^"]|"")*)"[ ]*
         | '(?P<single>(?:[^']|(?<=\w)'(?=\w))*)'[ ]*
-        | \({1,9}?(?P<weighted>(?:\\.|[^\\()]|\([^()]*\))*):[ ]*-?(?:\d+\.?\d*|\.\d+)[ ]*\)+[ ]*
-        | (?P<bare>(?:\([^()\t]*\)|[^,;|\t])*)
+        | \({1,9}?(?P<weighted>(?:\\.|[^\\()]|\([^()]{0,200}\)){0,2000})
+          :[ ]{0,9}-?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})[ ]{0,9}\){1,9}[ ]*
+        | (?P<bare>(?:\([^()\t]{0,200}\)|[^,;|\t])*)
     )(?P<end>[,;|\t]|$|(?<=[) ])(?=\())""",
     re.VERBOSE,
 )
@@ -64,7 +72,7 @@ class Concept:
 
 def _typed(name: str) -> str:
     with suppress(EraserError):
-        if not re.search("[,;|]", name) and _parse_line(name)[:1] == [[name]]:
+        if not re.search("[,;|]", name) and next(_parse_line(name)) == [name]:
             return name
     return '"' + name.replace('"', '""') + '"'
 
@@ -102,12 +110,30 @@ def parse_concepts(text: str, source: str = "the concept list") -> tuple[Concept
     """The concepts in a text, in order, without repeats. `source` names the text in errors."""
     if len(text) > MAX_LIST_LENGTH:
         raise EraserError(f"There are over {MAX_LIST_LENGTH:,} characters in {source}. Split it.")
-    entries: list[list[str]] = []
-    for number, line in enumerate(text.splitlines(), 1):
-        try:
-            entries += _parse_line(line)
-        except EraserError as error:
-            raise EraserError(f"Line {number} of {source} {error}") from None
+    lines = ((number, line) for number, line in enumerate(text.splitlines(), 1) if line)
+    entries = (entry for number, line in lines for entry in entries_of(line, number, source))
+    return concepts_from(at_most(entries, source), source)
+
+
+def entries_of(line: str, number: int, source: str) -> Iterator[list[str]]:
+    """The names of each concept on one line."""
+    try:
+        yield from filter(None, _parse_line(line))
+    except EraserError as error:
+        raise EraserError(f"Line {number} of {source} {error}") from None
+
+
+def at_most(entries: Iterable[T], source: str) -> list[T]:
+    """Refuses a list that is far too long without reading the rest of it."""
+    if len(first := list(islice(entries, MAX_ENTRIES + 1))) > MAX_ENTRIES:
+        raise EraserError(
+            f"There are over {MAX_ENTRIES:,} entries in {source}, and the limit is "
+            f"{MAX_CONCEPTS:,} concepts. Split it."
+        )
+    return first
+
+
+def concepts_from(entries: Iterable[Iterable[str]], source: str) -> tuple[Concept, ...]:
     concepts = merge_repeats(entries)
     if len(concepts) > MAX_CONCEPTS:
         raise EraserError(
@@ -128,39 +154,38 @@ def read_concepts(path: Path) -> tuple[Concept, ...]:
     return parse_concepts(read_text(path), f"'{path.name}'")
 
 
-def read_list(text: str, name: str, column: str = "") -> tuple[tuple[Concept, ...], list[str]]:
-    """The concepts in a txt or csv file's text, with notes on whatever was left out."""
-    table = name.lower().endswith((".csv", ".tsv"))
-    text, notes = names_in(text, f"'{name}'", table, column)
-    if not (concepts := parse_concepts(text, f"'{name}'")):
-        raise EraserError(f"'{name}' names no concept. Give each concept a line.")
-    return concepts, list(notes)
-
-
 def merge_repeats(entries: Iterable[Iterable[str]]) -> tuple[Concept, ...]:
-    """Entries that share a name are one concept, which keeps its first place and spelling."""
+    """Two entries are one concept if either has the other's first name. A shared alias is not
+    enough. The concept keeps its first place and spelling.
+    """
     merged: dict[int, dict[str, str]] = {}
-    place_of: dict[str, int] = {}
+    named: dict[str, int] = {}
+    led: dict[str, int] = {}
     for place, entry in enumerate(entries):
-        names = [(identity(name), name) for name in entry]
-        first, *others = sorted({place_of[k] for k, _ in names if k in place_of}) or [place]
-        for key, name in [
-            *(pair for other in others for pair in merged.pop(other).items()),
-            *names,
-        ]:
+        if not (names := [(identity(name), name) for name in entry]):
+            continue
+        earlier = {named.get(names[0][0]), *(led.get(key) for key, _ in names)}
+        first, *others = sorted(each for each in earlier if each is not None) or [place]
+        for key, name in [*(pair for o in others for pair in merged.pop(o).items()), *names]:
             merged.setdefault(first, {}).setdefault(key, name)
-            place_of[key] = first
+            for places in (named, led):
+                if key in places and places[key] in others:
+                    places[key] = first
+            named.setdefault(key, first)
+        led[names[0][0]] = first
     return tuple(Concept(tuple(names.values())) for names in merged.values())
 
 
-def _parse_line(line: str) -> list[list[str]]:
+def _parse_line(line: str) -> Iterator[list[str]]:
     line = re.sub(r"[^\S\t]", " ", unicodedata.normalize("NFC", _INVISIBLE.sub("", line))).strip()
     if line.startswith(("#", "```")):
-        return []
-    if re.search(r"[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff]", line):
+        line = ""
+    if re.search(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff]", line):
         raise EraserError("holds characters that are not text. Save or paste it as UTF-8.")
-    line = re.sub(r"\*\*(\w[^*]*)\*\*", r"\1", _BULLET.sub("", line)).translate(_PLAIN)
-    entries: list[list[str]] = [[]]
+    line = re.sub(r"\*\*(\w[^*]*)\*\*", r"\1", _BULLET.sub("", line, 1)).translate(_PLAIN)
+    if remark := _REMARK.search(line, line.rfind('"') + 1):
+        line = line[: remark.start()]
+    entry: list[str] = []
     for name, end in _fields(line):
         name = " ".join(re.sub(r"\\([()])", r"\1", name).split())
         if len(name) > MAX_NAME_LENGTH:
@@ -169,10 +194,20 @@ def _parse_line(line: str) -> list[list[str]]:
                 "Put commas or line breaks between concepts."
             )
         if name.strip("-_*=.\u2013\u2014 "):  # A rule or an empty bullet names nothing.
-            entries[-1].append(name)
+            entry.append(name)
         if end != "|":
-            entries.append([])
-    return entries
+            yield entry
+            entry = []
+
+
+def _in_two_scripts(name: str) -> list[str]:
+    """A name that is followed, in parentheses, by its spelling in another script is two names."""
+    if both := _BRACKETED.fullmatch(name.strip()):
+        letters = ([c for c in part if c.isalpha()] for part in both.groups())
+        latin = [{"LATIN" in unicodedata.name(c, "") for c in own} for own in letters]
+        if latin in ([{True}, {False}], [{False}, {True}]):
+            return list(both.groups())
+    return [name]
 
 
 def _fields(text: str) -> Iterator[tuple[str, str]]:
@@ -187,8 +222,12 @@ def _fields(text: str) -> Iterator[tuple[str, str]]:
         elif field["single"] is not None:
             yield field["single"], field["end"]
         elif field["bare"].startswith('"') and field["bare"].count('"') % 2:
-            raise EraserError(f"opens a quote that does not close around a name: {field['bare']}")
+            raise EraserError(
+                f"opens a quote that does not close around a name: {field['bare']:.80}"
+            )
         else:
-            yield field["bare"], field["end"]
+            *first, last = _in_two_scripts(field["bare"])
+            yield from ((name, "|") for name in first)
+            yield last, field["end"]
         if field.end() == len(text) and not field["end"]:
             return

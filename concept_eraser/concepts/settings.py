@@ -174,6 +174,12 @@ class Settings:
     def concepts(self, setting: str) -> tuple[Concept, ...]:
         return parse_concepts(getattr(self, setting), f"the setting {setting}")
 
+    def replacements(self, kind: str, method: str) -> list[str]:
+        """The typed names that an eraser may come to draw in its concept's place."""
+        from_pool = kind == "person" or (kind == "object" and method != "paired")
+        typed = self.concepts("replace_with") or (self.concepts("pool") if from_pool else ())
+        return [concept.name for concept in typed]
+
     def prompts(self, setting: str) -> list[str]:
         lines = [line.strip() for line in getattr(self, setting).lstrip("\ufeff").splitlines()]
         lines = [line for line in lines if line and not line.startswith("#")]

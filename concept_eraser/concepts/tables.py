@@ -1,20 +1,22 @@
-"""Finds the names in a list file as people save it: with a title, a header, or other columns."""
+"""Reads a list file's rows, and finds its header and its column of names, or asks for them."""
 
 from __future__ import annotations
 
 import csv
+import io
 import re
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from ..errors import EraserError
 from . import headings as words
+from .lists import at_most
 
-EVERY_COLUMN = "every column"
-
+EVERY_COLUMN, WHOLE_LINES = "every column", "each line is one name"
 _HEADED = ", which is its heading"
-_ROWS_BEFORE_HEADER = 12
+_ROWS_BEFORE_HEADER, _MOST_COLUMNS = 12, 200
 _RULE = re.compile(r"[-=_|:+ ]+")
 
 
@@ -26,15 +28,9 @@ class ColumnError(EraserError):
         self.choices = choices
 
 
-class Names(NamedTuple):
-    """The names that were found in a file, and notes on what was left out."""
+class Row(NamedTuple):
+    """A row that is not blank, with the number of its first line."""
 
-    text: str
-    """As it would be typed, with each row on the line that it had."""
-    notes: tuple[str, ...]
-
-
-class _Row(NamedTuple):
     line: int
     cells: list[str]
 
@@ -42,174 +38,160 @@ class _Row(NamedTuple):
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell]
 
-    @property
-    def is_title(self) -> bool:
-        return words.is_title(" ".join(self.filled))
-
     def cell(self, place: int) -> str:
         return self.cells[place] if place < len(self.cells) else ""
 
     def places(self, pattern: re.Pattern[str]) -> list[int]:
-        return [i for i, cell in enumerate(self.cells) if pattern.fullmatch(words.heading(cell))]
+        return [i for i, c in enumerate(self.cells) if c and pattern.fullmatch(words.plain(c))]
 
 
-def names_in(text: str, source: str, table: bool, column: str = "") -> Names:
-    """`table` marks a spreadsheet's file. `column` is one of a `ColumnError`'s choices."""
-    lines = text.lstrip("\ufeff").splitlines()
-    if re.match(r'\s*[\[{]\s*"', text.lstrip("\ufeff")):
-        raise EraserError(f"{source} is JSON. Save it with one concept on each line.")
-    if not table and max(map(len, lines), default=0) > csv.field_size_limit():
-        return Names(text, ())
-    rows, table = _reading(lines, source, table)
-    if (start := _header(rows, source, table)) is None:
-        start = len(_titles(rows, source, table))
-        start, header = (start + 1, rows[start]) if column.endswith(_HEADED) else (start, None)
-    else:
-        start, header = start + 1, rows[start]
-    sections = [row for row in rows[start:] if len(row.filled) == 1 and row.filled[0][-1] == ":"]
-    skipped = {row.line: ", ".join(row.filled)[:80] for row in [*rows[:start], *sections]}
-    notes = [f"Line {line} is left out as a heading: {text}" for line, text in skipped.items()]
-    body = [row for row in rows if row.line not in skipped]
-    if body and not header and (doubtful := body[0].places(words.DOUBTFUL)) and len(body) > 1:
-        notes.append(f"'{body[0].cells[doubtful[0]]}' is taken as a concept, not as a heading.")
+class Table(NamedTuple):
+    """Its `header` has no cells if it has none."""
 
-    if not table:
-        return Names("\n".join(t * (n not in skipped) for n, t in enumerate(lines, 1)), (*notes,))
-    columns = _columns(header, body, column, source)
-    if header and len(header.filled) > 1:
-        notes.append(f"The concepts are from: {', '.join(map(header.cell, columns))}.")
-    kept = {row.line: _typed(row, columns, header, column == EVERY_COLUMN, source) for row in body}
-    return Names("\n".join(kept.get(n, "") for n in range(1, len(lines) + 1)), tuple(notes))
+    above: Sequence[Row]
+    header: Row
+    body: Sequence[Row]
+    names: Sequence[int]
+    """The columns in which each cell is a concept."""
+
+    @property
+    def is_wide(self) -> bool:
+        return bool(self.header.cells or self.above) or any(len(r.filled) > 1 for r in self.body)
 
 
-def _reading(lines: list[str], source: str, table: bool) -> tuple[list[_Row], bool]:
-    """The rows under the separator that suits them best, and whether they are a table."""
+def separator_of(text: str, spreadsheet: bool) -> str | None:
+    """None for a plain list. In a text file, a comma or bar with a space after it is as typed."""
+    lines = [m[0] for m in islice(re.finditer(r"(?m)^[^\w\n]*\w.*", text), 4 * _ROWS_BEFORE_HEADER)]
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?[,;\t ]*', lines[0], re.IGNORECASE)):
-        return _rows(["", *lines[1:]], hint[1], source), True
-    readings = {separator: _rows(lines, separator, source) for separator in "\t;,|"}
-    for separator, rows in readings.items():
-        wide = next((row for row in rows[:_ROWS_BEFORE_HEADER] if len(row.filled) > 1), None)
-        # With a space after it, a text file's comma parts tags and its bar joins names.
-        typed = wide and (not table or separator == "|") and f"{separator} " in lines[wide.line - 1]
-        if wide and not typed and (_header(rows, source, True, wide_only=True) is not None):
-            return rows, True
-    if any(re.fullmatch(r"[|: ]*---[-: ]*\|[-|: ]*", line) for line in lines[:_ROWS_BEFORE_HEADER]):
-        return readings["|"], True
-    tabbed = readings["\t"]
-    if len(tabbed) > 1 and len({len(row.cells) for row in tabbed}) == 1 < len(tabbed[0].filled):
-        return tabbed, True
-    del readings["|"]
-    return max(readings.values(), key=lambda rows: sum(len(r.cells) > 1 for r in rows)), table
+        return hint[1]
+    if re.search(r"(?m)^[|: ]*---[-: ]*\|", text[:2000]):
+        return "|"
+    lines, counts = [line[:2000] for line in lines if not line.startswith(("# ", "```"))], {}
+    for separator in "\t;,|":
+        rows = [Row(0, next(csv.reader([line], delimiter=separator))) for line in lines]
+        wide = [line for line, row in zip(lines, rows, strict=True) if len(row.filled) > 1]
+        certain = separator == "\t" or (spreadsheet and separator != "|")
+        packed = [line for line in wide if certain or f"{separator} " not in line]
+        header = _header(rows) if len(lines) > 1 else None
+        if header is not None and lines[header] in packed:
+            return separator
+        padded = certain and sum(len(row.cells) > 1 for row in rows)
+        pairs = sum(len(row.filled) == 2 for row in rows)  # As in "Klimt, painter".
+        if separator != "|" and len(lines) > 1 and (len(packed) > 1 or 2 * pairs > len(lines) + 1):
+            counts[separator] = len(wide)
+        elif padded and len(lines) > 1 and (spreadsheet or padded == len(lines)):
+            counts[separator] = padded
+    return max(counts, key=counts.__getitem__, default=None)
 
 
-def _rows(lines: Sequence[str], separator: str, source: str) -> list[_Row]:
-    """Without blank rows, rules and comments."""
-    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
-    rows, line = [], 1
-    try:
-        for cells in reader:
-            rows.append(_Row(line, [cell.strip(" \t\xa0\ufeff") for cell in cells]))
-            line = reader.line_num + 1
-    except csv.Error:
-        raise EraserError(
-            f"Line {line} of {source} opens a quote that never closes, is too long, or is not "
-            "UTF-8 text."
-        ) from None
-    return [row for row in rows if row.filled and not _is_comment(*row.filled[:2])]
-
-
-def _is_comment(first: str, second: str = "") -> bool:
-    if second and re.fullmatch(r"#\d*", first):
-        return False  # A column of numbers.
-    return first.startswith(("#", "```")) or bool(_RULE.fullmatch(first + second))
-
-
-def _header(rows: Sequence[_Row], source: str, table: bool, wide_only: bool = False) -> int | None:
-    """It follows titles only: rows that are narrower than it, or read like one."""
-    for index, row in enumerate(rows[:_ROWS_BEFORE_HEADER]):
-        wide = len(row.filled) > 1
-        if (wide and (not table or index == len(rows) - 1)) or (wide_only and not wide):
-            continue
-        doubtful = row.places(words.DOUBTFUL)
-        plainly = row.places(words.NAMES) and (
-            table or words.heading(row.filled[0]) != "artist name"
-        )
-        titled = all(len(r.filled) < len(row.filled) or r.is_title for r in rows[:index])
-        among_others = wide and (doubtful or row.places(words.SURNAMES))
-        if titled and (plainly or row.places(words.SUBJECTS) or among_others):
-            return index
-        if plainly and not wide:
-            if index == 1 and row.line > rows[0].line + 1:
-                return index
-            raise EraserError(
-                f"Line {row.line} of {source}, '{row.filled[0]}', reads like a header, but what is "
-                "above it may be concepts. Put # before it, and before any title."
-            )
-    return None
-
-
-def _titles(rows: Sequence[_Row], source: str, table: bool) -> list[_Row]:
-    titles = list(takewhile(lambda row: row.is_title, rows[:-1]))
-    if titles or len(rows) < 3 or len(rows[0].filled) > 1:
-        return titles
-    first, *rest = rows
-    if table and all(len(row.filled) > 1 for row in rest):
-        return [first]
-    if rest[0].line > first.line + 1 and rest[-1].line - rest[0].line == len(rest) - 1:
-        raise EraserError(
-            f"Line {first.line} of {source}, '{first.filled[0][:60]}', stands apart like a title. "
-            "If it is one, put # before it. If it is a concept, remove the blank line after it."
-        )
-    return []
-
-
-def _columns(header: _Row | None, body: Sequence[_Row], column: str, source: str) -> list[int]:
-    """The names' column, and then any with surnames or other names."""
-    cells = [(place, cell) for row in body for place, cell in enumerate(row.cells) if cell]
-    used = sorted({place for place, cell in cells if not words.NOTHING.fullmatch(cell)})
-    if column == EVERY_COLUMN or (not column and not header and (len(used) < 2 or len(body) == 1)):
-        return used or [0]
-    found, more = [], []
-    if header:
+def read_table(text: str, separator: str, source: str, column: str) -> Table:
+    """`column` is a number, a heading, or one of a `ColumnError`'s choices."""
+    rows = at_most(_rows(text, separator, source), source)
+    wanted = re.compile(re.escape(words.plain(column)))
+    named = (n for n, row in enumerate(rows[:_ROWS_BEFORE_HEADER]) if row.places(wanted))
+    number = re.match(r"[1-9]\d{0,3}(?=:|$)", column)
+    by_heading = column and not number and column != EVERY_COLUMN
+    if all(len(row.filled) == 1 for row in rows) and len(_used(rows)) < 2:
+        return Table([], Row(0, []), rows, [0])
+    start = next(named, None) if by_heading else _header(rows)
+    titles = next((n for n, row in enumerate(rows) if len(row.filled) > 1), 0)
+    if start is None and column.endswith(_HEADED):
+        start = titles
+    if start is None:
+        padded = rows[:1] and all(len(row.filled) > 1 for row in rows[titles:]) and len(rows) > 3
+        titles = titles if padded and words.TITLE.fullmatch(words.plain(rows[0].filled[0])) else 0
+        above, header, body = rows[:titles], Row(0, []), rows[titles:]
+    else:
+        above, header, body = rows[:start], rows[start], rows[start + 1 :]
         if long := next((row for row in body if any(row.cells[len(header.cells) :])), None):
             raise EraserError(
                 f"Line {long.line} of {source} has more cells than its header. Put quotes around a "
                 "name that holds a comma or semicolon, and give each concept a line."
             )
-        surnames = header.places(words.SURNAMES)[:1]
-        found = sorted({*header.places(words.NAMES), *header.places(words.SUBJECTS)})
-        found = (surnames and header.places(words.GIVEN_NAMES)) or found
-        found, more = found or header.places(words.DOUBTFUL), header.places(words.OTHER_NAMES)
-        more = surnames + more if found == header.places(words.GIVEN_NAMES) else more
-    if number := re.match(r"[1-9][0-9]{0,3}", column):
-        found = [place for place in used if place == int(number[0]) - 1]
-    if len(found) == 1:
-        return [*found, *(place for place in more if place not in found)]
-    samples = dict(reversed(cells)) | dict(enumerate(header.cells if header else ()))
-    choices = [f"{place + 1}: {samples[place][:40]}" for place in used[:30]]
+    used = _used(body)
+    if number:
+        names = [place for place in used if place == int(number[0]) - 1]
+    elif by_heading:
+        names = header.places(wanted)
+    elif header.cells:
+        names = _headed(header, used)
+    else:
+        names = [0] if is_tag_table(body) else used or [0]
+    if column == EVERY_COLUMN or len(names) == 1:
+        return Table(above, header, body, used if column == EVERY_COLUMN else names)
+    first = {p: header.cell(p) or next(r.cell(p) for r in body if r.cell(p)) for p in used[:30]}
+    choices = [f"{place + 1}: {sample[:40]}" for place, sample in first.items()]
+    more = [] if header.cells else [*(choice + _HEADED for choice in choices), WHOLE_LINES]
     raise ColumnError(
         f"It is not clear which column of {source} holds the concepts ({'; '.join(choices)}). "
         "Choose one, or make 'name' its heading and no other's.",
-        [*choices, *(choice + _HEADED for choice in choices if not header), EVERY_COLUMN],
+        [*choices, *more, EVERY_COLUMN],
     )
 
 
-def _typed(row: _Row, columns: Sequence[int], header: _Row | None, apart: bool, source: str) -> str:
-    """A cell is one concept, whatever commas it holds, unless it lists other names."""
-    first, *others = map(row.cell, columns)
-    if any("\n" in cell for cell in [first, *(others if apart or not header else ())]):
-        raise EraserError(f"Line {row.line} of {source} has a line break or open quote in a name.")
-    if apart or not header:
-        return ", ".join(map(_protected, [first, *others]))
-    if others and columns[1] in header.places(words.SURNAMES):
-        first = f"{first} {others.pop(0)}".strip()
-    more = [name.strip() for cell in others for name in re.split("[,;\n]", cell)]
-    names = [first, *(name for name in more if not words.NOTHING.fullmatch(name))]
-    return " | ".join(map(_protected, names)) if first else ""
-
-
-def _protected(cell: str) -> str:
-    names = (name.strip() for name in cell.split("|"))
-    return " | ".join(
-        '"' + n.replace('"', '""') + '"' if re.search('[,;\t]|^"', n) else n for n in names
+def is_tag_table(rows: Sequence[Row]) -> bool:
+    """Danbooru's has a tag, its category's number, its count of pictures, and its aliases."""
+    return all(
+        len(r.cells) in (3, 4) and re.fullmatch(r"\d \d+", " ".join(r.cells[1:3])) for r in rows
     )
+
+
+def _rows(text: str, separator: str, source: str) -> Iterator[Row]:
+    lines = io.StringIO(text)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    with suppress(csv.Error):
+        for cells in reader:
+            if not any(cells):  # A spreadsheet may end in a million of these.
+                line = reader.line_num + 1
+                continue
+            row = Row(line, [cell.strip(" \t\xa0\ufeff") for cell in cells[: _MOST_COLUMNS + 1]])
+            if any(cells[_MOST_COLUMNS:]):
+                raise EraserError(f"Line {line} of {source} has over {_MOST_COLUMNS} columns.")
+            # Two stray quotes make one cell of all the rows between them.
+            inner = (part for cell in cells for part in cell.split("\n")[1:])
+            if any(re.search(rf"\w{re.escape(separator)}(?! )", part) for part in inner):
+                break
+            line, first = reader.line_num + 1, "".join(row.filled[:1])
+            remark = len(row.filled) == 1 and first.lower().startswith(("#", "```", "sep="))
+            if first and not remark and not _RULE.fullmatch("".join(cells)):
+                yield row
+        else:
+            return
+    raise EraserError(
+        f"Line {line} of {source} has an open quote, or a cell that is too long. Close the quote, "
+        "or remove it."
+    )
+
+
+def _used(rows: Sequence[Row]) -> list[int]:
+    """The columns that hold words."""
+    used: set[int] = set()
+    for row in rows:
+        new = ((place, cell) for place, cell in enumerate(row.cells) if place not in used)
+        used.update([p for p, cell in new if not words.NOTHING.fullmatch(words.plain(cell))])
+    return sorted(used)
+
+
+def _header(rows: Sequence[Row]) -> int | None:
+    """It follows narrower rows only. "Klimt,painter" is none, and nor is a row like the next."""
+    widest = 1
+    for index, row in enumerate(rows[:-1][:_ROWS_BEFORE_HEADER]):
+        below = rows[index + 1 : index + 1 + _ROWS_BEFORE_HEADER]
+        if len(row.filled) > widest:
+            vague = {*row.places(words.WHO), *row.places(words.WHAT)}
+            known = len(vague | {*row.places(words.OTHERS)}) == len(row.filled)
+            if row.places(words.NAMES) or row.places(words.SURNAMES):
+                return index
+            repeated = any(r.cell(p) == row.cell(p) for p in vague for r in below)
+            if vague and not repeated and (known or min(vague) in _used(below)[:1]):
+                return index
+        widest = max(widest, len(row.filled))
+    return None
+
+
+def _headed(header: Row, used: Sequence[int]) -> list[int]:
+    if surnames := header.places(words.SURNAMES):
+        return header.places(words.GIVEN_NAMES) or surnames
+    found = sorted({*header.places(words.NAMES), *header.places(words.WHO)})
+    return found or header.places(words.WHAT) or list(used)
