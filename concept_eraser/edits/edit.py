@@ -60,9 +60,16 @@ class Edit:
 
 
 def make_edit(
-    model: EditableModel, wanted: Sequence[Wanted], switched_off: str = "", in_editor: bool = True
+    model: EditableModel,
+    wanted: Sequence[Wanted],
+    switched_off: str = "",
+    in_editor: bool = True,
+    checked: Mapping[Eraser | Sieve, str] | None = None,
 ) -> Edit:
-    """Whatever is wanted twice is applied once, at the higher strength."""
+    """Whatever is wanted twice is applied once, at the higher strength.
+
+    `checked` has the verdicts of checks on this model.
+    """
     optional = [each.fitted for each in wanted if not each.always]
     on, notices = switch_off(optional, switched_off) if optional else ([], [])
     kept, erasers, sieves = set(on), list[BankMember](), dict[object, Wanted]()
@@ -82,7 +89,7 @@ def make_edit(
     )
     chosen = {each.eraser for each in erasers} | {each.fitted for each in sieves.values()}
     fitted = list(dict.fromkeys(each.fitted for each in wanted if each.fitted in chosen))
-    notices += cautions(fitted, model.checkpoint(), in_editor)
+    notices += cautions(fitted, model.checkpoint(), in_editor, checked)
     return Edit(fitted, Bank(erasers), deltas, notices)
 
 

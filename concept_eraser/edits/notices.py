@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..concepts.lists import abridged
 from .gated.eraser import Eraser
@@ -13,11 +13,11 @@ from .sieve.sieve import Sieve
 from .verdict import SPILLS, UNCHECKED, UNKNOWN, WEAK, advice
 
 _BARELY_OPEN = 0.01
-_FOREIGN = "Fitted on another checkpoint, and unchecked on this one"
+FOREIGN = "Fitted on another checkpoint, and unchecked on this one"
 _FAULTS = {
     WEAK: "Checked as weak, so the concept may still be drawn",
     SPILLS: "Checked as spills, so other things may be damaged",
-    UNKNOWN: "Checked as unknown: the model that it was fitted on did not know the name",
+    UNKNOWN: "Checked as unknown: the model that it was checked on did not know the name",
 }
 _BARELY_OPENED = Caution(
     "Unlikely to erase, since the gates barely opened when fitted",
@@ -26,17 +26,24 @@ _BARELY_OPENED = Caution(
 
 
 def cautions(
-    fitted: Sequence[Eraser | Sieve], checkpoint: str, in_editor: bool = True
+    fitted: Sequence[Eraser | Sieve],
+    checkpoint: str,
+    in_editor: bool = True,
+    checked: Mapping[Eraser | Sieve, str] | None = None,
 ) -> list[str]:
-    """One for each weakness, with the concepts that have it. An editor's advice names its nodes."""
+    """One for each weakness, with the concepts that have it. An editor's advice names its nodes.
+
+    `checked` has the verdicts of checks on this checkpoint, which outrank a file's own.
+    """
     affected: dict[Caution, list[Eraser | Sieve]] = defaultdict(list)
-    for one in (one for one in fitted if one.provenance.checkpoint != checkpoint):
+    checked = checked or {}
+    for one in (o for o in fitted if o.provenance.checkpoint != checkpoint and o not in checked):
         fit = "Fit Concept Sieve" if isinstance(one, Sieve) else "Fit Concept Eraser"
         remedy = f"Run Check Eraser on this model, or refit with {fit}."
         remedy = remedy if in_editor else "Check it on this model, or fit it again."
-        affected[Caution(_FOREIGN, remedy)].append(one)
+        affected[Caution(FOREIGN, remedy)].append(one)
     for verdict, fault in _FAULTS.items():
-        if poor := [one for one in fitted if one.provenance.verdict == verdict]:
+        if poor := [one for one in fitted if checked.get(one, one.provenance.verdict) == verdict]:
             affected[Caution(fault, advice(verdict, poor[0].provenance.tried))] = poor
     for one in fitted:
         if caution := caution_of(one):

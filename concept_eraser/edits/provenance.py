@@ -40,6 +40,8 @@ class Provenance:
     """Other words that the fit found to bring the concept back, and closed."""
     embeddings: int = 0
     """How many embeddings it found that do so, and closed."""
+    details: Mapping[str, str] = field(default_factory=dict)
+    """What the other columns of its list said, by their headings."""
 
 
 def require_architecture(own: Architecture, model: Architecture, source: str, name: str) -> None:

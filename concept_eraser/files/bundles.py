@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,10 +26,11 @@ def save_bundles(library: Library, erasers: Sequence[Eraser], credits: Credits) 
     """One file for each model family, with each concept's newest eraser."""
     if not credits.title.strip():
         raise EraserError("The bundle has no title. Type one: its file is named after it.")
-    by_family: dict[str, dict[str, Eraser]] = {}
+    lists: dict[str, list[Eraser]] = defaultdict(list)
     for eraser in newest(erasers):
-        by_family.setdefault(eraser.architecture.family, {})[identity(eraser.concept.name)] = eraser
-    lists = {f: [own[name] for name in sorted(own)] for f, own in by_family.items()}
+        lists[eraser.architecture.family].append(eraser)
+    for own in lists.values():
+        own.sort(key=lambda eraser: identity(eraser.concept.name))
     encoded = {family: encode(own, credits) for family, own in lists.items()}
     return [
         Bundle(library.add(data, file_names(credits.title, family)), lists[family])

@@ -64,7 +64,8 @@ class FitCache:
     def _finish(self, name: str, eraser: Eraser | Sieve) -> bool:
         with suppress(EraserError, OSError):
             there = self._read(name).provenance
-            if there.key == eraser.provenance.key and not there.final:
+            mine = not self.library.is_reserved(self._paths[name])
+            if mine and there.key == eraser.provenance.key and not there.final:
                 atomic.replace(self._paths[name], encoded(eraser))
                 return True
         return False

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-import torch
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
@@ -23,10 +21,13 @@ from ..errors import EraserError
 from ..models.families import FAMILIES
 from .credits import NO_AUTHOR, Credits
 from .header import ERASER, PREFIX, SIEVE, Header, damaged, read_header, unreadable
+from .reading import CHECKSUM, read_tensors
 from .records import RECORDS, decode_records
 from .tensors import assemble, disassemble
 
-_CHECKSUM = "modelspec.hash_sha256"
+MIXED = "mixed"
+"""What a header says of something in which a bundle's erasers differ."""
+_WITH_SECTIONS = 6
 _BLANK_CHECKSUM = "0x" + "0" * 64
 _NAMES_IN_HEADER = 50
 _SETTINGS_IN_HEADER = 16_000
@@ -36,33 +37,70 @@ T = TypeVar("T")
 
 
 def encode(erasers: Sequence[Eraser], credits: Credits | None = None) -> bytes:
-    """A file's bytes. Several erasers, for one architecture, make a bundle."""
-    if not 0 < len(erasers) <= MAX_CONCEPTS:
-        raise EraserError(f"A file holds 1 to {MAX_CONCEPTS:,} erasers, not {len(erasers):,}.")
-    architecture = erasers[0].architecture
+    """A file's bytes. Several erasers make a bundle, with a section for each architecture."""
+    groups: dict[str, list[Eraser]] = defaultdict(list)
     for eraser in erasers:
-        eraser.require(architecture, f"'{eraser.concept.name}'")
-    tensors = disassemble(erasers)
-    try:
-        assemble(tensors)
-    except ValueError as fault:
-        raise EraserError(f"'{erasers[0].concept.name}' cannot be saved: {fault}.") from None
-
+        model = eraser.architecture
+        groups[repr((model.family, model.context_width, sorted(model.layers.items())))] += [eraser]
+    if not 0 < (count := max(map(len, groups.values()), default=0)) <= MAX_CONCEPTS:
+        raise EraserError(f"A file holds 1 to {MAX_CONCEPTS:,} erasers, not {count:,}.")
     # The lowest version that can hold them, so that older installs read what they can.
-    version = max(gate_type_of(eraser).version for eraser in erasers)
-    return sealed(tensors, summary(erasers, ERASER, version) | (credits or Credits()).metadata())
+    several, tensors = len(groups) > 1, dict[str, Tensor]()
+    version = max(_WITH_SECTIONS * several, *(gate_type_of(one).version for one in erasers))
+    metadata = summary(erasers, ERASER, version) | (credits or Credits()).metadata()
+    try:
+        for number, (_, own) in enumerate(sorted(groups.items())):
+            assemble(section := disassemble(own))
+            prefix = f"{own[0].architecture.family}.{number}/" * several
+            tensors |= {prefix + name: tensor for name, tensor in section.items()}
+        return sealed(tensors, metadata)
+    except ValueError as fault:
+        raise EraserError(f"'{_at_fault(erasers)}' cannot be saved: {fault}.") from None
 
 
-def load(path: Path) -> tuple[Eraser, ...]:
-    """A file's erasers, after every check that the file alone allows."""
-    return opened(path, ERASER, assemble)
+def _at_fault(erasers: Sequence[Eraser]) -> str:
+    for eraser in erasers:
+        try:
+            assemble(disassemble([eraser]))
+            (eraser.kind + eraser.method + eraser.provenance.verdict).encode()
+        except ValueError:
+            return eraser.concept.name
+    return erasers[0].concept.name
+
+
+def load(path: Path, family: str | None = None) -> tuple[Eraser, ...]:
+    """A file's erasers, after every check that the file alone allows.
+
+    With a `family`, the other families' sections of a bundle are left out.
+    """
+
+    def wanted(name: str) -> bool:
+        return family is None or "/" not in name or name.startswith(f"{family}.")
+
+    def build(tensors: dict[str, Tensor]) -> tuple[Eraser, ...]:
+        return tuple(eraser for section in _sections(tensors) for eraser in assemble(section))
+
+    return opened(path, ERASER, build, wanted)
 
 
 def load_records(path: Path) -> list[Eraser]:
     """A file's erasers without their tensors, which stay unread and unchecked."""
-    read_header(path)
-    with _reading(path), safe_open(str(path), framework="pt") as file:
-        return [record.eraser for record in decode_records(file.get_tensor(RECORDS))]
+    header = read_header(path)
+    with _reading(path):
+        found = read_tensors(path, header, lambda name: name.endswith(RECORDS), verified=False)
+        return [r.eraser for own in _sections(found) for r in decode_records(own.get(RECORDS))]
+
+
+def has_sections(header: Header) -> bool:
+    return RECORDS not in header.tensors and any("/" in name for name in header.tensors)
+
+
+def _sections(tensors: dict[str, Tensor]) -> list[dict[str, Tensor]]:
+    sections: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for key, tensor in tensors.items():
+        section, _, name = key.rpartition("/")
+        sections[section][name] = tensor
+    return [own for _, own in sorted(sections.items())] or [{}]
 
 
 def with_credits(path: Path, credits: Credits) -> bytes:
@@ -79,30 +117,30 @@ def same_file(first: Path, second: Path) -> bool:
     """Whether the second is sound, and has the first's metadata and so its tensors."""
     with suppress(ValueError, OSError):
         if (header := read_header(second, None)).metadata == read_header(first, None).metadata:
-            _verify(second, header)
+            read_tensors(second, header, lambda name: False)
             return True
     return False
 
 
 def sealed(tensors: dict[str, Tensor], metadata: dict[str, str]) -> bytes:
     """A safetensors file that carries its tensors' checksum."""
-    data = save(tensors, metadata | {_CHECKSUM: _BLANK_CHECKSUM})
+    data = save(tensors, metadata | {CHECKSUM: _BLANK_CHECKSUM})
     start = 8 + int.from_bytes(data[:8], "little")
     body = memoryview(data)[start:]
-    blank, real = (f'"{_CHECKSUM}":"{v}"'.encode() for v in (_BLANK_CHECKSUM, checksum([body])))
+    blank, real = (f'"{CHECKSUM}":"{v}"'.encode() for v in (_BLANK_CHECKSUM, checksum([body])))
     return data[:start].replace(blank, real) + body
 
 
-def opened(path: Path, file_type: str, build: Callable[[dict[str, Tensor]], T]) -> T:
+def opened(
+    path: Path,
+    file_type: str,
+    build: Callable[[dict[str, Tensor]], T],
+    wanted: Callable[[str], bool] = lambda name: True,
+) -> T:
     """What `build` makes of a sound file's tensors. It says what is wrong with a ValueError."""
     header = read_header(path, file_type)
-    with _reading(path), ThreadPoolExecutor(1) as pool:
-        verified = pool.submit(_verify, path, header)
-        with safe_open(str(path), framework="pt") as file:
-            tensors = {name: _copy(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
-        built = build(tensors)
-        verified.result()
-    return built
+    with _reading(path):
+        return build(read_tensors(path, header, wanted))
 
 
 @contextmanager
@@ -111,9 +149,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise unreadable(path, error) from error
-    except (SafetensorError, RuntimeError) as error:
-        raise damaged(path, f"it is not valid safetensors ({error})") from None
-    except ValueError as fault:
+    except (ValueError, RuntimeError) as fault:
         raise damaged(path, str(fault)) from None
 
 
@@ -124,42 +160,31 @@ def checksum(blocks: Iterable[bytes | memoryview]) -> str:
     return "0x" + state.hexdigest()
 
 
-def _copy(tensor: Tensor) -> Tensor:
-    """So that nothing keeps the file mapped, which would lock it on Windows."""
-    if tensor.dtype in (torch.float16, torch.float32):
-        return torch.from_numpy(tensor.numpy().copy())  # NumPy asks for huge pages: twice as fast.
-    return tensor.clone()
-
-
-def _verify(path: Path, header: Header) -> None:
-    with path.open("rb") as file:
-        file.seek(header.data_start)
-        if checksum(iter(lambda: file.read(2**20), b"")) != header.metadata.get(_CHECKSUM):
-            raise ValueError("its tensors do not match their checksum")
-
-
 def summary(erasers: Sequence[Eraser | Sieve], file_type: str, version: int) -> dict[str, str]:
     """A summary of the records, for whatever reads headers only."""
 
     def shared(values: Iterable[str]) -> str:
-        return distinct.pop() if len(distinct := set(values)) == 1 else "mixed"
+        return distinct.pop() if len(distinct := set(values)) == 1 else MIXED
 
-    first, names = erasers[0], [eraser.concept.name for eraser in erasers[:_NAMES_IN_HEADER]]
-    architecture = first.architecture
-    family = FAMILIES.get(architecture.family)
-    base = family.modelspec if family else architecture.family
-    title = abridged(names, 1, len(erasers))
+    first, families = erasers[0], sorted({eraser.architecture.family for eraser in erasers})
+    every = [eraser.concept.name for eraser in erasers]
+    if len(families) > 1:
+        every = list(dict.fromkeys(every))
+    names, title = every[:_NAMES_IN_HEADER], abridged(every, 1)
+    family = FAMILIES.get(base := shared(families))
+    base = family.modelspec if family else base
     settings = shared(json.dumps(eraser.provenance.settings) for eraser in erasers)
     own = {
         "format": str(version),
         "type": file_type,
-        "count": str(len(erasers)),
+        "count": str(len(every)),
         "concepts": json.dumps(names, ensure_ascii=False),
         "kind": shared(eraser.kind for eraser in erasers),
         "method": shared(eraser.method for eraser in erasers),
         "settings": settings if len(settings) <= _SETTINGS_IN_HEADER else "see records",
-        "family": architecture.family,
-        "context_width": str(architecture.context_width),
+        "family": shared(families),
+        **({"families": " ".join(families)} if len(families) > 1 else {}),
+        "context_width": shared(str(eraser.architecture.context_width) for eraser in erasers),
         "checkpoint": shared(eraser.provenance.checkpoint for eraser in erasers),
         "verdict": shared(eraser.provenance.verdict for eraser in erasers),
         "key": first.provenance.key if len(erasers) == 1 else "",

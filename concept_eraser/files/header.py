@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import EraserError
 
-VERSION = 5
+VERSION = 6
 ERASER, SIEVE = "eraser", "sieve"
 """The types of file."""
 PREFIX = "concept_eraser."
@@ -37,6 +37,8 @@ class Header(NamedTuple):
 
     metadata: dict[str, str]
     data_start: int
+    tensors: dict[str, Any]
+    """Each one's type, shape and place."""
 
     def get(self, field: str) -> str:
         return self.metadata.get(PREFIX + field, "")
@@ -47,6 +49,10 @@ class Header(NamedTuple):
         with suppress(ValueError, TypeError, RecursionError):
             return [name for name in json.loads(self.get("concepts")) if isinstance(name, str)]
         return []
+
+    @property
+    def families(self) -> list[str]:
+        return self.get("families").split() or [self.get("family")]
 
     @property
     def concept_count(self) -> int:
@@ -82,7 +88,7 @@ def read_header(path: Path, wanted: str | None = ERASER, size: int = 0) -> Heade
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
         raise damaged(path, "its header cannot be read") from None
 
-    header = Header(metadata, 8 + length)
+    header = Header(metadata, 8 + length, index)
     version = header.get("format")
     if not version:
         if any(name.startswith(GLOCE_MARK) for name in index):

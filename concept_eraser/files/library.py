@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain
-from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import TypeVar
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple, TypeVar
 
 from ..concepts.lists import identity
 from ..edits.gated.eraser import Eraser
@@ -17,12 +19,24 @@ from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
 from . import atomic
 from .credits import Credits
+from .folders import Contents, contents_of, is_listed, stamp_of
 from .format import encode, load, same_file, with_credits
 from .header import ERASER, SIEVE, read_header
 from .names import SUFFIX, file_names
 from .sieves import encode_sieve, load_sieve
 
 T = TypeVar("T", bound=Eraser | Sieve)
+
+
+class Reserved(NamedTuple):
+    """Files and folders that are not the user's to change, whether they exist or not."""
+
+    places: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
+    """Those of them that are not listed either."""
+
+
+_listings: dict[object, tuple[Sequence[Contents], list[str]]] = {}
 
 
 @dataclass(frozen=True)
@@ -38,52 +52,80 @@ class Library:
     """The user's other folders."""
     shipped: Path | None = None
     """Examples that come with the pack. They are listed, but never stand in for a fit."""
+    reserved: Reserved = field(default_factory=Reserved)
+    cache_home: Path | None = None
+    """The folder that has the shared cache, if `home` does not."""
+
+    @property
+    def roots(self) -> list[Path]:
+        return list(filter(None, [self.home, *self.others, self.shipped]))
 
     def files(self) -> dict[str, Path]:
         """Every file by name. Of two with one name, that in the earlier folder counts."""
-        found: dict[str, Path] = {}
-        for root in filter(None, [self.home, *self.others, self.shipped]):
-            for path in _walk(root):
-                found.setdefault(path.relative_to(root).as_posix(), path)
-        return dict(sorted(found.items()))
+        _listings.clear()
+        return self._merged(list(map(contents_of, self.roots)))
 
     def names(self, file_type: str = ERASER) -> list[str]:
-        """What can be picked: the files of this type, and the folders that hold any."""
-        files = _of_type(self.files(), file_type)
-        folders = {f"{p}/" for name in files for p in PurePosixPath(name).parents if p.name}
-        return sorted([*files, *folders], key=str.casefold)
+        """What can be picked: the files of this type, and the folders that hold any.
+
+        ComfyUI asks several times for each job, so it is kept until a folder changes.
+        """
+        key = (*self.roots, self.reserved.hidden, file_type)
+        if key not in _listings or not all(each.is_current for each in _listings[key][0]):
+            read = list(map(contents_of, self.roots))
+            files = _of_type(self._merged(read), file_type)
+            folders = {name[: cut.end()] for name in files for cut in re.finditer("/", name)}
+            _listings[key] = read, sorted([*files, *folders], key=str.casefold)
+        return _listings[key][1]
 
     def resolve(self, name: str, file_type: str = ERASER) -> dict[str, Path]:
         """The file with this name, or the files in this folder. Only listed files are reachable."""
-        written = PureWindowsPath(name)  # Reads both kinds of slash, so workflows travel.
-        if written.anchor or ".." in written.parts:
+        parts = parts_of(name, file_type)
+        places = [] if not parts or any(p[0] == "." for p in parts) else self._places(name)
+        wanted, listed = "/".join(parts), self._is_shown()
+        if files := [p for p in places if is_listed(p.name) and os.path.isfile(p) and listed(p)]:  # noqa: PTH113
+            return {wanted: files[0]}
+        found = self._merged(list(map(contents_of, places)))
+        if not (found := _of_type({f"{wanted}/{n}": p for n, p in found.items()}, file_type)):
             raise EraserError(
-                f"The {file_type} name '{name}' leads outside the erasers folder. Put the file in "
-                "models/erasers and pick it from the list."
-            )
-        wanted = "/".join(written.parts)
-        found = {n: p for n, p in self.files().items() if f"{n}/".startswith(f"{wanted}/")}
-        if not (found := found if wanted in found else _of_type(found, file_type)):
-            raise EraserError(
-                f"The {file_type} '{name}' was not found. Put its {SUFFIX} file in models/erasers "
-                "and refresh the list, or fit the concept."
+                f"The {file_type} '{name[:200]}' was not found. Put its {SUFFIX} file in "
+                "models/erasers and refresh the list, or fit the concept."
             )
         return found
 
+    def unreadable(self, folder: str) -> list[str]:
+        """The folders in this one that cannot be listed."""
+        return [name for place in self._places(folder) for name in contents_of(place).unreadable]
+
     def named(self, written: str, family: str, file_type: str = ERASER) -> str:
-        """What a name in a prompt stands for: it may leave out the family and the suffix."""
+        """What a name in a prompt stands for: it may leave out the family and the suffix.
+
+        Without the family, it stands for the newest of a concept's numbered files.
+        """
         stem, names = PureWindowsPath(written).as_posix(), self.names(file_type)
         mark = f".{SIEVE}" if file_type == SIEVE else ""
-        endings = ["", SUFFIX, f"{mark}.{family}{SUFFIX}", "/"]
-        listed = {name.casefold(): name for name in names} | {name: name for name in names}
-        wanted = (own + ending for own in (stem, stem.casefold()) for ending in endings)
-        return next((listed[name] for name in wanted if name in listed), written)
+        alike = [name for name in names if name.casefold().startswith(stem.casefold())]
+        alike = [name for name in alike if name.startswith(stem)] + alike
+        refits = rf"{re.escape(mark)}(\.\d+)?\.{re.escape(family + SUFFIX)}"
+        for ending in ("", re.escape(SUFFIX), refits, "/"):
+            if found := [n for n in alike if re.fullmatch(ending, n[len(stem) :], re.IGNORECASE)]:
+                return max(found, key=lambda n: self._date(n, file_type) * (ending == refits))
+        return written
 
-    def stamp(self, name: str | None, file_type: str = ERASER) -> list[tuple[str, int, int]]:
+    def stamp(self, name: str | None, file_type: str = ERASER) -> list[tuple[object, ...]]:
         """Changes whenever a file of this name does, or with None any file."""
         files = self.files() if name is None else self.resolve(name, file_type)
-        stats = {file: path.stat() for file, path in files.items() if path.exists()}
-        return [(file, stat.st_size, stat.st_mtime_ns) for file, stat in stats.items()]
+        return [(file, *stamp_of(path)) for file, path in files.items()]
+
+    def is_reserved(self, path: Path) -> bool:
+        return _is_within(self.reserved.places)(path)
+
+    def require_unreserved(self, path: Path) -> None:
+        if self.is_reserved(path):
+            raise EraserError(
+                f"'{path.name}' is covered by this machine's house rules, or they are broken, so "
+                "it cannot be written here. Use another name, or ask whoever runs the machine."
+            )
 
     def save(self, eraser: Eraser | Sieve) -> str:
         """Write a new file, and return its name."""
@@ -118,6 +160,7 @@ class Library:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        self.require_unreserved(self.home)
         try:
             self.home.mkdir(parents=True, exist_ok=True)
             yield
@@ -128,68 +171,92 @@ class Library:
             ) from error
 
     def _free(self, names: Iterable[str]) -> Iterator[str]:
-        """Those that would not hide a file in another folder."""
-        elsewhere = list(filter(None, [*self.others, self.shipped]))
-        return (name for name in names if not any((root / name).exists() for root in elsewhere))
+        """Those that are not reserved, and would not hide a file in another folder."""
+        unused = (n for n in names if not any((root / n).exists() for root in self.roots[1:]))
+        return (name for name in unused if not self.is_reserved(self.home / name))
+
+    def _places(self, name: str) -> list[Path]:
+        return [root.joinpath(*PureWindowsPath(name).parts) for root in self.roots]
+
+    def _merged(self, read: Sequence[Contents]) -> dict[str, Path]:
+        shown = self._is_shown()
+        found = {n: p for each in reversed(read) for n, p in each.files.items() if shown(p)}
+        return dict(sorted(found.items()))
+
+    def _is_shown(self) -> Callable[[Path], bool]:
+        hidden = _is_within(self.reserved.hidden)
+        return lambda path: not hidden(path)
+
+    def _date(self, name: str, file_type: str) -> str:
+        with suppress(EraserError):
+            (path, *_) = self.resolve(name, file_type).values()
+            return read_header(path, None).metadata.get("modelspec.date", "")
+        return "~"  # It comes last, so that using it says what is wrong.
 
 
-def read_fitted(path: Path, file_type: str | None = None) -> Sequence[Eraser | Sieve]:
-    """With no `file_type`, a file of either."""
+def parts_of(name: str, what: str) -> tuple[str, ...]:
+    """Reads both kinds of slash, so that workflows travel."""
+    written = PureWindowsPath(name)
+    if written.anchor or ".." in written.parts or "\0" in name:
+        raise EraserError(
+            f"The {what} name '{name[:200]}' leads outside the erasers folder. Put the file in "
+            "models/erasers and pick it from the list."
+        )
+    return written.parts
+
+
+def read_fitted(
+    path: Path, file_type: str | None = None, family: str | None = None
+) -> Sequence[Eraser | Sieve]:
+    """With no `file_type`, a file of either. `family` is as for `load`."""
     is_sieve = (file_type or read_header(path, None).get("type")) == SIEVE
-    return [load_sieve(path)] if is_sieve else load(path)
+    return [load_sieve(path)] if is_sieve else load(path, family)
 
 
 def newest(fitted: Iterable[T]) -> list[T]:
-    """Each concept's newest, for each type of file and model family. It is what a folder gives."""
-    by_date = sorted(fitted, key=lambda one: one.provenance.created)
-    latest = {(type(o), o.architecture.family, identity(o.concept.name)): o for o in by_date}
-    return list(latest.values())
+    """What a folder gives: all but those that a later one of their sort and names replaces."""
+    kept: dict[object, list[tuple[set[str], T]]] = defaultdict(list)
+    for one in sorted(fitted, key=lambda one: one.provenance.created):
+        names = set(map(identity, one.concept.names))
+        alike = kept[type(one), one.architecture.family, one.kind, identity(one.concept.name)]
+        alike[:] = [*(pair for pair in alike if not pair[0] <= names), (names, one)]
+    return [one for alike in kept.values() for _, one in alike]
 
 
-def files_at(path: Path) -> dict[str, Path]:
-    """The file at a path, or the files in the folder there, by their names."""
-    if not path.exists():
-        raise EraserError(f"'{path}' was not found.")
-    if not (files := Library(path).files() if path.is_dir() else {path.name: path}):
-        raise EraserError(f"The folder '{path}' has no {SUFFIX} file.")
-    return files
+def contents_at(path: Path) -> Contents:
+    """Of the folder at a path, or the one file there."""
+    if not stamp_of(path):
+        raise EraserError(f"'{path!s:.200}' was not found.")
+    if not path.is_dir():
+        return Contents({path.name: path}, [], {}, 0)
+    if not (found := contents_of(path)).files:
+        lack = "cannot be read" if found.unreadable else f"has no {SUFFIX} file"
+        raise EraserError(f"The folder '{path}' {lack}.")
+    return found._replace(files=dict(sorted(found.files.items())))
 
 
 def encoded(eraser: Eraser | Sieve) -> bytes:
     return encode_sieve(eraser) if isinstance(eraser, Sieve) else encode([eraser])
 
 
+def _is_within(places: Sequence[Path]) -> Callable[[Path], bool]:
+    """Through links, and in any letter case, since some drives ignore it."""
+
+    def plain(path: Path | str) -> str:
+        return os.path.realpath(path).casefold().rstrip(os.sep) + os.sep
+
+    starts = tuple(map(plain, places))
+    return lambda path: bool(starts) and plain(path).startswith(starts)
+
+
 def _of_type(files: dict[str, Path], file_type: str) -> dict[str, Path]:
     """A file that cannot be read counts as either type, so that using it says what is wrong."""
-
-    def matches(path: Path) -> bool:
-        try:
-            stat = path.stat()
-        except OSError:
-            return True
-        return _type_of(path, stat.st_size, stat.st_mtime_ns) in (file_type, None)
-
-    return {name: path for name, path in files.items() if matches(path)}
+    return {n: p for n, p in files.items() if _type_of(p, stamp_of(p)) in (file_type, None)}
 
 
-@lru_cache(2**16)
-def _type_of(path: Path, *stamp: int) -> str | None:
+@lru_cache(2**17)
+def _type_of(path: Path, stamp: tuple[int, ...]) -> str | None:
     try:
         return read_header(path, None).get("type")
     except EraserError:
         return None
-
-
-def _walk(root: Path) -> Iterator[Path]:
-    visited = set()
-    for folder, subfolders, files in os.walk(root, followlinks=True):
-        visited.add(os.path.realpath(folder))
-        subfolders[:] = sorted(
-            name
-            for name in subfolders
-            if not name.startswith(".") and os.path.realpath(Path(folder, name)) not in visited
-        )
-        for name in files:
-            # macOS leaves a hidden "._" companion of each file on other systems' drives.
-            if name.lower().endswith(SUFFIX) and not name.startswith("."):
-                yield Path(folder, name)

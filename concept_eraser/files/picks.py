@@ -14,9 +14,10 @@ from ..edits.gated.eraser import Eraser
 from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
 from ..models.families import Architecture
-from .format import load_records
+from .checks import recalled
+from .format import has_sections, load_records
 from .header import ERASER, SIEVE, Header, read_header
-from .library import Library, files_at, newest, read_fitted
+from .library import Library, contents_at, newest, read_fitted
 
 
 class Pick(NamedTuple):
@@ -36,7 +37,11 @@ class Found(NamedTuple):
 
     fitted: Sequence[Eraser | Sieve]
     files: Mapping[str, Path]
-    notices: Sequence[str] = ()
+    lacking: Sequence[str] = ()
+    """The concepts that it has only for other models."""
+    unreadable: Sequence[str] = ()
+    """Its folders that cannot be listed."""
+    families: Sequence[str] = ()
 
 
 def load_edit(
@@ -44,15 +49,27 @@ def load_edit(
     picks: Iterable[Pick],
     library: Library | None = None,
     switched_off: str = "",
+    checked_in: Sequence[Path] = (),
 ) -> Edit:
-    """An editor has a `library`, and its notices name its nodes. A script has only paths."""
+    """An editor has a `library`, and its notices name its nodes. A script has only paths.
+
+    Earlier checks are looked for in `checked_in`, in the library, and beside the files.
+    """
     wanted, files, notices = list[Wanted](), dict[str, Path](), list[str]()
     for pick in dict.fromkeys(picks):
         found = find(pick, model.architecture, library)
         wanted += (Wanted(one, pick.strength, pick.columns, pick.always) for one in found.fitted)
         files |= found.files
-        notices += found.notices
-    edit = make_edit(model, wanted, switched_off, in_editor=library is not None)
+        if found.lacking:
+            lack = f"'{pick.source}' has no file of them for {model.architecture.family}"
+            notices.append(f"Not erased, since {lack}: {abridged(found.lacking, 5)}.")
+        if found.unreadable:
+            folders = abridged(found.unreadable, 5)
+            notices.append(f"Not erased, since they cannot be read: the files in {folders}.")
+    places = [*checked_in, *(path.parent for path in files.values())]
+    places += [library.home] if library else []
+    checked = recalled(places, model.checkpoint(), (each.fitted for each in wanted))
+    edit = make_edit(model, wanted, switched_off, library is not None, checked)
     return replace(edit, notices=[*dict.fromkeys(notices), *edit.notices], files=files)
 
 
@@ -64,33 +81,52 @@ def find(pick: Pick, model: Architecture, library: Library | None = None) -> Fou
         source.require(model, f"The {what} of '{source.concept.name}'")
         return Found([source], {})
     if library and isinstance(source, str):
-        files, file_type = library.resolve(source, pick.type), pick.type
+        files = library.resolve(source, pick.type)
         is_folder = list(files) != [PureWindowsPath(source).as_posix()]
+        unreadable, file_type = library.unreadable(source) if is_folder else [], pick.type
     else:
-        files, file_type, is_folder = files_at(Path(source)), None, Path(source).is_dir()
-
-    headers = {name: read_header(path, file_type) for name, path in files.items()}
-    own = [n for n in files if not is_folder or headers[n].get("family") == model.family]
-    if not own:
-        theirs = ", ".join(sorted({header.get("family") for header in headers.values()}))
+        files, unreadable, *_ = contents_at(Path(source))
+        is_folder, file_type = Path(source).is_dir(), None
+    if not (found := among(files, model, file_type, is_folder)).fitted:
         raise EraserError(
-            f"The folder '{source}' has {file_type or 'file'}s for {theirs}, but the model is "
-            f"{model}. Fit its concepts again on this model."
+            f"The {'folder' if is_folder else 'bundle'} '{source}' has {file_type or 'file'}s for "
+            f"{', '.join(found.families)}, but the model is {model}. Fit its concepts again on "
+            "this model."
         )
-    file_of = {one: name for name in own for one in read_fitted(files[name], file_type)}
+    return found._replace(unreadable=unreadable)
+
+
+def among(
+    files: Mapping[str, Path], model: Architecture, file_type: str | None, is_folder: bool,
+    lenient: bool = False,
+) -> Found:  # fmt: skip
+    """A folder, or a bundle of several families, may hold what is meant for other models.
+
+    If `lenient`, so may any file.
+    """
+    headers = {name: read_header(path, file_type) for name, path in files.items()}
+    shared = {name for name, header in headers.items() if lenient or has_sections(header)}
+    own = [n for n in files if model.family in headers[n].families or not (is_folder or shared)]
+    file_of = {
+        one: name
+        for name in own
+        for one in read_fitted(files[name], file_type, model.family)
+        if name not in shared or one.architecture == model
+    }
     fitted = newest(file_of) if is_folder else list(file_of)
     for one in fitted:
         one.require(model, f"'{file_of[one]}'")
+    covered = {identity(name) for one in fitted for name in one.concept.names}
+    others = (c for n in shared | (files.keys() - own) for c in concepts_in(files[n], headers[n]))
+    return Found(
+        fitted,
+        {file_of[one]: files[file_of[one]] for one in fitted},
+        sorted({name for name in others if identity(name) not in covered}),
+        families=sorted({family for header in headers.values() for family in header.families}),
+    )
 
-    covered, notices = {identity(one.concept.name) for one in fitted}, []
-    others = (c for n in files.keys() - own for c in _concepts_in(files[n], headers[n]))
-    if rest := sorted({name for name in others if identity(name) not in covered}):
-        lack = f"'{source}' has no file of them for {model.family}"
-        notices.append(f"Not erased, since {lack}: {abridged(rest, 5)}.")
-    return Found(fitted, {file_of[one]: files[file_of[one]] for one in fitted}, notices)
 
-
-def _concepts_in(path: Path, header: Header) -> list[str]:
+def concepts_in(path: Path, header: Header) -> list[str]:
     """A header lists only a bundle's first few."""
     if header.concept_count > len(header.concepts):
         with suppress(EraserError):

@@ -28,7 +28,7 @@ RECORDS = "records"
 _LARGEST_SCALE = 1e9
 _WIDEST = 2**20
 _OPTIONAL = {"figures": {}, "tried": [], "final": True, "base_key": "", "also_hit": [], "leaks": []}
-_OPTIONAL |= {"embeddings": 0}
+_OPTIONAL |= {"embeddings": 0, "details": {}}
 
 
 class Record(NamedTuple):
@@ -147,6 +147,8 @@ def _provenance(entry: Fields) -> Provenance:
     figures = made.get("figures", dict)
     if not all(type(value) in (int, float) and abs(value) < 1e30 for value in figures.values()):
         raise invalid("figures")
+    if not all(type(value) is str for value in made.get("details", dict).values()):
+        raise invalid("details")
     return Provenance(
         key=made.get("key", str),
         checkpoint=made.get("checkpoint", str),
@@ -165,4 +167,5 @@ def _provenance(entry: Fields) -> Provenance:
         also_hit=made.items("also_hit", str),
         leaks=made.items("leaks", str),
         embeddings=made.get("embeddings", int),
+        details=made.get("details", dict),
     )

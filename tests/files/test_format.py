@@ -1,6 +1,7 @@
 """The file format: what is written comes back, and whatever is wrong is named."""
 
 import json
+import math
 import random
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from concept_eraser.edits.provenance import Provenance
 from concept_eraser.errors import EraserError
 from concept_eraser.files import header
 from concept_eraser.files.format import encode, load
+from concept_eraser.files.header import read_header
 from concept_eraser.models.families import Architecture
 from support.erasers import random_eraser, random_named, random_paired, same
 from support.files import data_checksum, metadata_of, rewrite
@@ -200,7 +202,7 @@ def test_one_changed_bit_of_a_tensor_fails_the_checksum(path):
         (lambda t, r, m: r["erasers"][0].update(gate_rank=10**9), "'gate_rank'"),
         (lambda t, r, m: r["erasers"].clear(), "0 concepts"),
         (lambda t, r, m: r["model"].update(family="../x"), "family"),
-        (lambda t, r, m: m.update({"concept_eraser.format": "6"}), "version 6.*newer.*Update"),
+        (lambda t, r, m: m.update({"concept_eraser.format": "7"}), "version 7.*newer.*Update"),
         (lambda t, r, m: m.update({"concept_eraser.type": "sieve"}), "'sieve' file"),
         (lambda t, r, m: m.update(padding="x" * 2**20), "too large"),
     ],
@@ -305,3 +307,35 @@ def test_any_value_in_any_record_field_gives_a_clear_error_or_loads(either):
             except EraserError:
                 refused += 1
     assert refused > 0.75 * 8 * len(fields)
+
+
+def test_version_6_still_opens_with_each_family_apart():
+    path = Path(__file__).parents[1] / "fixtures" / "version-6.safetensors"
+    every = load(path)
+    assert [(e.architecture.family, e.concept.name) for e in every] == [
+        ("demo", "Ada Lune"),
+        ("flux", "Ada Lune"),
+    ]
+    assert every[0].provenance.details == {"Reference": "A-1"}
+    (flux,) = load(path, "flux")
+    assert same(flux, load(path.with_name("version-5-flux.safetensors"))[0])
+
+
+def test_a_file_that_is_copied_over_while_it_loads_is_damaged(tmp_path, monkeypatch):
+    def cut_short(path, wanted, real=read_header):
+        header = real(path, wanted)
+        path.write_bytes(path.read_bytes()[: header.data_start + 10])
+        return header
+
+    (path := tmp_path / "a.safetensors").write_bytes(encode([random_eraser()]))
+    monkeypatch.setattr("concept_eraser.files.format.read_header", cut_short)
+    with pytest.raises(EraserError, match="is damaged"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    "fault", [{"kind": "\ud800"}, {"provenance": Provenance(settings={"cfg": math.nan})}]
+)
+def test_what_cannot_be_written_is_named(fault):
+    with pytest.raises(EraserError, match="'odd' cannot be saved"):
+        encode([replace(random_eraser("odd"), **fault)])

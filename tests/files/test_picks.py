@@ -1,12 +1,18 @@
 """Names, paths and loaded files all become the same edit, with the same notices."""
 
+import os
 from dataclasses import replace
 
 import pytest
 import torch
 
+from concept_eraser.concepts.lists import Concept
 from concept_eraser.edits.provenance import Provenance
 from concept_eraser.edits.sieve.deltas import as_matrix
+from concept_eraser.errors import EraserError
+from concept_eraser.files import folders
+from concept_eraser.files.bundles import save_bundles
+from concept_eraser.files.credits import Credits
 from concept_eraser.files.format import encode
 from concept_eraser.files.library import Library
 from concept_eraser.files.picks import Pick, load_edit
@@ -67,3 +73,49 @@ def test_the_order_is_kept_and_each_type_is_told_its_own_remedy(model, editable,
     edit = load_edit(editable, [Pick(sieve), Pick(eraser)], library)
     assert edit.fitted == [sieve, eraser]
     assert [notice.split()[-1] for notice in edit.notices] == ["Sieve.", "Eraser."]
+
+
+def test_only_a_later_eraser_of_the_same_kind_and_names_replaces_another(editable, library):
+    def ada(year, *more, kind="style"):
+        one = random_eraser("Ada", editable.architecture, provenance=Provenance(created=year))
+        return replace(one, concept=Concept(("Ada", *more)), kind=kind)
+
+    every = [ada("1"), ada("2", "Blue Hour"), ada("3", "Long Tide"), ada("4", kind="person")]
+    for eraser in every:
+        Library(library.home / "list").save(eraser)
+    picked = load_edit(editable, [Pick("list/")], library).fitted
+    (bundle,) = save_bundles(library, every, Credits("list"))
+    for found in (picked, bundle.erasers):
+        assert sorted(one.provenance.created for one in found) == ["2", "3", "4"]
+    assert library.named("list/ADA", "sd15") == "list/ada.4.sd15.safetensors"
+    assert library.named("list/ada.sd15", "sd15") == "list/ada.sd15.safetensors"
+
+
+def test_a_subfolder_that_cannot_be_read_is_named(editable, made, library, monkeypatch):
+    def scandir(path, real=os.scandir):
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    for folder in ("list", "list/locked"):
+        Library(library.home / folder).save(
+            random_eraser(folder, editable.architecture, provenance=made)
+        )
+    monkeypatch.setattr(os, "scandir", scandir)
+    for pick in ("list/", library.home / "list"):
+        (notice,) = load_edit(editable, [Pick(pick)], library).notices
+        assert notice.startswith("Not erased") and "list/locked" in notice
+
+
+def test_a_job_does_not_walk_the_library_which_has_a_limit(library, monkeypatch):
+    names = [library.save(random_eraser(name)) for name in "ab"]
+    os.utime(library.home, (1, 1))
+    assert library.names() == names
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "walk", None)
+        assert library.names() == names and library.stamp(names[0])
+    names.append(library.save(random_eraser("c")))
+    assert library.names() == names
+    monkeypatch.setattr(folders, "MAX_FILES", 2)
+    with pytest.raises(EraserError, match="over 2 erasers"):
+        library.files()

@@ -215,7 +215,7 @@ def test_a_listing_reads_headers_only_and_one_bad_file_hides_nothing(library, mo
         "modelspec.thumbnail": "data:image/svg+xml;base64,PHN2Zz4=",
     }
     rewrite(paths[1], lambda tensors, records, metadata: metadata.update(odd))
-    monkeypatch.setattr("concept_eraser.files.format.safe_open", None)
+    monkeypatch.setattr("concept_eraser.files.format.read_tensors", None)
     broken, strange, sound = json.loads(json.dumps(cards.list_cards(library), allow_nan=False))
     assert "not a safetensors file" in broken["error"]
     assert (strange["concepts"], strange["preview"], sound["concepts"]) == ([], False, ["c"])

@@ -57,6 +57,7 @@ class Bank:
 
     def __init__(self, applied: Iterable[BankMember]) -> None:
         self.members = _canonical(applied)
+        self.names = [member.eraser.concept.name for member in self.members]
         competing = [member for member in self.members if _competes(member.eraser)]
         self._paired = _Summed(self.members[len(competing) :], first=len(competing))
         self._positive = _Competing(competing)
@@ -111,6 +112,8 @@ class Bank:
             selection = self._paired.select(own, chunk.conditional, site.noise_level)
             watched = observer is not None and chunk.conditional
             gates, counted = [], tally.count(part) if tally and chunk.conditional else None
+            if tally and selection and chunk.conditional:
+                tally.evoked |= selection.opened
             if active or selection:
                 with full_precision(part) as x:
                     edited = x
@@ -165,6 +168,7 @@ class _Selection:
     def __init__(self, members: dict[int, BankMember], evoked: Evoked, first: int) -> None:
         self._members = list(members.values())
         self._numbers = cache((torch.tensor(list(members)) + first).to)
+        self.opened = {first + index for row in evoked for index in row if index in members}
         self._evoked = torch.tensor([[index in row for index in members] for row in evoked])
         self._required = torch.tensor([_needs_text(m) for m in self._members])
         self._overlaps = _overlaps(self._members)

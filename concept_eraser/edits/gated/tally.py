@@ -14,6 +14,8 @@ class GateTally:
 
     def __init__(self, members: int) -> None:
         self._members, self._tokens = members, 0
+        self.evoked: set[int] = set()
+        """The members whose text gates the positive prompt opened."""
         self._sums: dict[tuple[torch.device, int], Tensor] = {}
 
     def count(self, tokens: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from ...errors import EraserError
 from ...models.protocol import Site
 from ...models.transcripts import Transcript, sample_of, transcript_of
 from .eraser import Eraser
@@ -20,6 +21,7 @@ from .registry import gate_type_of
 Evoked = tuple[frozenset[int], ...]
 """For each row of text, the numbers of the gates that it opens."""
 
+MAX_PROMPT_LENGTH = 50_000
 _ROWS_KEPT = 128
 _LEAST_LEVEL = 4.0
 """Below this noise level, a response says more about the picture than about the prompt."""
@@ -61,6 +63,11 @@ class TextGates:
         self, text: Tensor, words: Transcript, least: float = 0.0, response: Tensor | None = None
     ) -> Readings:
         """The gates whose margin for [length, width] is above `least`. Words come first."""
+        if len(words.text) > MAX_PROMPT_LENGTH:
+            raise EraserError(
+                f"The prompt has {len(words.text):,} characters, and erasers read at most "
+                f"{MAX_PROMPT_LENGTH:,}. Shorten it."
+            )
         with full_precision(text.detach()) as z:
             found = [p for r in self._readers for p in r.read(z.float(), words, least).items()]
         spelled = {number: reading for number, reading in found if reading.words}
