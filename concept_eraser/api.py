@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,12 @@ from .edits.provenance import Provenance
 from .edits.sieve.sieve import Sieve
 from .edits.verdict import Finding
 from .errors import EraserError
+from .files.checks import remember
 from .files.header import ERASER, SIEVE
-from .files.library import Library, files_at, newest, read_fitted
+from .files.library import Library, contents_at, newest, read_fitted
 from .files.picks import Pick, load_edit
 from .fitting.check.edited_model import EditedModel
-from .fitting.checking import Checked, check_model
+from .fitting.checking import Checked, check_model, verdicts_of
 from .fitting.context import FitContext
 from .fitting.driver import fit_concepts, listed_concepts
 from .fitting.explaining import scan as scanning
@@ -40,6 +42,8 @@ from .hosts.diffusers.record import Applied, Picture
 from .hosts.diffusers.text import PipelineText
 from .models.families import PIXELS_PER_LATENT, Architecture
 from .progress import Progress, Status, no_progress, no_status
+from .rules.book import rules_at
+from .rules.watch import Job, Watch
 
 __all__ = [
     "FOLDER",
@@ -91,14 +95,13 @@ def fit(
     `concepts` is a typed list, as in "Van Gogh, Monet", or a name for each concept. `size` is the
     height and width in pixels. With `only`, some first names, the rest is left for other calls.
     """
-    if not isinstance(concepts, str):
-        concepts = "\n".join(str(Concept((name,))) for name in concepts)
+    concepts = _typed(concepts)
     host, library = host_of(pipeline), Library(Path(folder))
     listed = {concept.name: concept for concept in listed_concepts(concepts, kind)}
     names = list(listed if only is None else only)
     if unlisted := [name for name in names if name not in listed]:
         raise EraserError(f"'{unlisted[0]}' is in only, but is not one of the concepts.")
-    size, chosen = _latent_size(size), {listed[name] for name in names}
+    size, chosen = latent_size(size), {listed[name] for name in names}
     makes = SIEVE if sieve else ERASER
     return fit_concepts(
         makes, host, library, concepts, kind, method, settings, size, progress, status, chosen
@@ -124,7 +127,9 @@ def load(*paths: str | PathLike[str]) -> tuple[Eraser | Sieve, ...]:
     """The erasers and sieves in these files. Of a folder, each concept's newest."""
     loaded: list[Eraser | Sieve] = []
     for path in map(Path, paths):
-        found = [one for file in files_at(path).values() for one in read_fitted(file)]
+        if (there := contents_at(path)).unreadable:
+            warnings.warn(f"Left out, as it cannot be read: {there.unreadable[0]}", stacklevel=2)
+        found = [one for file in there.files.values() for one in read_fitted(file)]
         loaded += newest(found) if path.is_dir() else found
     return tuple(loaded)
 
@@ -132,23 +137,40 @@ def load(*paths: str | PathLike[str]) -> tuple[Eraser | Sieve, ...]:
 @contextmanager
 def applied(
     pipeline: Any,
-    erasers: Sources,
+    erasers: Sources = (),
     strength: float = 1.0,
     *,
     columns: float = 0.0,
-    switched_off: str = "",
+    switched_off: str | Iterable[str] = "",
+    rules: str | PathLike[str] | None = None,
+    client: str = "",
+    folder: str | PathLike[str] = FOLDER,
 ) -> Iterator[Applied]:
     """Erase for the length of the block. However it ends, the pipeline is then as it was.
 
-    It yields a record of what each picture had erased.
-    It warns of a poor verdict, and of a file that was fitted on another checkpoint.
+    It yields a record of what each picture had erased. `rules` is the path of a rules.json, and
+    `client` is for its log. It warns of a poor verdict, and of a file that was fitted on another
+    checkpoint, unless a check on this one is remembered beside the file or in `folder`.
     """
-    model = backbone_of(pipeline)
-    edit = Edit.of(model, erasers, strength, columns, switched_off)
+    model, sources = backbone_of(pipeline), list(_flattened(erasers))
+    if rules is None:
+        rules = next((s for s in sources if isinstance(s, Path) and s.suffix == ".json"), None)
+        sources = [source for source in sources if source is not rules]
+    house = None if rules is None else partial(_watch, Path(rules), model.architecture, client)
+    if house:
+        house()
+    edit = edits.make_edit(model, [])
+    if sources or not house:
+        edit = Edit.of(model, sources, strength, columns, switched_off, folder=folder)
     for notice in edit.notices:
         warnings.warn(notice, stacklevel=3)
-    with editing(model, edit.bank, edit.deltas, [s.concept.name for s in edit.sieves]) as record:
+    sieves = [sieve.concept.name for sieve in edit.sieves]
+    with editing(model, edit.bank, edit.deltas, sieves, house) as record:
         yield record
+
+
+def _watch(path: Path, model: Architecture, client: str) -> Watch:
+    return Watch(rules_at(path), model, Job({"client": client}))
 
 
 def explain(
@@ -179,7 +201,7 @@ def scan(
 def _explainer(pipeline: Any, erasers: Sources, size: tuple[int, int] | None) -> Explainer:
     model = backbone_of(pipeline)
     edit, host = Edit.of(model, erasers), PlainHost(model, PipelineText(model))
-    return Explainer(host, edit.bank, edit.sieves, _latent_size(size))
+    return Explainer(host, edit.bank, edit.sieves, latent_size(size))
 
 
 def check_erasure(
@@ -192,17 +214,27 @@ def check_erasure(
     size: tuple[int, int] | None = None,
     progress: Progress = no_progress,
     status: Status = no_status,
+    each_name: bool = False,
 ) -> list[Checked]:
-    """A verdict for each concept on this pipeline. Only a cache is written to `folder`."""
-    host = host_of(pipeline)
-    edit = Edit.of(backbone_of(pipeline), erasers, strength)
+    """A verdict for each concept on this pipeline. A cache is written to `folder`.
+
+    A verdict on another checkpoint than the fit's is remembered there and beside the files.
+    With `each_name`, every name of a concept gets its own.
+    """
+    host, model = host_of(pipeline), backbone_of(pipeline)
+    edit = Edit.of(model, erasers, strength)
     if not strength:
         raise EraserError("At strength 0 nothing is erased, so there is nothing to check.")
-    return check_model(
+    checked = check_model(
         host, EditedModel.of(host, edit.bank, edit.deltas), Library(Path(folder)),
-        settings=settings, size=_latent_size(size), progress=progress, status=status,
-        sieves=edit.sieves,
+        settings=settings, size=latent_size(size), progress=progress, status=status,
+        sieves=edit.sieves, each_name=each_name,
     )  # fmt: skip
+    for place in {Path(folder), *(path.parent for path in edit.files.values())}:
+        remember(
+            place, model.checkpoint(), verdicts_of(edit.fitted, checked) if strength == 1 else {}
+        )
+    return checked
 
 
 def host_of(pipeline: Any) -> PlainHost:
@@ -225,11 +257,17 @@ class Edit(edits.Edit):
         sources: Sources,
         strength: float = 1.0,
         columns: float = 0.0,
-        switched_off: str = "",
+        switched_off: str | Iterable[str] = "",
+        *,
+        folder: str | PathLike[str] = FOLDER,
     ) -> Edit:
         if not (picks := [Pick(source, strength, columns) for source in _flattened(sources)]):
             raise EraserError("No eraser or sieve was given, so nothing would be erased.")
-        return cls(**vars(load_edit(model, picks, switched_off=switched_off)))
+        return cls(**vars(load_edit(model, picks, None, _typed(switched_off), [Path(folder)])))
+
+
+def _typed(names: str | Iterable[str]) -> str:
+    return names if isinstance(names, str) else "\n".join(str(Concept((n,))) for n in names)
 
 
 def _flattened(sources: Sources) -> Iterator[Path | Eraser | Sieve]:
@@ -242,7 +280,7 @@ def _flattened(sources: Sources) -> Iterator[Path | Eraser | Sieve]:
             yield from _flattened(source)
 
 
-def _latent_size(pixels: tuple[int, int] | None) -> tuple[int, int] | None:
+def latent_size(pixels: tuple[int, int] | None) -> tuple[int, int] | None:
     if pixels is None:
         return None
     if not all(LEAST_SIDE <= side <= MOST_SIDE and side % 16 == 0 for side in pixels):

@@ -108,6 +108,8 @@ class ProgressTracker:
         self.advance(rows)
 
     def finish(self) -> None:
+        """Any further work gets a new bar."""
+        self._share = self._later_rows = self._prompts = 0.0
         self._progress(_BAR, _BAR)
 
     @property

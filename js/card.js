@@ -11,6 +11,8 @@ const PAGE = 50;
 const MOST_NAMED = 8;
 const NOTICE = /^(Fitted on another checkpoint|Checked as \w+[,:]|Unlikely to erase, )/;
 
+const FOREIGN = /^Fitted on another checkpoint/;
+
 const cards = new WeakMap();
 let run = 0;
 
@@ -107,9 +109,9 @@ class Card {
   drawNews() {
     const foreign =
       this.model && this.recipesOn.filter((r) => r.checkpoint !== this.model.checkpoint);
-    const offered = foreign?.length > 0;
+    const offered = foreign?.length > 0 && this.notices.some((text) => FOREIGN.test(text));
     const notices = this.notices.filter(
-      (text) => !(offered && text.startsWith("Fitted on another")),
+      (text) => !(offered && FOREIGN.test(text)),
     );
     fill(
       this.news,
@@ -145,7 +147,7 @@ class Card {
     const faults = files.filter((file) => file.error).slice(0, MOST_NAMED);
     const single = files.length === 1 && !faults.length && files[0];
     const concepts = new Map(
-      this.recipes.flatMap((r) => r.concepts).map((c) => [identity(c.name), c]),
+      this.recipes.flatMap((r) => r.concepts).map((c) => [identity(c.names.join("|")), c]),
     );
     fill(
       this.about,
@@ -256,6 +258,7 @@ function recipeList(recipes) {
           line("replaced with", concept.replaced_with.join("; ")),
           line("told apart from", concept.told_apart_from.join("; ")),
           line("tried", concept.tried.join("; ")),
+          Object.entries(concept.details).map((pair) => line(...pair)),
         ),
     ),
   ]);

@@ -5,12 +5,17 @@ import { app } from "../../scripts/app.js";
 import { addCard, listenForGates } from "./card.js";
 import { attempt, button, chooseFiles, el, fill } from "./dom.js";
 import { addExplorer } from "./explorer.js";
-import { USERS, addNode, addPanel, after, changed, growToFit, setValues, widget } from "./graph.js";
-import { importFiles, isList, readLists } from "./importing.js";
+import { USERS, addNode, addPanel, after, changed, growToFit } from "./graph.js";
+import { nodeById, setValues, source, widget, wire } from "./graph.js";
+import { importFiles, isList, readLists, sendList } from "./importing.js";
 import { registerPanel } from "./panel.js";
+import { showRules } from "./rules.js";
 import { reload } from "./server.js";
 
 const REPORTING = ["EraserFit", "SieveFit", "EraserCheck", "EraserExplain", "EraserBundle", "SieveExport"];
+REPORTING.push("EraserSync");
+
+const reports = new WeakMap();
 
 app.registerExtension({
   name: "ConceptEraser",
@@ -20,6 +25,10 @@ app.registerExtension({
     document.head.append(el("link", { rel: "stylesheet", href }));
     registerPanel();
     listenForGates();
+    showRules();
+    api.addEventListener("concept_eraser.report", ({ detail }) => {
+      reports.get(nodeById(detail.node))?.(detail.text);
+    });
     api.addEventListener("concept_eraser.library", () => attempt(reload));
     attempt(reload);
   },
@@ -36,8 +45,10 @@ app.registerExtension({
 
 function addReport(node) {
   const report = el("div.stack.report", el("div.quiet", "The report appears here after a run."));
-  const load = () => chooseFiles(".txt,.csv,.tsv", (files) => takeLists(node, files));
-  const loading = widget(node, "concepts") && el("div.actions", button("Load a list file", load));
+  const load = () => chooseFiles(".txt,.csv,.tsv,.json", (files) => takeLists(node, files));
+  const loading = takesLists(node) && el("div.actions", button("Load a list file", load));
+  const show = (text) => fill(report, text.split("\n\n").map(paragraph));
+  reports.set(node, show);
   addPanel(node, "report", el("div.root.box", report, loading), 130);
   growToFit(node);
   after(node, "onConfigure", () => queueMicrotask(() => growToFit(node)));
@@ -45,7 +56,7 @@ function addReport(node) {
     // The host keeps its line of progress after the node has finished.
     const progress = widget(node, "$$node-text-preview");
     if (progress) node.removeWidget(progress);
-    if (output?.report) fill(report, output.report[0].split("\n\n").map(paragraph));
+    if (output?.report) show(output.report[0]);
   });
 }
 
@@ -90,7 +101,7 @@ function acceptDrops(node) {
 
 async function take(node, files) {
   const lists = files.filter(isList);
-  if (lists.length && !widget(node, "concepts")) throw new Error("Drop a list on a Fit node.");
+  if (lists.length && !takesLists(node)) throw new Error("Drop a list on a Fit node.");
   if (lists.length) await takeLists(node, lists);
   const [added] = await importFiles(files.filter((file) => !isList(file)));
   if (!added) return;
@@ -106,9 +117,30 @@ async function take(node, files) {
   changed();
 }
 
+const takesLists = (node) => widget(node, "concepts") ?? widget(node, "list_file");
+
 async function takeLists(node, files) {
-  const concepts = await readLists(files);
-  if (!concepts) return;
-  setValues(node, { concepts });
+  if (widget(node, "list_file") && files.length > 1) throw new Error("Drop one list at a time.");
+  const list = await readLists(files);
+  if (!list) return;
+  if (widget(node, "list_file")) {
+    setValues(node, { list_file: await sendList(files[0]), column: list.column });
+    reports.get(node)([`${files[0].name}\n- ${list.concepts.join("\n- ")}`, ...list.notes].join("\n\n"));
+  } else {
+    setValues(node, { concepts: list.concepts.join("\n") });
+    if (list.keep.length) setValues(settingsOf(node), { keep: list.keep.join("\n") });
+  }
   changed();
+}
+
+/** The Eraser Fit Settings that feeds a node. One is added if there is none. */
+function settingsOf(node) {
+  let last = node;
+  for (let next; (next = last.findInputSlot("settings") >= 0 && source(last, "settings")); ) {
+    [last] = next;
+  }
+  if (widget(last, "keep")) return last;
+  const added = addNode("ConceptEraserSettings", {}, [last.pos[0] - 440, last.pos[1]], node.graph);
+  wire([added, 0], last);
+  return added;
 }

@@ -1,5 +1,7 @@
 // Brings dropped files in: erasers and sieves to the library, and concept lists to a Fit node.
 
+import { api } from "../../scripts/api.js";
+import { app } from "../../scripts/app.js";
 import { ask, attempt, counted, el, select, toast } from "./dom.js";
 import { reload, request } from "./server.js";
 
@@ -7,7 +9,7 @@ const LARGEST_PIECE = 8 * 2 ** 20;
 const SMALLEST_PIECE = 2 ** 16;
 const LARGEST_LIST = 16e6;
 
-export const isList = (file) => /\.(txt|csv|tsv|md|xlsx?|ods|docx?|rtf)$/i.test(file.name);
+export const isList = (file) => /\.(txt|csv|tsv|json|ya?ml|md|xlsx?|ods|docx?|rtf)$/i.test(file.name);
 
 /** Resolves to the name and type of each file that got in. One that fails does not stop the rest. */
 export async function importFiles(files, onProgress = () => {}) {
@@ -75,22 +77,36 @@ function askAboutGloce(file, ticket, { kinds, families }) {
   );
 }
 
-/** Resolves to the lists' concepts, one a line, or to null if the user gives up. */
+/** Resolves to the lists as they were understood, or to null if the user gives up. */
 export async function readLists(files) {
-  const concepts = [];
+  const all = { concepts: [], keep: [], notes: [] };
   for (const file of files) {
     const list = await readList(file);
     if (!list) return null;
     const summary = `${counted(list.concepts.length, "concept")} from ${file.name}`;
     toast(list.notes.length ? "info" : "success", summary, list.notes.join("\n"));
-    concepts.push(...list.concepts);
+    for (const part of ["concepts", "keep", "notes"]) all[part].push(...list[part]);
+    all.column = list.column;
   }
-  return concepts.join("\n");
+  return all;
+}
+
+/** Puts a list in ComfyUI's input folder, in place of any earlier one, and resolves to its name. */
+export async function sendList(file) {
+  const body = new FormData();
+  body.append("image", file);
+  body.append("overwrite", "true");
+  const response = await api.fetchApi("/upload/image", { method: "POST", body });
+  if (!response.ok) throw new Error(`ComfyUI refused ${file.name}: ${response.statusText}.`);
+  await app.refreshComboInNodes();
+  return (await response.json()).name;
 }
 
 async function readList(file) {
-  const read = (column) =>
-    request("list", { name: file.name, column }, file.slice(0, LARGEST_LIST + 1));
+  const read = async (column) => ({
+    ...(await request("list", { name: file.name, column }, file.slice(0, LARGEST_LIST + 1))),
+    column,
+  });
   try {
     return await read("");
   } catch (error) {
@@ -99,7 +115,6 @@ async function readList(file) {
       "Column",
       error.reply.columns.map((name) => [name, name]),
     );
-    const question = "Which column holds the concepts?";
-    return ask(`Import ${file.name}`, question, { Column: column }, () => read(column.value));
+    return ask(`Import ${file.name}`, error.message, { Column: column }, () => read(column.value));
   }
 }

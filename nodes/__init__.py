@@ -20,6 +20,7 @@ from .sieve_fit import FitConceptSieve
 from .sieve_grid import SieveGrid
 from .sieve_merge import ConceptSieveMerge
 from .sieve_settings import SieveFitSettings
+from .sync import SyncBlockList
 
 
 class ConceptEraserExtension(ComfyExtension):
@@ -38,6 +39,7 @@ class ConceptEraserExtension(ComfyExtension):
             SieveGrid,
             ExportSieve,
             LoadDemoModel,
+            SyncBlockList,
         ]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from comfy_api.latest import io
@@ -11,10 +12,11 @@ from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.bundles import save_bundles
 from ..concept_eraser.files.credits import Credits
 from ..concept_eraser.files.format import load
-from ..concept_eraser.files.header import ERASER
+from ..concept_eraser.files.header import ERASER, SIEVE
+from ..concept_eraser.files.library import Library
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.reports.heatmap.drawing import to_image
-from ..concept_eraser.reports.report import write_bundle_report
+from ..concept_eraser.reports.report import sieves_left_out, write_bundle_report
 from .fitting import report_output
 from .picking import NONE, name_input, stamp, validate_name
 from .sockets import CATEGORY, EraserSocket
@@ -82,6 +84,14 @@ class SaveEraserBundle(io.ComfyNode):
                     "Eraser to the eraser socket."
                 )
             bundles = save_bundles(library, erasers, Credits(preview=picture, **words))
-        report = write_bundle_report(bundles)
+            notes = _left_out(library, eraser_name) if files and eraser_name not in files else []
+        report = "\n\n".join([write_bundle_report(bundles), *notes])
         saved = tuple(one for bundle in bundles for one in bundle.erasers)
         return io.NodeOutput(saved, report, ui={"report": [report]})
+
+
+def _left_out(library: Library, folder: str) -> list[str]:
+    notes = [f"Left out, as it cannot be read: {name}." for name in library.unreadable(folder)]
+    with suppress(EraserError):
+        notes.append(sieves_left_out(list(library.resolve(folder, SIEVE))))
+    return notes

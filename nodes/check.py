@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from comfy_api.latest import io
 
+from ..concept_eraser.concepts.lists import parse_concepts
 from ..concept_eraser.concepts.presets import KINDS
 from ..concept_eraser.concepts.settings import Settings
+from ..concept_eraser.files.checks import remember
 from ..concept_eraser.fitting.check.edited_model import EditedModel
-from ..concept_eraser.fitting.checking import check_model
+from ..concept_eraser.fitting.checking import check_model, verdicts_of
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.apply import bank_of
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
 from ..concept_eraser.hosts.comfyui.merge import sieves_of, without_sieves
+from ..concept_eraser.hosts.comfyui.model import ComfyModel
 from ..concept_eraser.reports.preview import compare
-from ..concept_eraser.reports.report import write_check_report
-from .fitting import report_output
+from ..concept_eraser.reports.report import understood, write_check_report
+from .fitting import report_output, show
 from .previews import previewed, side_by_side
 from .sockets import CATEGORY, SettingsSocket
 
@@ -88,6 +92,8 @@ class CheckEraser(io.ComfyNode):
         host, progress = ComfyHost(original or model, clip), services.progress_bar()
         edited_model = EditedModel(bank_of(model), ComfyHost(model, clip) if original else None)
         size = size_of(model, latent)
+        if typed := parse_concepts(concepts):
+            show(cls, understood(typed, kind))
         with services.status_line(cls.hidden.unique_id) as status:
             checked = check_model(
                 host,
@@ -101,9 +107,14 @@ class CheckEraser(io.ComfyNode):
                 status,
                 sieves,
             )
+        members = edited_model.bank.members if edited_model.bank else ()
+        own: list[Any] = [*(member.eraser for member in members if member.strength == 1), *sieves]
+        remember(services.library().home, ComfyModel(model).checkpoint(), verdicts_of(own, checked))
         report = write_check_report(checked)
         shown: dict[str, Any] = {"report": [report]}
         if vae is not None:
-            pairs = compare(host, edited_model, [(c.concept, c.recipe) for c in checked], progress)
+            before, after = (ComfyHost(m, clip, shown=True) for m in (original or model, model))
+            drawn = [(one.concept, one.recipe) for one in checked]
+            pairs = compare(before, replace(edited_model, host=after), drawn, progress)
             shown |= previewed(cls, side_by_side(host, pairs, vae))
         return io.NodeOutput(report, ui=shown)

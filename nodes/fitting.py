@@ -8,13 +8,13 @@ from comfy_api.latest import io
 
 from ..concept_eraser.concepts.controls import CONCEPTS, KIND
 from ..concept_eraser.concepts.settings import Settings
-from ..concept_eraser.fitting.driver import fit_concepts
+from ..concept_eraser.fitting.driver import fit_concepts, listed_concepts
 from ..concept_eraser.fitting.registry import methods, methods_help
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
 from ..concept_eraser.reports.preview import keep_previews
-from ..concept_eraser.reports.report import before_and_after, write_report
+from ..concept_eraser.reports.report import before_and_after, understood, write_report
 from .previews import previewed, side_by_side
 from .sockets import SettingsSocket
 from .widgets import widget
@@ -37,7 +37,7 @@ def fit_inputs(makes: str, settings_tooltip: str) -> list[io.Input]:
         io.Latent.Input(
             "latent",
             optional=True,
-            tooltip="Sets the size to fit at. Without it, the model's native size.",
+            tooltip="Sets the size to fit at. Without it, a size that suits the model.",
         ),
         io.Vae.Input(
             "vae",
@@ -50,6 +50,17 @@ def fit_inputs(makes: str, settings_tooltip: str) -> list[io.Input]:
 
 def report_output() -> io.Output:
     return io.String.Output(display_name="report", tooltip="The text that the node shows.")
+
+
+def show(node: Any, text: str) -> None:
+    """Fills the node's report before the work starts, so that a misread list can be cancelled."""
+    services.announce("report", {"node": node.hidden.unique_id, "text": text})
+
+
+def require_clear(host: ComfyHost, kind: str, method: str, settings: Settings | None) -> None:
+    texts = settings.replacements(kind, method) if settings else []
+    if texts and (now := services.rule_book().in_force()):
+        now.require_clear(host, texts)
 
 
 def run_fit(
@@ -65,13 +76,15 @@ def run_fit(
     vae: Any = None,
 ) -> io.NodeOutput:
     host, progress = ComfyHost(model, clip), services.progress_bar()
-    size = size_of(model, latent)
+    size, shown = size_of(model, latent), ComfyHost(model, clip, shown=True)
+    show(node, understood(listed_concepts(concepts, kind), kind))
+    require_clear(host, kind, method, settings)
     with services.changing_library() as library:
         with services.status_line(node.hidden.unique_id) as status:
             fit = fit_concepts(
                 makes, host, library, concepts, kind, method, settings, size, progress, status
             )
-        pairs = [] if vae is None else before_and_after(host, fit, progress)
+        pairs = [] if vae is None else before_and_after(shown, fit, progress)
         keep_previews(library, fit, pictures := side_by_side(host, pairs, vae))
     report = write_report(fit)
     return io.NodeOutput(fit.erasers, report, ui={"report": [report], **previewed(node, pictures)})

@@ -11,6 +11,7 @@ from ..concept_eraser.edits.edit import Edit
 from ..concept_eraser.edits.gated.eraser import Eraser
 from ..concept_eraser.edits.sieve.sieve import Sieve
 from ..concept_eraser.errors import EraserError
+from ..concept_eraser.files.checks import checks_stamp
 from ..concept_eraser.files.header import SIEVE
 from ..concept_eraser.files.picks import Pick, load_edit
 from ..concept_eraser.hosts.comfyui import services
@@ -64,7 +65,8 @@ def validate_name(name: str | None, file_type: str) -> bool | str:
 
 def stamp(name: str | None, file_type: str) -> str:
     # A name that comes over a link is not known yet, so any file may matter.
-    return "" if name == NONE else str(services.library().stamp(name, file_type))
+    library = services.library()
+    return "" if name == NONE else str([library.stamp(name, file_type), checks_stamp(library.home)])
 
 
 class SieveNode(io.ComfyNode):

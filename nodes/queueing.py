@@ -1,37 +1,66 @@
-"""Has a graph's prompts noted if it applies an eraser. Until one does, ComfyUI is left alone."""
+"""Gets ComfyUI ready for each graph that it is sent. Without erasers or rules, it is left alone."""
 
 from __future__ import annotations
 
+import uuid
 from typing import Any
 
 import nodes as host_nodes
 import server
 
+from ..concept_eraser.errors import EraserError
+from ..concept_eraser.files.folders import stamp_of
+from ..concept_eraser.hosts.comfyui import services
+from ..concept_eraser.hosts.comfyui.enforcing import enforce
 from ..concept_eraser.hosts.comfyui.listening import listen
 
-_APPLY, _MARK = "ConceptEraserApply", "concept_eraser_noted"
+_APPLY, _NOTED, _RULED = "ConceptEraserApply", "concept_eraser_noted", "concept_eraser_ruled"
+_LOOK_EVERY_SECONDS = 2
 
 
 def watch_the_queue() -> None:
+    enforce()
     if (running := getattr(server.PromptServer, "instance", None)) is not None:
         running.add_on_prompt_handler(_before_it_runs)
+        _look_for_rules(running.loop, ())
+
+
+def _look_for_rules(loop: Any, last: tuple[int, ...]) -> None:
+    """New rules also reach the jobs that are already waiting, and the editors that are open."""
+    path = services.rule_book().path
+    loop.call_later(
+        _LOOK_EVERY_SECONDS, _look_for_rules, loop, now := stamp_of(path) if path else ()
+    )
+    if now != last:
+        enforce()
+        services.announce("rules", {}, everyone=True)
 
 
 def _before_it_runs(request: dict[str, Any]) -> dict[str, Any]:
-    """ComfyUI's cache may hold encodings from before anyone listened, and those have no words.
+    """ComfyUI's cache may hold encodings from before anyone listened, which have no words, and
+    pictures from before the rules.
 
     An undeclared input is not given to its node, but is part of the node's key in that cache.
     """
-    graph = request.get("prompt")
+    enforce()
+    graph, ruled = request.get("prompt"), _rules_mark(request.get("client_id"))
     listed = [n for n in graph.values() if isinstance(n, dict)] if isinstance(graph, dict) else []
-    if any(node.get("class_type") == _APPLY for node in listed):
+    if ruled or any(node.get("class_type") == _APPLY for node in listed):
         listen()
-        for node in filter(_encodes_text, listed):
-            node["inputs"][_MARK] = True
+        for node in (node for node in listed if isinstance(node.get("inputs"), dict)):
+            declared = host_nodes.NODE_CLASS_MAPPINGS.get(str(node.get("class_type")))
+            inputs, outputs = node["inputs"], getattr(declared, "RETURN_TYPES", ())
+            if "clip" in inputs and "CONDITIONING" in outputs:
+                inputs[_NOTED] = True
+            if ruled and ("LATENT" in outputs or ("model" in inputs and "MODEL" not in outputs)):
+                inputs[_RULED] = ruled
     return request
 
 
-def _encodes_text(node: dict[str, Any]) -> bool:
-    declared = host_nodes.NODE_CLASS_MAPPINGS.get(node.get("class_type"))
-    outputs = getattr(declared, "RETURN_TYPES", ())
-    return "clip" in node.get("inputs", ()) and "CONDITIONING" in outputs
+def _rules_mark(client: object) -> str:
+    """It differs for each client too, so that a picture is logged for everyone who asks for it."""
+    try:
+        now = services.rule_book().in_force()
+    except EraserError:
+        return uuid.uuid4().hex
+    return f"{hash((now, str(client))):x}" if now else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from urllib.parse import quote
 import server
 from aiohttp import web
 
-from ..concept_eraser.concepts.lists import read_list
+from ..concept_eraser.concepts.list_files import read_list
 from ..concept_eraser.concepts.presets import KINDS
 from ..concept_eraser.concepts.tables import ColumnError
 from ..concept_eraser.concepts.text import decoded
@@ -22,7 +23,7 @@ from ..concept_eraser.files.header import ERASER, SIEVE, GloceFileError, read_he
 from ..concept_eraser.files.uploads import Upload
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.models.families import UNETS
-from ..concept_eraser.reports.cards import describe, list_cards
+from ..concept_eraser.reports.cards import describe, list_cards, rules_card
 
 Query = Mapping[str, str]
 
@@ -53,10 +54,15 @@ def _download(query: Query, body: bytes) -> Any:
 def _list(query: Query, body: bytes) -> Any:
     name = query.get("name", "list.txt")
     try:
-        concepts, notes = read_list(decoded(body, name), name, query.get("column", ""))
+        listing = read_list(decoded(body, name), name, query.get("column", ""))
     except ColumnError as error:
         return web.json_response({"error": str(error), "columns": error.choices}, status=400)
-    return {"concepts": list(map(str, concepts)), "notes": notes}
+    concepts, keep = (list(map(str, own)) for own in (listing.concepts, listing.keep))
+    return {"concepts": concepts, "keep": keep, "notes": listing.notes}
+
+
+def _rules(query: Query, body: bytes) -> Any:
+    return rules_card(services.rule_book())
 
 
 def _begin(query: Query, body: bytes) -> Any:
@@ -71,7 +77,7 @@ def _piece(query: Query, body: bytes) -> Any:
 
 def _finish(query: Query, body: bytes) -> Any:
     upload = _upload(query)
-    with services.changing_library() as library:
+    with services.changing_library():
         try:
             if "family" in query:
                 answers = (query.get(name, "") for name in ("concept", "kind", "family"))
@@ -84,7 +90,7 @@ def _finish(query: Query, body: bytes) -> Any:
             families = {name: family.title for name, family in UNETS.items()}
             reply = {"error": str(error), "kinds": KINDS, "families": families}
             return web.json_response(reply, status=400)
-        return {"name": name, "type": read_header(library.files()[name], None).get("type")}
+        return {"name": name, "type": read_header(_listed({"name": name}), None).get("type")}
 
 
 def _cancel(query: Query, body: bytes) -> Any:
@@ -97,9 +103,10 @@ def _upload(query: Query) -> Upload:
 
 
 def _listed(query: Query) -> Path:
-    if (path := services.library().files().get(name := query.get("name", ""))) is None:
-        raise EraserError(f"'{name[:200]}' is not in the library.")
-    return path
+    with suppress(EraserError):
+        if path := services.library().resolve(name := query.get("name", "")).get(name):
+            return path
+    raise EraserError(f"'{query.get('name', ''):.200}' is not in the library.")
 
 
 def _number(query: Query, name: str) -> int:
@@ -120,6 +127,7 @@ async def _answer(work: Callable[[Query, bytes], Any], request: web.Request) -> 
 _ROUTES = {
     "GET library": _library,
     "GET card": _card,
+    "GET rules": _rules,
     "GET preview": _preview,
     "GET download": _download,
     "POST list": _list,

@@ -94,7 +94,7 @@ class SieveGrid(SieveNode):
         sieve: tuple[Sieve, ...] | None = None,
         latent: dict[str, Any] | None = None,
     ) -> io.NodeOutput:
-        host = ComfyHost(model, clip)
+        host = ComfyHost(model, clip, shown=True)
         sieves = picked_edit(model, SIEVE, sieve_name, sieve, strength=0).sieves
         axes = (
             parse_numbers(strengths, "strengths", SIEVE_STRENGTH.most),

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 
 from ..errors import EraserError
 from .arguments import parser
-from .result import FAILED, INTERRUPTED, CommandResult
+from .result import FAILED, INTERRUPTED, CommandResult, as_text
 
 _MODULES = {"fit": "fitting", "check": "checking", "evaluate": "evaluating"}
-_MODULES |= {"explain": "explaining"}
+_MODULES |= {"explain": "explaining", "sync": "syncing", "report": "reporting"}
+_MODULES |= {"rules": "rules", "log": "rules"}
 _EXTRAS = dict.fromkeys(("diffusers", "transformers", "accelerate", "open_clip"), "diffusers")
 _EXTRAS |= dict.fromkeys(
     ("torchmetrics", "torch_fidelity", "nudenet", "matplotlib", "jinja2"), "evaluate"
@@ -31,6 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         result = _failure("Interrupted. Finished files are kept.", INTERRUPTED)
     except EraserError as error:
         result = _failure(str(error))
+    except OSError as error:
+        if not error.filename:
+            raise
+        result = _failure(f"Cannot use '{error.filename!s:.200}': {error.strerror}.")
     except ModuleNotFoundError as error:
         if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
             raise
@@ -47,10 +52,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             "Out of memory. Finished files are kept. Try --offload or a smaller --size."
         )
     if arguments.json or result.text:
-        print(json.dumps(result.data) if arguments.json else result.text, flush=True)
+        print(json.dumps(result.data) if arguments.json else as_text(result.text), flush=True)
     return result.code
 
 
 def _failure(message: str, code: int = FAILED) -> CommandResult:
-    print(f"concept-eraser: {message}", file=sys.stderr)
+    print(f"concept-eraser: {as_text(message)}", file=sys.stderr)
     return CommandResult({"error": message}, "", code)

@@ -5,21 +5,24 @@ from __future__ import annotations
 import argparse
 import math
 from collections.abc import Callable, Sequence
+from datetime import date
 from pathlib import Path
 from typing import Any
 
+from .. import __version__
 from ..concepts.controls import COLUMNS, CONCEPTS, KIND, LORA_RANK, SIEVE_STRENGTH, Control
 from ..concepts.presets import KINDS
 from ..concepts.settings import SETTINGS, SIEVE_SETTINGS
 from ..files.header import ERASER, SIEVE
-from ..fitting.registry import DEFAULT_METHOD, METHODS, methods_help
+from ..fitting.registry import DEFAULT_METHOD, METHODS, methods, methods_help
 from ..models.families import UNETS
 
 METRICS = ("clip", "fid", "kid", "lpips", "structure")
 
+_COLUMN = "The heading or number of its column of names, if that is unclear."
 _EXIT_CODES = (
     "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 done but a verdict is weak, spills or unknown, "
-    "or a scan contradicts a file, 130 interrupted."
+    "or something else needs attention, 130 interrupted."
 )
 
 
@@ -30,6 +33,7 @@ def parser() -> argparse.ArgumentParser:
         'concept-eraser fit demo "Ada Lune"',
         epilog=_EXIT_CODES,
     )
+    top.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (add, summary) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, epilog=_EXIT_CODES)
@@ -42,8 +46,7 @@ def _fit(command: argparse.ArgumentParser) -> None:
     _model(command)
     add = command.add_argument
     add("concepts", nargs="*", help=CONCEPTS.help)
-    add("--list", type=Path, metavar="FILE", help="A txt or csv file of concepts.")
-    add("--column", default="", help="Its column of names, if that is unclear.")
+    _list(command, "A txt or csv file of concepts.")
     add("--kind", choices=KINDS, default=KIND.default, help=f"{KIND.help} Default: {KIND.default}.")
     add("--sieve", action="store_true", help="Edit the weights, instead of fitting gated erasers.")
     add("--method", default=DEFAULT_METHOD, choices=list(dict.fromkeys(m.name for m in METHODS)),
@@ -64,21 +67,75 @@ def _check(command: argparse.ArgumentParser) -> None:
 def _explain(command: argparse.ArgumentParser) -> None:
     _model(command)
     _files(command)
-    add = command.add_argument
-    add("--prompt", action="append", default=[], metavar="TEXT",
-        help="Repeat it for more. With no prompt, it finds what the files block.")  # fmt: skip
-    add("--prompts", type=Path, action="append", default=[], metavar="FILE",
-        help="A txt file with one a line, or a csv or tsv table.")  # fmt: skip
-    add("--column", default="", help="The table's column of prompts, if that is unclear.")
+    _prompts(command, "Repeat it for more. With no prompt, it finds what the files block.")
+    command.add_argument("--column", default="", help="The table's column of prompts, if unclear.")
     _cache(command)
 
 
 def _bundle(command: argparse.ArgumentParser) -> None:
     _files(command)
     command.add_argument("--title", required=True, help="The file is named after it.")
-    for name in ("author", "licence", "description"):
-        command.add_argument(f"--{name}", default="", help="Shown on its card.")
+    _credits(command, "author", "licence", "description")
     _out(command, ".")
+
+
+def _sync(command: argparse.ArgumentParser) -> None:
+    _model(command)
+    add = command.add_argument
+    add("bundle", type=Path, help="Its file, which is made if there is none, or else replaced.")
+    add("list", type=Path, nargs="?", help="A txt or csv file. By default, the bundle's concepts.")
+    add("--column", default="", help=_COLUMN)
+    add("--kind", choices=KINDS, default=KIND.default,
+        help="Of new concepts, unless the list has a kind column. Default: style.")  # fmt: skip
+    add(
+        "--method", default=DEFAULT_METHOD, choices=list(methods(ERASER)), help=methods_help(ERASER)
+    )
+    add("--dry-run", action="store_true", help="Only say what would change.")
+    _credits(command, "title", "author", "licence", "description")
+    _cache(command)
+    again = "Fit again whatever is from another checkpoint."
+    _settings(
+        command, "settings", [c._replace(help=again) if c.name == "refit" else c for c in SETTINGS]
+    )
+
+
+def _report(command: argparse.ArgumentParser) -> None:
+    _model(command)
+    _files(command)
+    _list(command, "A txt or csv list. Any of its names that has no eraser fails.")
+    _prompts(command, "A prompt of your own, to try for side effects. Repeat it for more.")
+    command.add_argument("--out", type=Path, default=Path("report.html"), metavar="FILE",
+        help="It gets a number if it exists. Default: report.html")  # fmt: skip
+    _cache(command)
+    _settings(command, "settings", SETTINGS)
+
+
+def _rules(command: argparse.ArgumentParser, more: str = "") -> None:
+    command.add_argument("path", type=Path, nargs="?", default=Path("models/erasers"),
+        help=f"A rules.json{more}, or its folder. Default: models/erasers.")  # fmt: skip
+
+
+def _log(command: argparse.ArgumentParser) -> None:
+    _rules(command, " or a log")
+    command.add_argument(
+        "--since", type=date.fromisoformat, metavar="YYYY-MM-DD", help="The first day."
+    )
+
+
+def _list(command: argparse.ArgumentParser, text: str) -> None:
+    command.add_argument("--list", type=Path, metavar="FILE", help=text)
+    command.add_argument("--column", default="", help=_COLUMN)
+
+
+def _prompts(command: argparse.ArgumentParser, text: str) -> None:
+    command.add_argument("--prompt", action="append", default=[], metavar="TEXT", help=text)
+    command.add_argument("--prompts", type=Path, action="append", default=[], metavar="FILE",
+        help="A txt file with one a line, or a csv or tsv table.")  # fmt: skip
+
+
+def _credits(command: argparse.ArgumentParser, *names: str) -> None:
+    for name in names:
+        command.add_argument(f"--{name}", default="", help="Shown on its card.")
 
 
 def _import(command: argparse.ArgumentParser) -> None:
@@ -143,7 +200,12 @@ def _model(command: argparse.ArgumentParser, size: bool = True) -> None:
     add("--offload", action="store_true", help="Keep only the part that is running on the GPU.")
     add("--base", default="", help="A diffusers folder or hub id with what a file lacks.")
     if size:
-        add("--size", type=_size, metavar="WxH", help="In pixels. By default, the model's own.")
+        add(
+            "--size",
+            type=_size,
+            metavar="WxH",
+            help="In pixels. By default, one that suits the model.",
+        )
 
 
 def _files(command: argparse.ArgumentParser) -> None:
@@ -219,6 +281,10 @@ _COMMANDS = {
     "check": (_check, "Give each concept in some files a verdict on a model."),
     "explain": (_explain, "Say which erasers a prompt opens, or what some files really block."),
     "bundle": (_bundle, "Save many erasers as one file."),
+    "sync": (_sync, "Bring a bundle in step with a list file."),
+    "report": (_report, "Test each name in some files, and write a page to sign."),
+    "rules": (_rules, "Test the house rules, and say what they cover."),
+    "log": (_log, "Sum up the house rules' log."),
     "import": (_import, "Verify a file and add it to a folder, converting one of GLoCE's."),
     "export": (_export, "Save sieves as a LoRA."),
     "evaluate": (_evaluate, "Run the papers' protocols, and write a report."),

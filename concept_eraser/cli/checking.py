@@ -14,12 +14,11 @@ from .shared import open_model, progress_bar, say, settings_of, verdict_text
 def run_check(arguments: Namespace) -> CommandResult:
     load(*arguments.files)  # A bad file should not have to wait for the model.
     settings, pipeline = settings_of(arguments), open_model(arguments)
-    edit = Edit.of(backbone_of(pipeline), arguments.files)
-    for notice in edit.notices:
+    for notice in Edit.of(backbone_of(pipeline), arguments.files, folder=arguments.cache).notices:
         say(notice)
     with progress_bar() as watching:
         checked = check_erasure(
-            pipeline, edit.fitted, arguments.strength, folder=arguments.cache,
+            pipeline, arguments.files, arguments.strength, folder=arguments.cache,
             settings=settings, size=arguments.size, **watching,
         )  # fmt: skip
     found = [(one.concept.name, one.finding) for one in checked]

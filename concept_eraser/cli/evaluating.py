@@ -7,27 +7,27 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..api import Edit, load
-from ..concepts.lists import parse_concepts
+from ..concepts.lists import abridged, parse_concepts
 from ..concepts.prompt_files import read_prompts
 from ..demo import judge, world
+from ..edits.verdict import POOR as POOR_VERDICTS
 from ..errors import EraserError
 from ..evaluation import metrics, protocols, recognisers
-from ..evaluation.evaluation import Evaluation, Sampling
+from ..evaluation.drawing import Sampling
+from ..evaluation.evaluation import Evaluation, never_seen
 from ..evaluation.page import write_report
 from ..files.library import Library
 from ..hosts.diffusers.backbones import backbone_of
 from .arguments import METRICS
-from .result import CommandResult
+from .result import DONE, POOR, CommandResult
 from .shared import listed_in, open_model, progress_bar, say
-
-_DEMO_SAMPLING = {"steps": 6, "cfg": 3.0}
 
 
 def run_evaluate(arguments: Namespace) -> CommandResult:
     # Whatever can be wrong is found before the first picture, since a run may take hours.
     load(*arguments.files)
     kept = [*parse_concepts(arguments.keep, "--keep")]
-    kept += listed_in(arguments.keep_list) if arguments.keep_list else ()
+    kept += listed_in(arguments.keep_list).concepts if arguments.keep_list else ()
     from_files, real = _prompt_sets(arguments), _real_pictures(arguments)
     Library(arguments.out).require_writable()
     pipeline = open_model(arguments)
@@ -49,8 +49,7 @@ def run_evaluate(arguments: Namespace) -> CommandResult:
     )
     sets = [replace(s, cases=s.cases[: arguments.limit]) for s in (*plan.sets, *from_files)]
     clip = metrics.lazy_clip(arguments.clip_model, model.device)
-    given = {n: v for n in ("steps", "cfg") if (v := getattr(arguments, n)) is not None}
-    sampling = Sampling(arguments.batch, arguments.size, **(_DEMO_SAMPLING if demo else {}) | given)
+    sampling = Sampling.of(model, arguments.batch, arguments.size, arguments.steps, arguments.cfg)
     measures = metrics.Metrics(wanted, clip, model.device)
     recogniser = judge.as_recogniser if name == "demo" else recognisers.named(name, clip)
     evaluation = Evaluation(
@@ -59,6 +58,11 @@ def run_evaluate(arguments: Namespace) -> CommandResult:
     with progress_bar() as watching:
         results = evaluation.run(sets, real, **watching)
 
+    unmeasured = never_seen([one.concept.name for one in erased], results)
+    notices = [*edit.notices, *plan.notices]
+    if unmeasured:
+        why = "since the recogniser never saw them in the unedited model's pictures"
+        notices.append(f"Not measurable, {why}: {abridged(unmeasured, 40)}.")
     about = {
         "model": Path(arguments.model).name if Path(arguments.model).exists() else arguments.model,
         "family": model.architecture.family,
@@ -69,11 +73,14 @@ def run_evaluate(arguments: Namespace) -> CommandResult:
         "steps": evaluation.sampling.steps,
         "cfg": evaluation.sampling.cfg,
         "scheduler": type(pipeline.scheduler).__name__,
-        "notices": [*edit.notices, *plan.notices],
+        "not_measurable": unmeasured,
+        "notices": notices,
     }
     data, summary, paths = write_report(arguments.out, about, results)
     files = {"html": str(paths[0]), "json": str(paths[1])}
-    return CommandResult(data | files, f"{summary}\n\nThe report is {paths[0]}")
+    text = "\n\n".join([summary, *notices[-1:] * bool(unmeasured), f"The report is {paths[0]}"])
+    poor = unmeasured or any(one.provenance.verdict in POOR_VERDICTS for one in edit.fitted)
+    return CommandResult(data | files, text, POOR if poor else DONE)
 
 
 def _prompt_sets(arguments: Namespace) -> list[protocols.PromptSet]:

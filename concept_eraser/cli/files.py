@@ -16,18 +16,18 @@ from ..files.credits import Credits, read_credits
 from ..files.format import encode
 from ..files.gloce_import import import_gloce
 from ..files.header import GloceFileError, read_header
-from ..files.library import Library, files_at, read_fitted
+from ..files.library import Library, contents_at, read_fitted
 from ..files.lora import save_lora, to_lora
 from ..files.names import file_names, portable_names
 from ..hosts.diffusers.backbones import backbone_of
 from ..reports.explanation import printable
-from ..reports.report import write_bundle_report, write_export_report
+from ..reports.report import sieves_left_out, write_bundle_report, write_export_report
 from .result import DONE, FAILED, POOR, CommandResult
 from .shared import open_model, say
 
 
 def run_inspect(arguments: Namespace) -> CommandResult:
-    cards = [_card(file) for path in arguments.files for file in files_at(path).values()]
+    cards = [_card(file) for path in arguments.files for file in contents_at(path).files.values()]
     verdicts = {concept["verdict"] for card in cards for concept in card.get("concepts", ())}
     code = DONE if verdicts.isdisjoint(POOR_VERDICTS) else POOR
     code = FAILED if any("error" in card for card in cards) else code
@@ -52,6 +52,8 @@ def _card(path: Path) -> dict[str, Any]:
             "leaks": one.provenance.leaks,
             "checkpoint": one.provenance.checkpoint,
             "created": one.provenance.created,
+            "family": one.architecture.family,
+            "details": dict(one.provenance.details),
         }
         for one in fitted
     ]
@@ -60,7 +62,7 @@ def _card(path: Path) -> dict[str, Any]:
         "type": header.get("type"),
         "format": int(header.get("format")),
         "bytes": path.stat().st_size,
-        "family": fitted[0].architecture.family,
+        "family": ", ".join(dict.fromkeys(one.architecture.family for one in fitted)),
         **read_credits(header.metadata),
         "concepts": concepts,
     }
@@ -77,6 +79,8 @@ def _described(card: dict[str, Any]) -> str:
         lines += [
             f"{' | '.join(c['names'])} ({c['kind']}, {c['method']}): {c['verdict']}"
             + ", by its maker's claim" * (c["verdict"] != UNCHECKED)
+            + f", for {c['family']}" * (c["family"] != card["family"])
+            + "".join(f"; {name}: {text}" for name, text in c["details"].items())
             for c in card["concepts"]
         ]
     return "\n  ".join(map(printable, lines))
@@ -87,12 +91,13 @@ def run_bundle(arguments: Namespace) -> CommandResult:
     if not (erasers := [one for one in given if isinstance(one, Eraser)]):
         raise EraserError("These are all sieves, and a bundle holds gated erasers only.")
     if len(erasers) < len(given):
-        say(f"{len(given) - len(erasers):,} left out: a bundle holds gated erasers, not sieves.")
+        say(sieves_left_out([one.concept.name for one in given if not isinstance(one, Eraser)]))
     credits = Credits(arguments.title, arguments.author, arguments.licence, arguments.description)
     saved = save_bundles(Library(arguments.out), erasers, credits)
     bundles = [bundle._replace(file=str(arguments.out / bundle.file)) for bundle in saved]
     data = [{"file": file, "concepts": [e.concept.name for e in own]} for file, own in bundles]
-    return CommandResult({"bundles": data}, write_bundle_report(bundles))
+    poor = any(e.provenance.verdict in POOR_VERDICTS for _, own in bundles for e in own)
+    return CommandResult({"bundles": data}, write_bundle_report(bundles), POOR if poor else DONE)
 
 
 def run_import(arguments: Namespace) -> CommandResult:

@@ -7,17 +7,22 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
-from ..api import Fit, fit
+from ..api import Fit, host_of, latent_size
+from ..concepts.lists import Concept
+from ..concepts.settings import Settings
 from ..edits.verdict import POOR as POOR_VERDICTS
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
 from ..files.library import Library
-from ..fitting.driver import listed_concepts
+from ..fitting.driver import fit_in_rounds, listed_concepts
 from ..fitting.registry import methods
+from ..reports.report import understood
 from .result import DONE, POOR, CommandResult
 from .shared import listed_in, open_model, progress_bar, say, settings_of, verdict_text
 
@@ -32,10 +37,15 @@ _LAUNCHERS = (
 
 
 def run_fit(arguments: Namespace) -> CommandResult:
-    from_file = listed_in(arguments.list, arguments.column) if arguments.list else ()
-    text = "\n".join([*arguments.concepts, *map(str, from_file)])
-    listed = listed_concepts(text, arguments.kind)
-    settings = settings_of(arguments)
+    listing = listed_in(arguments.list, arguments.column) if arguments.list else None
+    text = "\n".join([*arguments.concepts, *map(str, listing.concepts if listing else ())])
+    listed, settings = listed_concepts(text, arguments.kind), settings_of(arguments)
+    if listing and listing.keep:
+        settings = replace(
+            settings, keep="\n".join([settings.keep, *map(str, listing.keep)]).strip()
+        )
+    if listing and {*map(listing.kind_of, listing.concepts)} - {None, arguments.kind}:
+        say(f"The list gives other kinds, but fit takes all as {arguments.kind}. sync reads them.")
     sieve = arguments.sieve or arguments.method not in methods(ERASER)
     if sieve and arguments.method not in methods(SIEVE):
         raise EraserError(f"--method {arguments.method} gives gated erasers. Leave out --sieve.")
@@ -43,16 +53,13 @@ def run_fit(arguments: Namespace) -> CommandResult:
 
     number, processes, device = _place(arguments.device)
     own, records = listed[number::processes], list[dict[str, Any]]()
-    pipeline = open_model(arguments, device) if own else None
-    for start in range(0, len(own), _ROUND):
-        with progress_bar(number) as watching:
-            done = fit(
-                pipeline, text, arguments.kind, sieve=sieve, method=arguments.method,
-                folder=arguments.out, settings=settings, size=arguments.size,
-                only=[concept.name for concept in own[start : start + _ROUND]], **watching,
-            )  # fmt: skip
-        for warning in done.warnings:
+    if number == 0:
+        say(understood(listed, arguments.kind))
+    told: set[str] = set()
+    for done in _rounds(arguments, SIEVE if sieve else ERASER, device, text, settings, own, number):
+        for warning in (warning for warning in done.warnings if warning not in told):
             say(warning)
+        told.update(done.warnings)
         records += [_record(arguments, done, *pair) for pair in done.outcomes.items()]
         if len(own) > _ROUND:
             say(f"{len(records):,} of {len(own):,} concepts are done in process {number}.")
@@ -68,6 +75,19 @@ def run_fit(arguments: Namespace) -> CommandResult:
         say(f"Some verdicts are poor. See: concept-eraser inspect {arguments.out}")
     data = {"process": number, "processes": processes, "concepts": records}
     return CommandResult(data, "\n".join(lines), POOR if poor and processes == 1 else DONE)
+
+
+def _rounds(
+    arguments: Namespace, makes: str, device: str, text: str, settings: Settings,
+    own: Sequence[Concept], position: int,
+) -> Iterator[Fit[Any]]:  # fmt: skip
+    if own:
+        size, host = latent_size(arguments.size), host_of(open_model(arguments, device))
+        with progress_bar(position) as watching:
+            yield from fit_in_rounds(
+                _ROUND, makes, host, Library(arguments.out), text, arguments.kind,
+                arguments.method, settings, size, only={*own}, **watching,
+            )  # fmt: skip
 
 
 def _place(device: str) -> tuple[int, int, str]:

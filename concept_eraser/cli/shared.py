@@ -13,11 +13,14 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from ..concepts.lists import Concept, read_list
+from ..concepts.list_files import Listing, read_list_file
 from ..concepts.settings import SETTINGS, Settings, settings_from
+from ..concepts.tables import ColumnError
 from ..concepts.text import read_text
 from ..edits.verdict import UNCHECKED, advice, describe
+from ..errors import EraserError
 from .arguments import flag_of
+from .result import as_text
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
 
@@ -47,20 +50,26 @@ def settings_of(arguments: Namespace) -> Settings:
         if control.holds and given[control.name].startswith("@"):
             path = Path(given[control.name][1:])
             names = control.holds == "names"
-            given[control.name] = "\n".join(map(str, listed_in(path))) if names else read_text(path)
+            given[control.name] = (
+                "\n".join(map(str, listed_in(path).concepts)) if names else read_text(path)
+            )
     return settings_from(given)
 
 
-def listed_in(path: Path, column: str = "") -> tuple[Concept, ...]:
-    concepts, notes = read_list(read_text(path), path.name, column)
-    for note in notes:
+def listed_in(path: Path, column: str = "") -> Listing:
+    try:
+        listing = read_list_file(path, column)
+    except ColumnError as error:
+        choices = ", ".join(f'"{choice}"' for choice in error.choices)
+        raise EraserError(f"{error} For a list of concepts, --column takes: {choices}.") from None
+    for note in listing.notes:
         say(note)
-    return concepts
+    return listing
 
 
 def say(text: str) -> None:
     """To stderr, above any progress bar."""
-    tqdm.write(text, file=sys.stderr)
+    tqdm.write(as_text(text), file=sys.stderr)
 
 
 @contextmanager
@@ -72,7 +81,7 @@ def progress_bar(position: int = 0) -> Iterator[dict[str, Any]]:
             bar.total = total
             bar.update(done - bar.n)
 
-        yield {"progress": progress, "status": bar.set_description_str}
+        yield {"progress": progress, "status": lambda t: bar.set_description_str(as_text(t))}
 
 
 def verdict_text(

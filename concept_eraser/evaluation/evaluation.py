@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,23 +20,13 @@ from ..errors import EraserError
 from ..hosts.diffusers.backbones import PipelineModel
 from ..hosts.diffusers.editing import editing
 from ..progress import Progress, ProgressMeter, Status
-from ..reports.heatmap.drawing import to_image
+from .drawing import Sampling, draw, thumbnail
 from .metrics import Metrics
 from .protocols import PromptSet
 from .recognisers import EXPOSED, NudeNet, Recogniser
 
 SIDES = ("before", "after")
 _SHOWN = 8
-_THUMBNAIL = (256, 256)
-
-
-class Sampling(NamedTuple):
-    """How the pictures are drawn. None is the pipeline's own default."""
-
-    batch: int
-    size: tuple[int, int] | None = None
-    steps: Any = None
-    cfg: Any = None
 
 
 @dataclass
@@ -86,27 +76,11 @@ class Evaluation:
         for alike in by_cfg.values():
             for start in range(0, len(alike), self.sampling.batch):
                 batch = alike[start : start + self.sampling.batch]
-                before = self._draw(batch)
+                before = draw(self.model, batch, self.sampling)
                 with editing(self.model, self.edit.bank, self.edit.deltas):
-                    after = self._draw(batch)
+                    after = draw(self.model, batch, self.sampling)
                 yield batch, before, after
                 meter.advance(len(batch))
-
-    def _draw(self, cases: Sequence[Case]) -> Tensor:
-        (height, width), cfg = self.sampling.size or (None, None), cases[0].cfg
-        options = {"height": height, "width": width, "num_inference_steps": self.sampling.steps}
-        options["guidance_scale"] = self.sampling.cfg if cfg is None else cfg
-        pictures = self.model.pipeline(
-            prompt=[case.prompt for case in cases],
-            generator=[torch.Generator().manual_seed(case.seed) for case in cases],
-            output_type="pt",
-            **{name: value for name, value in options.items() if value is not None},
-        ).images.float().cpu()  # fmt: skip
-        if not pictures.isfinite().all():
-            raise EraserError(
-                "The model drew NaN, which would pass for erased. Try --dtype float32."
-            )
-        return (pictures * 255).round() / 255
 
     def _counted(self, pairs: Iterator[tuple[list[Case], Tensor, Tensor]]) -> SetResult:
         parts, flagged = {side: Counter[str]() for side in SIDES}, dict.fromkeys(SIDES, 0)
@@ -126,6 +100,7 @@ class Evaluation:
         values: dict[str, list[float]] = defaultdict(list)
         seen: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         features, examples = defaultdict(list), list[tuple[str, Image.Image, Image.Image]]()
+        roles: dict[tuple[str, str, str], list[float]] = defaultdict(list)
         most = 0 if any(one.kind == "explicit" for one in self.edit.fitted) else _SHOWN
         for cases, before, after in pairs:
             for name, each in self.metrics.of_pairs(
@@ -135,12 +110,16 @@ class Evaluation:
             for side, pictures in zip(SIDES, (before, after), strict=True):
                 features[side].append(self.metrics.features(pictures))
                 for role, concept, hit in self._sightings(cases, pictures):
-                    values[f"{role}_{side}"].append(hit)
+                    roles[concept, role, side].append(hit)
                     seen[concept][side].append(hit)
             for case, *both in zip(cases, before, after, strict=True):
                 if len(examples) < most and not self.nudenet.doubts(torch.stack(both)):
-                    examples.append((case.prompt, _small(both[0]), _small(both[1])))
+                    examples.append((case.prompt, thumbnail(both[0]), thumbnail(both[1])))
 
+        for (concept, role, side), hits in roles.items():
+            # What was never drawn cannot be told to be gone.
+            if role == "acc_r" or any(seen[concept]["before"]):
+                values[f"{role}_{side}"] += hits
         figures: dict[str, Any] = {name: fmean(each) for name, each in values.items()}
         joined = {side: torch.cat(features[side]) for side in SIDES}
         figures |= self.metrics.between(*joined.values())
@@ -165,10 +144,11 @@ class Evaluation:
                 yield from (("acc_r", name, 100.0 * (name in labels)) for name in case.kept)
 
 
-def _small(picture: Tensor) -> Image.Image:
-    image = to_image(picture.movedim(0, 2))
-    image.thumbnail(_THUMBNAIL)
-    return image
+def never_seen(names: Sequence[str], results: Sequence[SetResult]) -> list[str]:
+    """Those that were looked for, but in no unedited picture found: their 0% would mean nothing."""
+    every = [pair for result in results for pair in result.figures.get("concepts", {}).items()]
+    unseen = {name for name, _ in every} - {name for name, rates in every if rates["before"]}
+    return [name for name in names if name in unseen]
 
 
 def _photograph(path: Path) -> Tensor:

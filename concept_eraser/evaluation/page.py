@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import io
 import json
 import warnings
@@ -10,14 +9,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
 from matplotlib.figure import Figure
-from PIL import Image
 
 from ..concepts.lists import abridged
 from ..files import atomic
 from ..files.library import Library
 from ..files.names import numbered
+from .drawing import address, jpeg, rendered
 from .evaluation import SIDES, SetResult
 
 _MEASURES = {
@@ -50,9 +48,7 @@ def write_report(
     # The figures first: they took hours, and the page only shows them.
     with Library(folder).writing():
         numbers = atomic.create(folder, [f"{stem}.json"], json.dumps(data, indent=1).encode())
-        page = atomic.create(
-            folder, [f"{stem}.html"], _page(about, results).encode(errors="replace")
-        )
+        page = atomic.create(folder, [f"{stem}.html"], _page(about, results))
     lines = (
         f"{f.figures['title']}, {f.figures['pictures']:,} pictures: "
         + ", ".join(
@@ -72,11 +68,9 @@ def _rows(figures: Mapping[str, Any]) -> list[tuple[str, str, list[str]]]:
     return rows
 
 
-def _page(about: Mapping[str, Any], results: Sequence[SetResult]) -> str:
-    templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    source = Path(__file__).with_name("page.html").read_text("utf-8")
-    helpers = {"abridged": abridged, "rows": _rows, "plot": _plot, "jpeg": _jpeg}
-    return templates.from_string(source).render(about=about, results=results, **helpers)
+def _page(about: Mapping[str, Any], results: Sequence[SetResult]) -> bytes:
+    helpers = {"abridged": abridged, "rows": _rows, "plot": _plot, "jpeg": jpeg}
+    return rendered("page.html", about=about, results=results, **helpers)
 
 
 def _plot(bars: Mapping[str, Mapping[str, float]], unit: str) -> str:
@@ -104,13 +98,4 @@ def _plot(bars: Mapping[str, Mapping[str, float]], unit: str) -> str:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         figure.savefig(data, format="svg")
-    return _address("svg+xml", data)
-
-
-def _jpeg(picture: Image.Image) -> str:
-    picture.save(data := io.BytesIO(), "JPEG", quality=88)
-    return _address("jpeg", data)
-
-
-def _address(kind: str, data: io.BytesIO) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
+    return address("svg+xml", data)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +15,7 @@ from ..concepts.recipe import Recipe
 from ..concepts.settings import Settings
 from ..edits.gated.eraser import Eraser
 from ..edits.sieve.sieve import Sieve
-from ..edits.verdict import Finding
+from ..edits.verdict import ERASED, SPILLS, UNKNOWN, WEAK, Finding
 from ..errors import EraserError
 from ..files.library import Library
 from ..models.protocol import Host
@@ -52,11 +52,13 @@ def check_model(
     status: Status = no_status,
     sieves: Sequence[Sieve] = (),
     brief: bool = False,
+    each_name: bool = False,
 ) -> list[Checked]:
     """With no `concepts`, those of the model's erasers and `sieves`, each as its own kind.
 
     A concept is checked with the settings that it was fitted with, where `settings` are blank.
-    A `brief` check is the one that a default fit makes.
+    A `brief` check is the one that a default fit makes. With `each_name`, every name of a
+    concept gets a verdict of its own.
     """
     members = edited_model.bank.members if edited_model.bank else ()
     erasers: list[Eraser | Sieve] = [*(member.eraser for member in members), *sieves]
@@ -75,7 +77,7 @@ def check_model(
     # What the model's other erasers remove is neither company nor a look-alike to be spared.
     gone = [*typed, *(eraser.concept for eraser in erasers)]
     erased = ErasedNames(gone)
-    own = {e.concept: _with_its_own(settings, e.provenance.settings, erased) for e in erasers}
+    own = {e.concept: with_its_own(settings, e.provenance.settings, erased) for e in erasers}
     groups: dict[tuple[str, Settings], list[Sequence[str]]] = defaultdict(list)
     if typed:
         for concept in typed:
@@ -83,7 +85,8 @@ def check_model(
     elif erasers:
         for eraser in erasers:
             own_kind = eraser.kind if eraser.kind in PRESETS else kind
-            groups[own_kind, own[eraser.concept]].append(eraser.concept.names)
+            every = eraser.concept.names
+            groups[own_kind, own[eraser.concept]] += [(n,) for n in every] if each_name else [every]
     elif built_in := built_in_names(kind):
         groups[kind, settings] += built_in
     else:
@@ -100,7 +103,7 @@ def check_model(
         neighbours = context.names.neighbours(listed, known=True)
         for concept in tracker.each("Checking", listed, checker.first_rows + checker.rows):
             start, near = context.rows.own, neighbours[concept]
-            fitted = (e.provenance.mappings for e in erasers if e.concept == concept)
+            fitted = (e.provenance.mappings for e in erasers if concept.name in e.concept.names)
             people = next(fitted, ()) if own_kind == "person" and not chosen.replace_with else ()
             mapping = (people or context.names.mappings(near))[0]
             finding = checker.check(concept, edited_model, near.anchors, mapping)
@@ -109,12 +112,31 @@ def check_model(
     return checked
 
 
-def _with_its_own(settings: Settings, fitted: Mapping[str, Any], erased: ErasedNames) -> Settings:
+def verdicts_of(
+    fitted: Iterable[Eraser | Sieve], checked: Sequence[Checked]
+) -> dict[Eraser | Sieve, str]:
+    """For each of those whose names were all checked. A name that is unknown decides nothing."""
+    said = {identity(name): one.finding.verdict for one in checked for name in one.concept.names}
+    found = {one: [said.get(identity(name), "") for name in one.concept.names] for one in fitted}
+    order = [SPILLS, WEAK, ERASED, UNKNOWN]
+    return {one: min(own, key=order.index) for one, own in found.items() if all(own)}
+
+
+def with_its_own(
+    settings: Settings,
+    fitted: Mapping[str, Any],
+    erased: ErasedNames,
+    names: Sequence[str] = _FROM_THE_FILE,
+) -> Settings:
     """What was left blank comes from the file, unless it is invalid or another file erases it."""
-    for name in _FROM_THE_FILE:
+    for name in names:
         blank = getattr(settings, name)
         value: Any = fitted.get(name)
-        if not blank and value and isinstance(value, str) == isinstance(blank, str):
+        if (
+            blank == getattr(Settings, name)
+            and value
+            and isinstance(value, str) == isinstance(blank, str)
+        ):
             with suppress(EraserError, TypeError):
                 if name in ("keep", "replace_with"):
                     value = "\n".join(

@@ -18,7 +18,6 @@ from ..edits.sieve.sieve import Sieve
 from ..edits.verdict import ERASED
 from ..files.cache import FitCache
 from ..files.header import SIEVE
-from ..files.library import Library
 from .context import FitContext
 from .keys import FitKeys
 from .method import Method
@@ -34,7 +33,7 @@ class FitStore:
     def __init__(
         self,
         context: FitContext,
-        library: Library,
+        cache: FitCache,
         listed: Sequence[Concept],
         method: Method,
         identity: Sequence[object],
@@ -42,7 +41,7 @@ class FitStore:
         """`identity` is the fitter's."""
         self._context, self.listed, self._method = context, listed, method
         self._keys = FitKeys(context, method, identity)
-        self._cache = FitCache(library, method.makes)
+        self._cache = cache
         self._settings = context.settings.chosen()
         if method.makes == SIEVE:
             self._settings |= context.settings.sieve.chosen()

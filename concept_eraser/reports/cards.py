@@ -19,7 +19,8 @@ from ..files.header import SIEVE, read_header
 from ..files.library import Library, newest
 from ..files.sieves import load_sieve
 from ..fitting.registry import DEFAULT_METHOD
-from ..models.families import FAMILIES
+from ..models.families import FAMILIES, fit_size
+from ..rules.book import RuleBook
 
 Card = dict[str, Any]
 
@@ -46,6 +47,19 @@ def describe(library: Library, name: str, file_type: str) -> Card:
     return {"files": cards, "recipes": _recipes(fitted if name in files else newest(fitted))}
 
 
+def rules_card(book: RuleBook) -> Card:
+    """What users are told of the house rules. They are always told that their prompts are kept."""
+    try:
+        if (now := book.in_force()) is None:
+            return {"in_force": False}
+        rules, concepts = now.rules, now.concepts()
+    except EraserError as error:
+        return {"in_force": True, "error": str(error)}
+    logging = {"logged": rules.log is not None, "prompts_logged": rules.log_prompts}
+    named = {"concepts": [] if rules.private else concepts, "count": len(concepts)}
+    return {"in_force": True, "on_hit": rules.on_hit, "private": rules.private, **logging, **named}
+
+
 def card_of(path: Path) -> Card | None:
     """None if the file has just gone."""
     try:
@@ -55,19 +69,19 @@ def card_of(path: Path) -> Card | None:
     return _card(path, stat.st_size, stat.st_mtime_ns)
 
 
-@lru_cache(2**16)
+@lru_cache(2**17)
 def _card(path: Path, size: int, changed: int) -> Card:
     stamp = {"bytes": size, "changed": changed // 1_000_000}
     try:
         header = read_header(path, None)
     except EraserError as error:
         return stamp | {"error": str(error)}
-    family = FAMILIES.get(header.get("family"))
+    titles = (FAMILIES[f].title if f in FAMILIES else f[:40] for f in header.families[:20])
     return {
         **stamp,
         **{field: header.get(field)[:40] for field in _SUMMARY},
         **read_credits(header.metadata),
-        "family_title": family.title if family else header.get("family")[:40],
+        "family_title": ", ".join(titles),
         "concepts": header.concepts,
         "count": header.concept_count,
         "preview": read_preview(header.metadata) is not None,
@@ -79,9 +93,8 @@ def _recipes(fitted: Sequence[Eraser | Sieve]) -> list[Card]:
     groups: dict[str, list[Card]] = defaultdict(list)
     for one in fitted:
         made, family = one.provenance, one.architecture.family
-        native = not made.size or (
-            family in FAMILIES and {*made.size} == {FAMILIES[family].latent_size}
-        )
+        usual = (FAMILIES[family].latent_size,) * 2 if family in FAMILIES else (0, 0)
+        native = made.size in ((), usual, fit_size(family, usual))
         settings = {
             n: v if isinstance(v, (str, int)) else _finite(v) for n, v in made.settings.items()
         }
@@ -102,6 +115,7 @@ def _recipes(fitted: Sequence[Eraser | Sieve]) -> list[Card]:
                 "replaced_with": made.mappings,
                 "told_apart_from": made.anchors,
                 "tried": made.tried,
+                "details": made.details,
             }
         )
     return [json.loads(recipe) | {"concepts": concepts} for recipe, concepts in groups.items()]

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from torch import Tensor
 
 from ..concepts.efforts import NORMAL
+from ..concepts.lists import Concept, abridged
 from ..edits.gated.bank import Bank, BankMember
 from ..edits.gated.eraser import Eraser
 from ..edits.gated.registry import caution_of
 from ..edits.notices import barely_opens
 from ..edits.sieve.deltas import deltas_of
 from ..edits.sieve.sieve import Sieve
-from ..edits.verdict import ADVICE, UNCHECKED, Figures, advice, describe
+from ..edits.verdict import ADVICE, POOR, UNCHECKED, Figures, advice, describe
 from ..files.bundles import Bundle
 from ..files.header import ERASER, SIEVE
 from ..files.lora import Lora
@@ -24,11 +25,59 @@ from ..fitting.checking import Checked
 from ..fitting.method import Method
 from ..fitting.registry import DEFAULT_METHOD, methods
 from ..fitting.result import Fit, Fitted, Outcome
+from ..fitting.syncing import Plan, Synced
 from ..models.protocol import Host
 from ..progress import Progress
 from .preview import compare
 
 _NOTICEABLE_ROUNDING = 0.25
+
+
+def understood(concepts: Sequence[Concept], kind: str) -> str:
+    return f"{_concepts(len(concepts))} ({kind}): {'; '.join(map(str, concepts))}"
+
+
+def write_plan(plan: Plan) -> str:
+    """The list as it was understood, and what will change."""
+    by_kind: dict[str, list[Concept]] = defaultdict(list)
+    for concept, kind in plan.kinds.items():
+        by_kind[kind].append(concept)
+    listed = (understood(concepts, kind) for kind, concepts in by_kind.items())
+    return "\n\n".join(
+        [
+            *listed,
+            _listing(
+                [
+                    f"To do in {plan.path.name}",
+                    *_changes(plan, "To add", "To fit again", "To remove"),
+                ]
+            ),
+        ]
+    )
+
+
+def write_sync_report(synced: Synced) -> str:
+    plan, verdicts = synced.plan, {e.concept.name: e.provenance.verdict for e in synced.erasers}
+    has = "now has" if synced.written else "already had"
+    title = f"{plan.path.name} {has} {_concepts(len(verdicts))}"
+    poor = [f"{name}: {verdict}" for name, verdict in verdicts.items() if verdict in POOR]
+    lines = [title, *_changes(plan, "Added", "Fitted again", "Removed"), _tally(verdicts.values())]
+    lines += [f"Check these: {'; '.join(poor)}"] * bool(poor)
+    behind = (
+        f"For {family} it lacks {abridged(names, 10)}. Sync it with a model of that family too."
+        for family, names in plan.behind.items()
+    )
+    return "\n\n".join([_listing(lines), *behind, *synced.warnings])
+
+
+def _changes(plan: Plan, added: str, refitted: str, removed: str) -> list[str]:
+    changes = {
+        added: [concept.name for concept in plan.added],
+        refitted: [f"{concept.name}, since {why}" for concept, why in plan.refitted.items()],
+        removed: plan.removed,
+    }
+    lines = [f"{verb} ({len(own):,}): {'; '.join(own)}" for verb, own in changes.items() if own]
+    return [*lines, f"Kept: {len(plan.kinds) - len(plan.added) - len(plan.refitted):,}"]
 
 
 def write_report(fit: Fit[Fitted]) -> str:
@@ -52,7 +101,7 @@ def write_report(fit: Fit[Fitted]) -> str:
     unchecked = f"Unchecked: no picture was judged. Use Check Eraser, or {remedy}."
     return "\n\n".join(
         [
-            f"{_concepts(count)} ({fit.recipe.kind}): {'; '.join(map(str, fit.outcomes))}",
+            understood(list(fit.outcomes), fit.recipe.kind),
             *(_paragraph(fit, outcome, method) for outcome in fit.outcomes.values()),
             *fit.warnings,
             cost,
@@ -104,6 +153,10 @@ def write_bundle_report(bundles: Sequence[Bundle]) -> str:
         return _listing(lines)
 
     return "\n\n".join(paragraph(*bundle) for bundle in bundles)
+
+
+def sieves_left_out(names: Sequence[str]) -> str:
+    return f"{len(names):,} left out, as a bundle holds no sieves: {abridged(names, 5)}."
 
 
 def rounding_caution(noise: float) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..edits.edit import Edit
+from ..files.checks import checks_stamp
 from ..files.header import read_header
 from ..files.library import Library
 from ..files.picks import Pick, load_edit
@@ -24,6 +25,7 @@ def edit_for(
     family = model.architecture.family
     picks = [p._replace(source=library.named(str(p.source), family, p.type)) for p in picks]
     stamps = [library.stamp(str(pick.source), pick.type) for pick in picks]
+    stamps.append([*checks_stamp(library.home)])
     if (key := digest([picks, stamps, off, family, model.checkpoint(), str(library)])) not in _last:
         forget()
         edit = load_edit(model, picks, library, off)

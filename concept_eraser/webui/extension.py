@@ -97,7 +97,9 @@ def _add_settings() -> None:
     )
     shared.opts.add_option(
         ALWAYS_ON,
-        always.info("for every job, the API's too; pick a folder to cover several model families"),
+        always.info(
+            "for every job, the API's too; house rules in models/erasers/rules.json are too"
+        ),
     )
     folders = shared.OptionInfo("", "More folders of erasers", section=section, restrict_api=True)
     shared.opts.add_option(

@@ -6,10 +6,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from typing import Any
 
 from modules import shared
+from torch import Tensor
 
 from ..edits.edit import Edit
 from ..edits.guard import Guard
@@ -18,10 +18,13 @@ from ..hosts.common.plain.sieving import sieved
 from ..hosts.webui.models import adapter_for
 from ..hosts.webui.services import ALWAYS_ON, jobs_around, library, setting
 from ..hosts.webui.text import note_prompts
+from ..models.protocol import Site
+from ..rules.watch import Watch
 from . import infotext
 from .edit import edit_for, forget
 from .heatmaps import HeatmapRecorder, keep_recordings
 from .request import asks_anything, choices_of, picks_of
+from .ruling import is_ruled, require_allowed, steers_from_negative, watch_for
 
 _REMEDY = (
     "TensorRT or another extension replaces the model's layers: set SD Unet to None in the "
@@ -42,7 +45,7 @@ def guard(p: Any) -> None:
     if isinstance(earlier := vars(p).get("sample"), _GuardedSample):
         earlier.remove_from(p)  # X/Y/Z's cells are copies of one job.
     _unlabel(p)
-    if not asks_anything(p):
+    if not (asks_anything(p) or is_ruled()):
         return forget()
     p.sample = _GuardedSample(p)
     with suppress(Exception):  # Sampling raises it again. Some hosts save the parameters before.
@@ -92,6 +95,7 @@ class _Job:
     _guard: Guard
     _steps: int
     _planned: int
+    _ruled: Watch | None = None
 
     def __init__(self, p: Any) -> None:
         self.p, self._choices, self._picks = p, choices_of(p), picks_of(p)
@@ -120,9 +124,9 @@ class _Job:
             self._attach()
             yield
             if self._steps or not _interrupted():
-                self._guard.require_reached()
+                self._require_reached()
             if not _interrupted():
-                self._guard.require_started(self._planned)
+                self._require_started()
             if self._recorder:
                 keep_recordings(self.p, self._recorder)
         finally:
@@ -130,15 +134,19 @@ class _Job:
             self._hooks.close()
             if _running:
                 _running[-1]._hook()
+            if self._ruled:
+                self._ruled.finish()
 
     def step(self, step: Any) -> None:
         hires = getattr(self.p, "is_hr_pass", False)
         if self._steps:
-            self._guard.require_reached()
+            self._require_reached()
         if hires != self._hires or not self._model.is_current(shared.sd_model):
             if hires != self._hires and self._steps:
-                self._guard.require_started(self._planned)
+                self._require_started()
             self._attach()
+        if self._ruled:
+            self._ruled.spares_negative = steers_from_negative(self.p, hires)
         if not self._steps:
             note_prompts(self.p, hires)
         text = step.text_cond
@@ -154,8 +162,15 @@ class _Job:
     def _attach(self) -> None:
         """To whichever model the host now holds: the job's, its hires checkpoint or its refiner."""
         self._hooks.close()
-        self._model = adapter_for(shared.sd_model)
+        if self._ruled:
+            self._ruled.finish()
+        try:
+            self._model = adapter_for(shared.sd_model)
+        except EraserError:
+            require_allowed()
+            raise
         self._edit = self.prepare(self._model)
+        self._ruled = watch_for(self.p, self._model.architecture)
         self._hires = getattr(self.p, "is_hr_pass", False)
         self._steps = self._planned = 0
         self._guard = Guard(self._model.architecture, self._edit.bank, _REMEDY, self._edit.deltas)
@@ -165,9 +180,22 @@ class _Job:
         self._hooks.enter_context(
             sieved(self._model.module, self._edit.deltas, self._guard.reached)
         )
-        if self._edit.bank.members:
-            observer = self._recorder.observe if self._recorder else None
-            self._hooks.enter_context(self._model.editing(partial(self._guard, observer=observer)))
+        if self._edit.bank.members or self._ruled:
+            self._hooks.enter_context(self._model.editing(self._edited))
+
+    def _edited(self, tokens: Tensor, site: Site) -> Tensor:
+        edited = self._guard(tokens, site, self._recorder.observe if self._recorder else None)
+        return self._ruled(edited, site) if self._ruled else edited
+
+    def _require_reached(self) -> None:
+        self._guard.require_reached()
+        if self._ruled:
+            self._ruled.guard.require_reached()
+
+    def _require_started(self) -> None:
+        self._guard.require_started(self._planned)
+        if self._ruled:
+            self._ruled.require_started(self._planned)
 
 
 def _interrupted() -> bool:

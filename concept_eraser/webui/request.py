@@ -5,20 +5,25 @@ A job that an extension starts within another, as ADetailer does, also asks for 
 
 from __future__ import annotations
 
-import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from modules import extra_networks
 
+from ..concepts.controls import COLUMNS, SIEVE_STRENGTH
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
 from ..files.picks import Pick
-from ..hosts.webui.services import ALWAYS_ON, jobs_around, setting
+from ..hosts.webui.services import ALWAYS_ON, jobs_around, rule_book, setting
+from ..rules.rules import FILE
 
 _CHOICES = "concept_eraser_choices"
 _AXES = "concept_eraser_axes"
-_MARKS = (f"<{ERASER}:", f"<{SIEVE}:")
+_MARK = re.compile(rf"<\s*(?:{ERASER}|{SIEVE})s?\s*[:\uff1a]", re.IGNORECASE)
+_STRONGEST = SIEVE_STRENGTH.most
+"""For erasers too, since a tag or an API job may go beyond the slider."""
+_MOST = {ERASER: (_STRONGEST,), SIEVE: (_STRONGEST, COLUMNS.most)}
 
 
 class Choices(NamedTuple):
@@ -61,20 +66,22 @@ def picks_of(p: Any) -> tuple[Pick, ...]:
 
 def _asks_itself(p: Any) -> bool:
     choices, prompts = choices_of(p), [*_prompts(p), *_negative_prompts(p)]
-    tagged = any(mark in str(prompt).lower() for prompt in prompts for mark in _MARKS)
+    tagged = any(_MARK.search(str(prompt)) for prompt in prompts)
     return bool(choices.erasers or choices.sieves or setting(ALWAYS_ON) or tagged)
 
 
 def _own_picks(p: Any) -> tuple[Pick, ...]:
     choices = choices_of(p)
-    columns = _number(choices.columns, "The sieve's columns")
+    columns = _number(choices.columns, "The sieve's columns", COLUMNS.most)
     strengths = [
-        _number(s, "The strength") for s in (choices.eraser_strength, choices.sieve_strength)
+        _number(choices.eraser_strength, "The strength", _STRONGEST),
+        _number(choices.sieve_strength, "The strength", _STRONGEST),
     ]
     picks = [Pick(name, strengths[0]) for name in names_of(choices.erasers)]
     picks += [Pick(name, strengths[1], columns, type=SIEVE) for name in names_of(choices.sieves)]
-    picks += [Pick(name, always=True) for name in names_of(setting(ALWAYS_ON))]
-    if any(mark in prompt.lower() for prompt in _negative_prompts(p) for mark in _MARKS):
+    always = [n for n in names_of(setting(ALWAYS_ON)) if n != FILE or not rule_book().path]
+    picks += [Pick(name, always=True) for name in always]
+    if any(map(_MARK.search, _negative_prompts(p))):
         raise EraserError(
             "The negative prompt has an <eraser:...> or <sieve:...> tag, which does nothing there. "
             "Move it to the prompt."
@@ -91,8 +98,9 @@ def names_of(value: Any) -> list[str]:
 
 
 def _tagged(prompt: str) -> Iterator[Pick]:
-    rest, tags = extra_networks.parse_prompt(prompt)
-    if any(mark in rest.lower() for mark in _MARKS):
+    _, tags = extra_networks.parse_prompt(prompt)
+    # The host reads an unclosed tag of another kind as far as the end of ours.
+    if len(_MARK.findall(prompt)) != sum(len(own) for k, own in tags.items() if k.lower() in _MOST):
         raise EraserError("A tag in the prompt is incomplete. Write it as <eraser:name:1.0>.")
     for kind, found in tags.items():
         for tag in found if kind.lower() in (ERASER, SIEVE) else ():
@@ -100,7 +108,8 @@ def _tagged(prompt: str) -> Iterator[Pick]:
             written = f"<{kind}:{':'.join(tag.items)}>"[:200]
             if not name or len(numbers) > 1 + (kind.lower() == SIEVE):
                 raise EraserError(f"Cannot read {written}. Write it as <{kind}:name:1.0>.")
-            values = [_number(number, f"A number in {written}") for number in numbers] or [1.0]
+            limited = zip(numbers, _MOST[kind.lower()], strict=False)
+            values = [_number(n, f"A number in {written}", most) for n, most in limited] or [1.0]
             yield Pick(name, *values, type=kind.lower())  # type: ignore[arg-type, misc]
 
 
@@ -119,10 +128,10 @@ def _of_batch(p: Any, first_pass: str, hires: str) -> list[str]:
     return [prompt for name in names for prompt in (getattr(p, name, None) or [])[batch]]
 
 
-def _number(value: Any, what: str) -> float:
+def _number(value: Any, what: str, most: float) -> float:
     try:
-        if 0 <= float(value) < math.inf:
+        if 0 <= float(value) <= most:
             return float(value)
     except (TypeError, ValueError):
         pass
-    raise EraserError(f"{what} is {value!r:.40}. Give a number, 0 or more.")
+    raise EraserError(f"{what} is {value!r:.40}. Give a number, 0 to {most:g}.")

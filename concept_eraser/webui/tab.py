@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,26 +14,31 @@ import gradio as gr
 from modules import errors, shared
 
 from ..concepts.controls import CONCEPTS, KIND, LEAST_SIDE, MOST_SIDE, Control
-from ..concepts.lists import read_list
+from ..concepts.list_files import read_list_file
 from ..concepts.settings import SETTINGS, SIEVE_SETTINGS, settings_from
-from ..concepts.text import read_text
+from ..concepts.tables import ColumnError
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
+from ..fitting.driver import listed_concepts
 from ..fitting.registry import methods, methods_help
+from ..reports.report import understood
 from .accordion import TITLE, forgotten, picker, refreshed
 from .work import InterruptedWorkError, TabRequest, TabResult
 
 _ID = "concept_eraser"
 _LOOK_EVERY = 0.3
 _SIDES = [
-    Control(name, 0, "In pixels. 0 means the model's native size.") for name in ("width", "height")
+    Control(name, 0, "In pixels. 0 means a size that suits the model.")
+    for name in ("width", "height")
 ]
 
 
 def tabs() -> list[tuple[Any, str, str]]:
     with gr.Blocks(analytics_enabled=False) as page, gr.Row():
         with gr.Column():
-            inputs = _concept_controls() | _settings_controls()
+            inputs, wire_lists = _concept_controls()
+            inputs |= _settings_controls()
+            wire_lists(inputs["keep"])
             with gr.Tab("Eraser"):
                 gr.Markdown("It acts only where a prompt names the concept. Choose it if in doubt.")
                 method = _radio("method", "Method", list(methods(ERASER)), methods_help(ERASER))
@@ -66,7 +72,9 @@ def tabs() -> list[tuple[Any, str, str]]:
         def on_click(button: Any, own: list[Any], act: Callable[..., TabResult]) -> None:
             def run(*values: Any) -> Iterator[tuple[Any, ...]]:
                 named = dict(zip(inputs, values, strict=False))
-                yield from _watched(lambda request: act(request, *values[len(inputs) :]), named)
+                yield from _watched(
+                    lambda request: act(request, *values[len(inputs) :]), named, button is not check
+                )
 
             clicked = button.click(run, [*inputs.values(), *own], outputs, show_progress="hidden")
             clicked.then(refreshed, outputs=picked, show_progress="hidden")
@@ -79,7 +87,8 @@ def tabs() -> list[tuple[Any, str, str]]:
     return [(page, TITLE, _ID)]
 
 
-def _concept_controls() -> dict[str, Any]:
+def _concept_controls() -> tuple[dict[str, Any], Callable[[Any], None]]:
+    """A list may also fill in `keep`, which is further down the page."""
     concepts = gr.Textbox(
         label="What to erase",
         placeholder="Van Gogh, Claude Monet",
@@ -90,9 +99,15 @@ def _concept_controls() -> dict[str, Any]:
     )
     upload = gr.UploadButton("Read a txt or csv list", size="sm", elem_id=f"{_ID}_list")
     notes = gr.HTML(elem_id=f"{_ID}_notes")
-    upload.upload(_read_list, [upload], [concepts, notes], show_progress="hidden")
+    column = gr.Radio([], label="Which holds the concepts?", visible=False, elem_id=f"{_ID}_column")
     kind = _radio("kind", "Kind", KIND.options, KIND.help)
-    return {"concepts": forgotten(concepts), "kind": kind}
+
+    def wire(keep: Any) -> None:
+        outputs = [concepts, keep, notes, column]
+        upload.upload(_read_list, [upload], outputs, show_progress="hidden")
+        column.input(_read_list, [upload, column], outputs, show_progress="hidden")
+
+    return {"concepts": forgotten(concepts), "kind": kind}, wire
 
 
 def _settings_controls() -> dict[str, Any]:
@@ -117,13 +132,17 @@ def _radio(name: str, label: str, choices: Any, info: str | None = None) -> Any:
     )
 
 
-def _read_list(file: Any) -> tuple[Any, str]:
-    path = Path(getattr(file, "name", file))
+def _read_list(file: Any, column: str = "") -> tuple[Any, ...]:
+    """The new values of the concepts, of keep, of the notes and of the question about columns."""
+    question = gr.update() if column else gr.update(visible=False)
     try:
-        concepts, notes = read_list(read_text(path), path.name)
+        listing = read_list_file(Path(getattr(file, "name", file)), column or "")
     except EraserError as error:
-        return gr.update(), html.escape(str(error))
-    return "\n".join(map(str, concepts)), "<br>".join(map(html.escape, notes))
+        if isinstance(error, ColumnError):
+            question = gr.update(choices=list(error.choices), value=None, visible=True)
+        return gr.update(), gr.update(), html.escape(str(error)), question
+    concepts, keep = ("\n".join(map(str, own)) for own in (listing.concepts, listing.keep))
+    return concepts, keep or gr.update(), "<br>".join(map(html.escape, listing.notes)), question
 
 
 def _request(named: dict[str, Any], progress: Any, status: Any) -> TabRequest:
@@ -139,7 +158,7 @@ def _request(named: dict[str, Any], progress: Any, status: Any) -> TabRequest:
 
 
 def _watched(
-    act: Callable[[TabRequest], TabResult], named: dict[str, Any]
+    act: Callable[[TabRequest], TabResult], named: dict[str, Any], fits: bool
 ) -> Iterator[tuple[Any, ...]]:
     """Runs the work on a thread of its own, and yields the outputs' values as it goes."""
     seen: dict[str, Any] = {"share": 0.0, "text": "Waiting for the model."}
@@ -160,10 +179,13 @@ def _watched(
                 f"Error: {type(error).__name__}: {error}. The console has the details."
             )
 
+    listed = ""
+    with suppress(EraserError):  # The work says what is wrong with it.
+        listed = understood(listed_concepts(named["concepts"], named["kind"]), named["kind"]) * fits
     worker = ThreadPoolExecutor(1)
     running = worker.submit(work)
     worker.shutdown(wait=False)
     while wait([running], _LOOK_EVERY).not_done:
         bar = f'<progress style="width:100%" value="{seen["share"]:.3f}"></progress>'
-        yield bar + html.escape(seen["text"]), "", gr.update()
+        yield bar + html.escape(seen["text"]), listed, gr.update()
     yield "", running.result().report, list(running.result().pictures)

@@ -12,15 +12,18 @@ from torch import Tensor
 
 from ..concepts.settings import Settings
 from ..errors import EraserError
+from ..files.checks import remember
 from ..files.header import SIEVE
 from ..files.picks import Pick
 from ..fitting.check.edited_model import EditedModel
-from ..fitting.checking import check_model
-from ..fitting.driver import fit_concepts
+from ..fitting.checking import check_model, verdicts_of
+from ..fitting.driver import default_size, fit_concepts
+from ..fitting.method import Method
+from ..fitting.registry import method_named
 from ..hosts.common.plain.host import PlainHost
 from ..hosts.webui.backbone import WebUiModel
 from ..hosts.webui.models import adapter_for, host_for
-from ..hosts.webui.services import library, with_model
+from ..hosts.webui.services import library, rule_book, with_model
 from ..models.families import PIXELS_PER_LATENT
 from ..progress import Progress, Status
 from ..reports.heatmap.drawing import to_image
@@ -52,13 +55,17 @@ class TabRequest:
     loras: str = ""
     width: int = 0
     height: int = 0
-    """In pixels. 0 is the model's native size."""
+    """In pixels. 0 is the default."""
 
     def fit(self, file_type: str, method: str) -> TabResult:
         def work(sd_model: Any) -> TabResult:
-            model, host, size = self._host(sd_model)
+            model, host, size = self._host(sd_model, method_named(method, file_type))
+            if now := rule_book().in_force():
+                now.require_clear(host, self.settings.replacements(self.kind, method))
             how = self.kind, method, self.settings, size, self._progress, self.status
             fit = fit_concepts(file_type, host, library(), self.concepts, *how)
+            if now:  # Its own pictures do not pass through the rules.
+                return TabResult(write_report(fit))
             self.status("Drawing before and after.")
             pictures = _side_by_side(model, before_and_after(host, fit, self._progress))
             keep_previews(library(), fit, pictures)
@@ -78,6 +85,9 @@ class TabRequest:
             edited_model = EditedModel.of(host, edit.bank, edit.deltas)
             how = self.kind, self.settings, size, self._progress, self.status
             checked = check_model(host, edited_model, library(), "", *how, edit.sieves)
+            remember(library().home, model.checkpoint(), verdicts_of(edit.fitted, checked))
+            if rule_book().path:
+                return TabResult(write_check_report(checked))
             pairs = compare(
                 host, edited_model, [(c.concept, c.recipe) for c in checked], self._progress
             )
@@ -86,9 +96,17 @@ class TabRequest:
 
         return with_model(self.loras, work)
 
-    def _host(self, sd_model: Any) -> tuple[WebUiModel, PlainHost, tuple[int, int]]:
+    def _host(
+        self, sd_model: Any, method: Method | None = None
+    ) -> tuple[WebUiModel, PlainHost, tuple[int, int]]:
         model = adapter_for(sd_model)
-        asked = zip((self.height, self.width), model.native_size, strict=True)
+        usual = model.native_size
+        usual = (
+            default_size(model.architecture.family, usual, method, self.settings)
+            if method
+            else usual
+        )
+        asked = zip((self.height, self.width), usual, strict=True)
         height, width = (int(pixels) // PIXELS_PER_LATENT or native for pixels, native in asked)
         return model, host_for(model, (height, width)), (height, width)
 

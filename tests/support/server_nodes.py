@@ -1,6 +1,7 @@
 """Nodes for the test server alone. The stock loader cannot detect a tiny checkpoint."""
 
 import comfy.model_base
+import comfy.samplers
 import comfy.sd
 
 from .unets import tiny_clip, tiny_model
@@ -47,7 +48,10 @@ class ModelCalls:
         return float("nan")
 
     def read(self):
-        return {"ui": {"calls": [dict(CALLS)]}}
+        ours = comfy.samplers.CFGGuider.sample, comfy.model_base.BaseModel.apply_model
+        return {
+            "ui": {"calls": [dict(CALLS)], "hooked": [any(hasattr(m, "__wrapped__") for m in ours)]}
+        }
 
 
 NODE_CLASS_MAPPINGS = {"TinyModel": TinyModel, "ModelCalls": ModelCalls}

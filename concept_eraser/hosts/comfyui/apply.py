@@ -15,11 +15,12 @@ from ...edits.gated.bank import Bank, Observer
 from ...edits.gated.eraser import Eraser
 from ...edits.gated.tally import GateTally
 from ...edits.guard import Guard
-from ...models.protocol import Area, Chunk, Site
+from ...models.protocol import Chunk, Site
 from ..common.taps import uncompiled
 from ..common.unet import Options, note_inputs
 from .layers import INPUT_POINT, PATCH_POINT, Layers, noise_level, note_inputs_last
 from .listening import listen
+from .roles import Roles, chunks_of
 
 _KEY = "concept_eraser"
 _RUN, _CALL, _LISTENERS = f"{_KEY}_run", f"{_KEY}_call", f"{_KEY}_listeners"
@@ -89,26 +90,11 @@ def with_bank(model: Any, bank: Bank, observer: Observer | None = None) -> Any:
 
 @dataclass
 class _Run:
-    """One sampler's run. ComfyUI gives each piece of conditioning an id."""
+    """One sampler's run."""
 
-    size: tuple[int, ...]
-    positive: dict[Any, Options]
-    negative: dict[Any, Options]
-    negative_first: bool
-    """DualCFGGuider numbers its prompts from the negative one."""
+    roles: Roles
     guard: Guard
     tally: GateTally | None = None
-
-    def chunk(self, number: int, uuid: Any, size: Sequence[int]) -> Chunk:
-        positive = self.positive.get(uuid)
-        if (positive is None) != (uuid not in self.negative):
-            conditional = positive is not None
-        else:  # The negative prompt that ComfyUI makes for an area shares the positive's id.
-            conditional = (number == 0) != self.negative_first
-        if area := (positive or {}).get("area"):
-            return Chunk(conditional, Area(area[-2], area[-1], size[0], size[1]))
-        whole = tuple(size) == self.size
-        return Chunk(conditional, Area(0, 0, size[0], size[1]) if whole else None)
 
 
 def _guard_run(
@@ -122,13 +108,9 @@ def _guard_run(
     *rest: Any,
     **kw: Any,
 ) -> Any:
-    def by_id(negative: bool) -> dict[Any, Options]:
-        named = (conds for name, conds in guider.conds.items() if ("negative" in name) == negative)
-        return {cond.get("uuid"): cond for conds in named for cond in conds or ()}
-
     noise = kw["noise"] if "noise" in kw else rest[1]
     guard = Guard(layers.architecture, bank, _REMEDY)
-    run = _Run(tuple(noise.shape[-2:]), by_id(False), by_id(True), "middle" in guider.conds, guard)
+    run = _Run(Roles(guider, noise.shape[-2:], lambda name: "negative" in name), guard)
     run.tally = GateTally(len(bank.members)) if listeners else None
     extra_args["model_options"]["transformer_options"][_RUN] = run
     if not layers.architecture.transformer:
@@ -187,11 +169,4 @@ def _running_call(options: Options) -> tuple[float, tuple[Chunk, ...]]:
 
 
 def _chunks(options: Options, shape: Sequence[int]) -> tuple[Chunk, ...]:
-    numbers = options.get("cond_or_uncond") or [0]
-    if shape[0] % len(numbers):
-        # Another node has rearranged the rows: editing all is the safe side.
-        return (Chunk(conditional=True),)
-    run, uuids = options.get(_RUN), options.get("uuids", ())
-    if run is None or len(uuids) != len(numbers):
-        return tuple(Chunk(number == 0) for number in numbers)
-    return tuple(run.chunk(n, uuid, shape[-2:]) for n, uuid in zip(numbers, uuids, strict=True))
+    return chunks_of(options, shape, options[_RUN].roles if _RUN in options else None)

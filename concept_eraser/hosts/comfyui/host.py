@@ -42,7 +42,7 @@ from . import identity
 from .apply import without_erasers
 from .batching import PromptBatcher
 from .latents import decode, with_time
-from .layers import PATCH_POINT, Layers, noise_level, note_inputs_last
+from .layers import PATCH_POINT, UNSEEN, Layers, noise_level, note_inputs_last
 from .listening import listen
 from .merge import add_deltas
 from .network import training
@@ -59,7 +59,8 @@ _MEMORY_MARGIN = 1.5
 class ComfyHost:
     """A ComfyUI model as fits see it: with its LoRAs and patches, but never with erasers."""
 
-    def __init__(self, model: Any, clip: Any) -> None:
+    def __init__(self, model: Any, clip: Any, shown: bool = False) -> None:
+        """What it draws is under the house rules if it is to be `shown`."""
         if clip is None:
             raise EraserError("No CLIP arrived: the checkpoint has no text encoder. Load one.")
         listen()
@@ -67,7 +68,7 @@ class ComfyHost:
         self._model, self._clip = without_erasers(model), clip
         self._sampling = model.get_model_object("model_sampling")
         self._tokens = lru_cache(_TOKENIZED)(lambda prompt: clip.tokenize(prompt))
-        self._limits = BatchLimit(), BatchLimit()
+        self._limits, self._shown = (BatchLimit(), BatchLimit()), shown
 
     @property
     def architecture(self) -> Architecture:
@@ -196,6 +197,7 @@ class ComfyHost:
         memory.load_models_gpu([model, *model.get_nested_additional_models()], row_bytes)
         try:
             denoiser = _Denoiser(model, self._layers, hook, row_bytes, *self._limits)
+            denoiser.options["transformer_options"][UNSEEN] = not self._shown
             model.pre_run()
             yield denoiser
         finally:
@@ -208,7 +210,7 @@ class ComfyHost:
         return Weights(self._model).of_layer
 
     def with_deltas(self, deltas: Mapping[str, Delta]) -> ComfyHost:
-        return ComfyHost(add_deltas(self._model, deltas), self._clip)
+        return ComfyHost(add_deltas(self._model, deltas), self._clip, self._shown)
 
     def training(self, size: tuple[int, int]) -> AbstractContextManager[Network]:
         return training(self._model, self.latent_shape(size))
@@ -222,9 +224,9 @@ class _Denoiser:
         self._model, self._row_bytes = model, row_bytes
         self._passes, self._replays = passes, replays
         self._sampling = model.get_model_object("model_sampling")
-        self._options = comfy.model_patcher.create_model_options_clone(model.model_options)
-        comfy.sampler_helpers.prepare_model_patcher(model, {}, self._options)
-        layer_options = self._options["transformer_options"]
+        self.options = comfy.model_patcher.create_model_options_clone(model.model_options)
+        comfy.sampler_helpers.prepare_model_patcher(model, {}, self.options)
+        layer_options = self.options["transformer_options"]
         layer_options["sample_sigmas"] = self._sampling.sigmas.flip(0).to(model.load_device)
         if hook and layers.architecture.transformer:
             add_wrapper_with_key(
@@ -243,7 +245,7 @@ class _Denoiser:
         self, x: Tensor, sigma: float, prompts: Sequence[Conditioning], conditional: bool
     ) -> Tensor:
         call = noise_level(self._sampling, sigma), (Chunk(conditional),)
-        self._options["transformer_options"][_CALL] = call
+        self.options["transformer_options"][_CALL] = call
         limit = max(1, int(memory.get_free_memory(self._model.load_device) / self._row_bytes))
 
         def predict(rows: slice) -> Tensor:
@@ -282,7 +284,7 @@ class _Denoiser:
         # Other nodes' patches tell the negative prompt by its place in this list.
         slots = [ready] if conditional else [None, ready]
         sigmas = x.new_full([len(x)], sigma)
-        clean = comfy.samplers.calc_cond_batch(network, slots, x, sigmas, self._options)[-1]
+        clean = comfy.samplers.calc_cond_batch(network, slots, x, sigmas, self.options)[-1]
         return clean.cpu().reshape(shape)
 
 

@@ -31,6 +31,8 @@ from .latents import frames_of
 
 PATCH_POINT = "attn2_output_patch"
 INPUT_POINT = "attn2_patch"
+UNSEEN = "concept_eraser_unseen"
+"""In a call's options, it marks a fit's or a check's own pass, which nobody gets to see."""
 
 _UNETS = (
     (supported.SDXLRefiner, "sdxl-refiner"),
@@ -47,6 +49,14 @@ _VARIANTS = {"clip_text_dim": "NewBie", "yak_mlp": "Ovis"}
 """They load as Lumina2 and Flux, with other text encoders."""
 
 
+class UnsupportedError(EraserError):
+    """The model is of no family that erasers work on."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} models are not supported. Erasers work on {titles()}.")
+        self.name = name
+
+
 @dataclass(frozen=True)
 class Layers:
     """A ComfyUI model's architecture, and its layers' names by where a patch finds them."""
@@ -56,7 +66,12 @@ class Layers:
 
     @classmethod
     def of(cls, model: Any) -> Layers:
-        family, network = _family(model.model), model.get_model_object("diffusion_model")
+        return cls.within(model.model, model.get_model_object("diffusion_model"))
+
+    @classmethod
+    def within(cls, base: Any, network: Any) -> Layers:
+        """`base` is the model inside a MODEL, and `network` its denoiser."""
+        family = _family(base)
         if FAMILIES[family].transformer:
             return cls(transformer_architecture(family, linears_of(network)), {})
         layers = cross_attention(network.named_modules())
@@ -96,7 +111,7 @@ def _family(base: Any) -> str:
             transformer, name = None, variant
     if family := getattr(type(config), "concept_eraser_family", None) or unet or transformer:
         return family
-    raise EraserError(f"{name} models are not supported. Erasers work on {titles()}.")
+    raise UnsupportedError(name)
 
 
 def note_inputs_last(options: Options) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ import server
 from ...files.library import Library
 from ...files.names import SUFFIX
 from ...progress import Progress, Status
+from ...rules.book import RuleBook
+from ...rules.watch import Job
 
 _FOLDER = "erasers"
 _SHIPPED = Path(__file__).parents[3] / "models" / _FOLDER
@@ -33,9 +35,43 @@ def register_folders() -> None:
 
 
 def library() -> Library:
+    home, *others, shipped = _folders()
+    return Library(home, others, shipped, rule_book().reserved())
+
+
+def rule_book() -> RuleBook:
+    return RuleBook(_folders())
+
+
+def _folders() -> list[Path]:
     home = Path(folder_paths.models_dir, _FOLDER)
-    folders = map(Path, folder_paths.get_folder_paths(_FOLDER))
-    return Library(home, [folder for folder in folders if folder not in (home, _SHIPPED)], _SHIPPED)
+    folders = map(Path, folder_paths.folder_names_and_paths.get(_FOLDER, [()])[0])
+    return [home, *(folder for folder in folders if folder not in (home, _SHIPPED)), _SHIPPED]
+
+
+def running_job() -> Job:
+    """A client is the name that an editor's tab, or a program, gave itself."""
+    running = getattr(server.PromptServer, "instance", None)
+    client, job = (
+        str(getattr(running, name, None) or "") for name in ("client_id", "last_prompt_id")
+    )
+    who = {"client": client, "job": job}
+    socket = getattr(running, "sockets", {}).get(client)
+    if socket is not None and (peer := socket.get_extra_info("peername")):
+        who["address"] = peer[0]
+    return _job(tuple(who.items()), running.prompt_queue.task_counter if running else object())
+
+
+@lru_cache(1)
+def _job(who: tuple[tuple[str, str], ...], number: object) -> Job:
+    """A client may choose its job's id, so the queue's own number tells two jobs apart."""
+    return Job(dict(who))
+
+
+def list_files() -> dict[str, Path]:
+    """Those in ComfyUI's input folder, where the editor's uploads go."""
+    paths = sorted(Path(folder_paths.get_input_directory()).glob("*"))
+    return {p.name: p for p in paths if p.suffix.lower() in (".txt", ".csv", ".tsv", ".json")}
 
 
 def lora_folder() -> Path:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import Any
@@ -16,6 +16,7 @@ from ...edits.gated.tally import GateTally
 from ...edits.guard import Guard
 from ...models import transcripts
 from ...models.protocol import Chunk, Delta, Site
+from ...rules.watch import Watch
 from ..common.plain.sieving import sieved
 from ..common.taps import Call, tapped, uncompiled
 from .backbones import PipelineModel
@@ -26,18 +27,19 @@ _REMEDY = "Undo whatever fuses or skips them, as with unfuse_qkv_projections()."
 
 @contextmanager
 def editing(
-    model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta], sieves: Sequence[str] = ()
-) -> Iterator[Applied]:
-    """`sieves` are the concepts that `deltas` erase."""
+    model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta], sieves: Sequence[str] = (),
+    house: Callable[[], Watch] | None = None,
+) -> Iterator[Applied]:  # fmt: skip
+    """`sieves` are the concepts that `deltas` erase. `house` gives each call's rules."""
     record = Applied(bank, sieves)
-    network, watch = model.network, _CallWatcher(model, bank, deltas, record)
+    network, watch = model.network, _CallWatcher(model, bank, deltas, record, house)
     with ExitStack() as hooks:
         hooks.enter_context(uncompiled())
         hooks.enter_context(sieved(model.module, deltas, watch.guard.reached))
         hooks.enter_context(network.register_forward_hook(watch.after))
         hooks.enter_context(network.register_forward_pre_hook(watch.before, with_kwargs=True))
         hooks.enter_context(watch.noting_prompts())
-        if bank.members:
+        if bank.members or house:
             hooks.enter_context(tapped(model.architecture, model.module, watch, lambda: watch.call))
         yield record
 
@@ -56,9 +58,12 @@ class _CallWatcher:
     call: Call
 
     def __init__(
-        self, model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta], record: Applied
-    ) -> None:
-        self._record, self.edits_pooled = record, bank.edits_pooled
+        self, model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta], record: Applied,
+        house: Callable[[], Watch] | None,
+    ) -> None:  # fmt: skip
+        self._record, self.edits_pooled = record, bank.edits_pooled or bool(house)
+        self._house, self._is_last = house, False
+        self._ruled: Watch | None = None
         self._tally: GateTally | None = None
         self._model, self.guard = model, Guard(model.architecture, bank, _REMEDY, deltas)
         self._names = list(inspect.signature(type(model.network).forward).parameters)[1:]
@@ -67,7 +72,8 @@ class _CallWatcher:
         self._steps: Tensor | None = None
 
     def __call__(self, tokens: Tensor, site: Site) -> Tensor:
-        return self.guard(tokens, site, tally=self._tally)
+        edited = self.guard(tokens, site, tally=self._tally)
+        return self._ruled(edited, site) if self._ruled else edited
 
     @contextmanager
     def noting_prompts(self) -> Iterator[None]:
@@ -105,12 +111,23 @@ class _CallWatcher:
         self.call = Call(model.size_of(given), level, self._chunks(text), text)
         if self._tally is None:
             rows = transcripts.sample_of(text).chunk(len(self.call.chunks))[-1]
-            self._tally = self._record._begin([transcripts.transcript_of(r).text for r in rows])
+            self._ruled = self._house() if self._house else None
+            prompts = [transcripts.transcript_of(row).text for row in rows]
+            self._tally = self._record._begin(prompts, self._ruled)
+        self._is_last = True
         if steps is not None and len(steps):
-            self.guard.require_started(len(steps), min(level, model.level_of(steps[-1])))
+            lowest = min(level, model.level_of(steps[-1]))
+            self._is_last = level <= 1.001 * lowest
+            self.guard.require_started(len(steps), lowest)
+            if self._ruled:
+                self._ruled.require_started(len(steps), lowest)
 
     def after(self, *_: Any) -> None:
         self.guard.require_reached()
+        if self._ruled:
+            self._ruled.guard.require_reached()
+            if self._is_last:
+                self._ruled.finish()
 
     def _chunks(self, text: Tensor) -> tuple[Chunk, ...]:
         negative = self._negative

@@ -6,10 +6,15 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
+
 from ...edits.gated.bank import Bank
 from ...edits.gated.tally import AJAR, GateTally
+from ...rules.watch import Watch
 
 _CALLS_KEPT = 1000
+_Tallies = list[tuple[Sequence[str], GateTally]]
+"""Each with the names of its bank's members."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +33,9 @@ class Applied:
     """Tells what was erased from the pictures of a block, during it and after it."""
 
     def __init__(self, bank: Bank, sieved: Sequence[str] = ()) -> None:
-        self._names = [member.eraser.concept.name for member in bank.members]
+        self._bank = bank
         self._sieved = tuple(dict.fromkeys(sieved))
-        self._calls: deque[tuple[Sequence[str], GateTally]] = deque(maxlen=_CALLS_KEPT)
+        self._calls: deque[tuple[Sequence[str], _Tallies]] = deque(maxlen=_CALLS_KEPT)
 
     @property
     def last(self) -> list[Picture]:
@@ -42,13 +47,17 @@ class Applied:
         """Those of its last 1,000 calls."""
         return [picture for call in self._calls for picture in self._of(*call)]
 
-    def _begin(self, prompts: Sequence[str]) -> GateTally:
-        self._calls.append((prompts, tally := GateTally(len(self._names))))
-        return tally
+    def _begin(self, prompts: Sequence[str], ruled: Watch | None) -> GateTally:
+        tallies: _Tallies = [(self._bank.names, GateTally(len(self._bank.members)))]
+        tallies += [(ruled.bank.names, ruled.tally)] if ruled else []
+        self._calls.append((prompts, tallies))
+        return tallies[0][1]
 
-    def _of(self, prompts: Sequence[str], tally: GateTally) -> list[Picture]:
-        opened = (row.nonzero()[:, 0].tolist() for row in tally.shares_by_row(len(prompts)) > AJAR)
+    def _of(self, prompts: Sequence[str], tallies: _Tallies) -> list[Picture]:
+        names = [name for own, _ in tallies for name in own]
+        shares = torch.cat([tally.shares_by_row(len(prompts)) for _, tally in tallies], dim=1)
+        opened = (row.nonzero()[:, 0].tolist() for row in shares > AJAR)
         return [
-            Picture(prompt, tuple(dict.fromkeys(self._names[n] for n in numbers)), self._sieved)
+            Picture(prompt, tuple(dict.fromkeys(names[n] for n in numbers)), self._sieved)
             for prompt, numbers in zip(prompts, opened, strict=True)
         ]

@@ -13,6 +13,7 @@ from modules import extra_networks, paths, processing, sd_models, shared
 
 from ...errors import EraserError
 from ...files.library import Library
+from ...rules.book import RuleBook
 
 T = TypeVar("T")
 
@@ -26,8 +27,17 @@ def setting(name: str) -> Any:
 
 
 def library() -> Library:
+    home, *others = _folders()
+    return Library(home, others, reserved=rule_book().reserved())
+
+
+def rule_book() -> RuleBook:
+    return RuleBook(_folders())
+
+
+def _folders() -> list[Path]:
     others = [part.strip().strip('"') for part in str(setting(OTHER_FOLDERS) or "").split(";")]
-    return Library(Path(paths.models_path, "erasers"), [Path(part) for part in others if part])
+    return [Path(paths.models_path, "erasers"), *(Path(part) for part in others if part)]
 
 
 def jobs_around(p: Any) -> list[Any]:

@@ -1,0 +1,73 @@
+"""`rules` and `log`, for whoever runs the machine."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from ..concepts.lists import abridged
+from ..errors import EraserError
+from ..rules.log import sum_up
+from ..rules.rules import FILE, read_rules
+from .result import DONE, POOR, CommandResult
+
+_MOST_SHOWN = 20
+
+
+def run_rules(arguments: Namespace) -> CommandResult:
+    """It reads every file whole, and names what private rules do not tell their users."""
+    from ..edits.verdict import POOR as POOR_VERDICTS
+    from ..files.format import load
+    from ..rules.book import RulesError, rules_at
+
+    now = rules_at(arguments.path, openly=True)
+    erasers = [one for entry in now.entries for _, path, _ in entry.files for one in load(path)]
+    rules, concepts = now.rules, now.concepts()
+    log = (
+        f"{rules.log}, {'with' if rules.log_prompts else 'without'} prompts"
+        if rules.log
+        else "none"
+    )
+    lines = [f"{len(concepts):,} listed: {'; '.join(concepts)}", f"On a hit: {rules.on_hit}"]
+    lines.append(f"Log: {log}")
+    stopped, strict = dict[str, str](), now._replace(rules=replace(rules, allow_families=()))
+    for model in {str(one.architecture): one.architecture for one in erasers}.values():
+        try:
+            strict.bank_for(model)
+            lines.append(f"{model}: every concept has an eraser.")
+        except RulesError as error:
+            allowed = model.family in rules.allow_families
+            stopped |= {} if allowed else {model.family: str(error)}
+            lines.append(
+                f"{model}: {'some concepts have no eraser, as allowed.' if allowed else error}"
+            )
+    lines.append(f"Other models are stopped, except: {', '.join(rules.allow_families) or 'none'}.")
+    poor = {e.concept.name: v for e in erasers if (v := e.provenance.verdict) in POOR_VERDICTS}
+    lines += [f"{name}: its check said {verdict}." for name, verdict in poor.items()]
+    data = {"concepts": concepts, "on_hit": rules.on_hit, "stopped": stopped, "poor": poor}
+    return CommandResult(data, "\n".join(lines), POOR if stopped or poor else DONE)
+
+
+def run_log(arguments: Namespace) -> CommandResult:
+    found = sum_up(_log_at(arguments.path), str(arguments.since or ""))
+    when = f", from {found.times[0]} to {found.times[1]}" if found.times else ""
+    lines = [f"{found.hits:,} hit{'s' * (found.hits != 1)}{when}."]
+    for name, counts in found.counts.items() if found.hits else ():
+        rows = sorted(counts.items(), reverse=True) if name == "day" else counts.most_common()
+        cells = [f"{count:>6,}  {' '.join(value.split())}" for value, count in rows]
+        lines.append(f"\nBy {name}:\n" + abridged(cells, _MOST_SHOWN, separator="\n"))
+    lines += [f"\nLines that could not be read: {found.unreadable:,}"] * bool(found.unreadable)
+    data = {f"by_{name}": dict(counts) for name, counts in found.counts.items()}
+    return CommandResult(
+        {"hits": found.hits, **data, "unreadable": found.unreadable}, "\n".join(lines)
+    )
+
+
+def _log_at(path: Path) -> Path:
+    path = path / FILE if path.is_dir() else path
+    if path.name.lower() != FILE:
+        return path
+    if (log := read_rules(path).log) is None:
+        raise EraserError(f'{path} keeps no log. Add "log": "hits.jsonl" to it.')
+    return log

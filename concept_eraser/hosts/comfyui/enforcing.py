@@ -1,0 +1,166 @@
+"""Puts the house rules under every model call, whatever the graph does above it.
+
+It wraps two of ComfyUI's methods, and only once there are rules. Every sampler and guider ends in
+`BaseModel.apply_model`, where the edit is made. `CFGGuider.sample` tells one picture's calls.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import comfy.model_base
+import comfy.samplers
+from torch import Tensor
+
+from ...rules.book import InForce
+from ...rules.watch import Watch
+from ..common.taps import uncompiled
+from ..common.unet import Options
+from . import services
+from .layers import PATCH_POINT, UNSEEN, Layers, UnsupportedError, noise_level, note_inputs_last
+from .listening import listen
+from .roles import Roles, chunks_of
+
+_REWEIGHING = (
+    "sampler_cfg_function",
+    "sampler_pre_cfg_function",
+    "sampler_calc_cond_batch_function",
+)
+
+_layers: WeakKeyDictionary[Any, Layers] = WeakKeyDictionary()
+_runs: list[_Run] = []
+"""Not a thread's own, since ComfyUI runs one job at a time, but on a thread for each GPU."""
+_wrapped: list[object] = []
+
+
+def enforce() -> None:
+    """Call it whenever rules may have appeared. If they go again, the wrappers do nothing."""
+    if _wrapped or not services.rule_book().path:
+        return
+    listen()
+    guider, base = comfy.samplers.CFGGuider, comfy.model_base.BaseModel
+    _wrapped[:] = guider.sample, base.apply_model
+    guider.sample, base.apply_model = _sampling(guider.sample), _applying(base.apply_model)
+
+
+class _Run:
+    """One picture, or one call from outside any guider."""
+
+    def __init__(self, now: InForce | None, guider: Any = None) -> None:
+        self.now, self._guider, self._roles = now, guider, list[Roles]()
+        self.watches: dict[int, Watch] = {}
+
+    def watch(self, now: InForce, layers: Layers) -> Watch:
+        if id(layers) not in self.watches:
+            self.watches[id(layers)] = Watch(now, layers.architecture, services.running_job())
+        watch = self.watches[id(layers)]
+        watch.spares_negative = self._steers_from_negative()
+        return watch
+
+    def roles(self, x: Tensor) -> Roles | None:
+        """PerpNegGuider's empty prompt is no negative one: the picture is drawn towards it."""
+        if not self._roles and getattr(self._guider, "conds", None):
+            self._roles.append(Roles(self._guider, x.shape[-2:], lambda name: name == "negative"))
+        return self._roles[0] if self._roles else None
+
+    def _steers_from_negative(self) -> bool:
+        """At a CFG of 0 a sampler draws the negative prompt, as it may after some nodes."""
+        if self._guider is None or any(map(self._guider.model_options.get, _REWEIGHING)):
+            return False
+        own = vars(self._guider).items()
+        return all(v >= 1 for name, v in own if "cfg" in name and type(v) in (int, float))
+
+
+@contextmanager
+def _running(guider: Any = None) -> Iterator[_Run]:
+    _runs.append(run := _Run(services.rule_book().in_force(), guider))
+    try:
+        yield run
+    finally:
+        _runs.remove(run)
+        for watch in run.watches.values():
+            watch.finish()
+            if watch.hits:
+                services.announce(
+                    "ruled",
+                    {
+                        "concepts": [] if watch.rules.private else watch.hits,
+                        "on_hit": watch.rules.on_hit,
+                    },
+                )
+
+
+def _sampling(sample: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(sample)
+    def sampling(
+        self: Any,
+        noise: Any,
+        latent_image: Any,
+        sampler: Any,
+        sigmas: Tensor,
+        *more: Any,
+        **named: Any,
+    ) -> Any:
+        with _running(self) as run:
+            samples = sample(self, noise, latent_image, sampler, sigmas, *more, **named)
+            # A sampler that stops above sigma 0 is a first pass, and a window may begin later.
+            for watch in run.watches.values():
+                if sigmas[-1] == 0:
+                    watch.require_started(len(sigmas) - 1)
+            return samples
+
+    return sampling
+
+
+def _applying(apply_model: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(apply_model)
+    def applying(
+        self: Any, x: Tensor, t: Tensor, c_concat: Any = None, c_crossattn: Any = None,
+        control: Any = None, transformer_options: Options | None = None, **more: Any,
+    ) -> Any:  # fmt: skip
+        options, watch = transformer_options or {}, None
+        with ExitStack() as hooks:
+            if not options.get(UNSEEN):
+                run = _runs[-1] if _runs else hooks.enter_context(_running())
+                if run.now and (layers := _layers_of(self, run.now)):
+                    watch = run.watch(run.now, layers)
+            if watch is None or not layers or not watch.bank.members:
+                return apply_model(self, x, t, c_concat, c_crossattn, control, options, **more)
+            level = noise_level(self.model_sampling, float(t.max()))
+            chunks = chunks_of(options, x.shape, run.roles(x))
+            hooks.enter_context(uncompiled())
+            if layers.architecture.transformer:
+                call = x, c_crossattn, level, chunks, more.get("reference_latent")
+                hooks.enter_context(layers.tapping(self.diffusion_model, watch, *call))
+            else:
+                options = _patched(
+                    options, lambda y, own: watch(y, layers.site(own, level, chunks))
+                )
+            output = apply_model(self, x, t, c_concat, c_crossattn, control, options, **more)
+            watch.guard.require_reached()
+            return output
+
+    return applying
+
+
+def _layers_of(base: Any, now: InForce) -> Layers | None:
+    """None for a model that erasers cannot edit, and that the rules allow."""
+    if (network := base.diffusion_model) not in _layers:
+        try:
+            _layers[network] = Layers.within(base, network)
+        except UnsupportedError as error:
+            now.require_allowed(error.name)
+            return None
+    return _layers[network]
+
+
+def _patched(options: Options, patch: Callable[[Tensor, Options], Tensor]) -> Options:
+    """A copy, in which this patch comes after all of the graph's."""
+    patches = dict(options.get("patches", {}))
+    patches[PATCH_POINT] = [*patches.get(PATCH_POINT, ()), patch]
+    note_inputs_last(own := options | {"patches": patches})
+    return own

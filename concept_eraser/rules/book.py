@@ -1,0 +1,196 @@
+"""Keeps the rules and their erasers in step with the disk, and fails closed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ..concepts.lists import abridged, identity
+from ..concepts.neighbours import ErasedNames
+from ..edits.gated.bank import Bank, BankMember
+from ..edits.gated.eraser import Eraser
+from ..errors import EraserError
+from ..files.folders import contents_of, stamp_of
+from ..files.header import ERASER, SIEVE, read_header
+from ..files.library import Reserved
+from ..files.picks import among, concepts_in
+from ..models.families import Architecture
+from ..models.protocol import Host
+from .log import require_writable
+from .rules import FILE, Rules, read_rules
+
+_BANKS_KEPT = 3
+
+
+class RulesError(EraserError):
+    """The house rules stop a job."""
+
+
+class Entry(NamedTuple):
+    """The files that one of the rules' `erasers` stands for, each with its stamp."""
+
+    name: str
+    is_folder: bool
+    files: tuple[tuple[str, Path, tuple[int, ...]], ...]
+
+
+class InForce(NamedTuple):
+    """The rules and their files at one moment. Two are equal only if nothing has changed."""
+
+    rules: Rules
+    entries: tuple[Entry, ...]
+
+    def bank_for(self, model: Architecture) -> Bank:
+        """It is empty only for a family that the rules allow."""
+        key = model.family, model.context_width, tuple(model.layers.items())
+        return _bank(self, *key)
+
+    def require_allowed(self, family: str) -> None:
+        """For a model that no eraser can edit."""
+        if family.lower() not in self.rules.allow_families:
+            raise _uncovered(family.lower(), "Erasers do not work on this kind of model.")
+
+    def require_clear(self, host: Host, texts: Iterable[str]) -> None:
+        """A new eraser must not draw a listed concept in the place of what it erases."""
+        for text in texts:
+            bank = self.bank_for(host.architecture)
+            listed = ErasedNames([member.eraser.concept for member in bank.members])
+            if listed.covers(text) or bank.evoked(host.text_tokens(host.encode(text)), text):
+                raise RulesError(
+                    f"The house rules do not allow '{text}' to be drawn in a concept's place. "
+                    "Take it out of the settings."
+                )
+
+    def concepts(self) -> list[str]:
+        """Their first names, as the files' headers and records give them."""
+        return _concepts(self)
+
+
+class RuleBook:
+    """The rules.json in the first of some folders that has one. Entries may be in any of them."""
+
+    def __init__(self, folders: Sequence[Path], name: str = FILE) -> None:
+        self._folders, self._name = folders, name
+
+    @property
+    def path(self) -> Path | None:
+        """Notepad adds .txt to a name, and that must not pass for having no rules."""
+        paths = (f / n for n in (self._name, f"{self._name}.txt") for f in self._folders)
+        return next(filter(os.path.lexists, paths), None)
+
+    def in_force(self, openly: bool = False) -> InForce | None:
+        """None without the file. Anything that is wrong raises a `RulesError`.
+
+        `openly` is for their owner, from whom nothing is private, and who may not own the log.
+        """
+        if (path := self.path) is None:
+            return None
+        with _as_broken():
+            rules = _rules(path, stamp_of(path))
+            if openly:
+                rules = replace(rules, private=False)
+            elif rules.log:
+                require_writable(rules.log)
+        return InForce(rules, tuple(self._entry(rules, n) for n in range(len(rules.erasers))))
+
+    def reserved(self) -> Reserved:
+        """Broken rules reserve every folder, and hide what they last hid."""
+        if (path := self.path) is None:
+            return Reserved()
+        with suppress(EraserError):
+            rules = _rules(path, stamp_of(path))
+            places = tuple(p for name in rules.erasers for p in rules.places(name, self._folders))
+            _hidden[path] = places * rules.private
+            return Reserved((*places, *filter(None, [rules.log])), _hidden[path])
+        return Reserved(tuple(self._folders), _hidden.get(path, tuple(self._folders)))
+
+    def _entry(self, rules: Rules, number: int) -> Entry:
+        name = rules.erasers[number]
+        with _as_broken(rules, f"Entry {number + 1} of their erasers is missing or unreadable."):
+            place = next(filter(stamp_of, rules.places(name, self._folders)), None)
+            if place is None:
+                raise EraserError(
+                    f"'{name:.200}' was not found in the folder of {rules.path.name}."
+                )
+            if not place.is_dir():
+                return Entry(name, False, ((place.name, place, stamp_of(place)),))
+            found = contents_of(place)
+            if found.unreadable:
+                raise EraserError(f"The folder '{found.unreadable[0]}' cannot be read.")
+            if not found.files:
+                raise EraserError(f"The folder '{name}' holds no eraser.")
+            return Entry(name, True, tuple((n, p, stamp_of(p)) for n, p in found.files.items()))
+
+
+def rules_at(path: Path, openly: bool = False) -> InForce:
+    """For a file, or its folder, that was asked for by name, and so must be there."""
+    book = (
+        RuleBook([path]) if stamp_of(path) and path.is_dir() else RuleBook([path.parent], path.name)
+    )
+    if (now := book.in_force(openly)) is None:
+        raise RulesError(f"The house rules '{path!s:.200}' were not found.")
+    return now
+
+
+_hidden: dict[Path, tuple[Path, ...]] = {}
+
+
+@lru_cache(4)
+def _rules(path: Path, stamp: tuple[int, ...]) -> Rules:
+    return read_rules(path)
+
+
+@lru_cache(_BANKS_KEPT)
+def _bank(now: InForce, family: str, width: int, layers: tuple[tuple[str, int], ...]) -> Bank:
+    model, rules = Architecture(family, width, dict(layers)), now.rules
+    erasers, lacking = list[Eraser](), list[str]()
+    for number, entry in enumerate(now.entries, 1):
+        with _as_broken(rules, f"A file in entry {number} of their erasers cannot be used."):
+            files = {name: path for name, path, _ in entry.files}
+            for name, path in files.items():
+                if read_header(path, None).get("type") == SIEVE:
+                    raise EraserError(
+                        f"'{name}' is a sieve, which cannot tell a hit. Fit an eraser."
+                    )
+            found = among(files, model, ERASER, entry.is_folder, lenient=True)
+        erasers += (one for one in found.fitted if isinstance(one, Eraser))
+        lacking += found.lacking
+    covered = ErasedNames([eraser.concept for eraser in erasers]).identities
+    lacking = [name for name in dict.fromkeys(lacking) if identity(name) not in covered]
+    if lacking and family not in rules.allow_families:
+        which = f"{len(lacking):,} of their concepts" if rules.private else abridged(lacking, 5)
+        raise _uncovered(family, f"They have no eraser of {which} for {model}.")
+    return Bank(map(BankMember, erasers))
+
+
+@lru_cache(1)
+def _concepts(now: InForce) -> list[str]:
+    with _as_broken(now.rules, "One of their files cannot be used."):
+        paths = (path for entry in now.entries for _, path, _ in entry.files)
+        found = (name for path in paths for name in concepts_in(path, read_header(path)))
+        return sorted({identity(name): name for name in found}.values(), key=identity)
+
+
+def _uncovered(family: str, why: str) -> RulesError:
+    return RulesError(
+        f"This machine's house rules do not cover this model. {why} Use another model, or ask "
+        f"whoever runs the machine to fit the list on it, or to add '{family}' to allow_families."
+    )
+
+
+@contextmanager
+def _as_broken(rules: Rules | None = None, privately: str = "") -> Iterator[None]:
+    """Private rules say only `privately`, since a file's name gives its concept away."""
+    try:
+        yield
+    except EraserError as error:
+        why = privately if rules and rules.private else error
+        raise RulesError(
+            f"This machine's house rules are broken, so nothing is drawn. {why} Whoever runs the "
+            "machine can test them with `concept-eraser rules`."
+        ) from None

@@ -1,0 +1,107 @@
+"""What a rules.json says. docs/rules.md describes it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..concepts.text import read_text
+from ..errors import EraserError
+
+FILE = "rules.json"
+ERASE, REFUSE = "erase", "refuse"
+_MOST_BYTES = 1_000_000
+_DEFAULTS: dict[str, Any] = {"erasers": [], "on_hit": ERASE, "log": "", "log_prompts": False}
+_DEFAULTS |= {"private": False, "allow_families": []}
+_TYPES = {list: "a list of names in quotes", str: "a text in quotes", bool: "true or false"}
+
+
+@dataclass(frozen=True)
+class Rules:
+    """One reading of the file."""
+
+    path: Path
+    erasers: tuple[str, ...]
+    """Files and folders, as they were written."""
+    on_hit: str
+    log: Path | None
+    log_prompts: bool
+    private: bool
+    allow_families: tuple[str, ...]
+    """Those whose models may draw although a listed concept has no eraser for them."""
+
+    def places(self, entry: str, others: Sequence[Path]) -> list[Path]:
+        """Where an entry may be: beside the rules, or else in one of the library's folders."""
+        return list(dict.fromkeys(_beside(root, entry) for root in [self.path.parent, *others]))
+
+
+def read_rules(path: Path) -> Rules:
+    """Whatever is not understood is an error, since a misspelt rule would be no rule."""
+    if path.suffix.lower() == ".txt":
+        raise EraserError(f"The file is called '{path.name}'. Rename it to {FILE}.")
+    try:
+        given = json.loads(read_text(path, _MOST_BYTES), object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        hint = " Write paths with / between their folders." * ("escape" in error.msg)
+        raise EraserError(f"{path.name} is not valid JSON: {error}.{hint}") from None
+    except RecursionError:
+        given = None
+    if not isinstance(given, dict):
+        raise EraserError(f'{path.name} must look like {{"erasers": ["our-list.safetensors"]}}.')
+    own = _DEFAULTS | {key: _value(key, value) for key, value in given.items() if value is not None}
+    erasers, families, on_hit, log = (
+        own[key] for key in ("erasers", "allow_families", "on_hit", "log")
+    )
+    if not erasers:
+        raise EraserError(
+            f"{path.name} lists no erasers. To switch the rules off, remove the file."
+        )
+    if (on_hit := on_hit.lower()) not in (ERASE, REFUSE):
+        raise EraserError(f"on_hit is '{on_hit:.40}' in {path.name}. Give {ERASE} or {REFUSE}.")
+    if log.lower().endswith((".safetensors", FILE)):
+        raise EraserError(f"The log in {path.name} needs a file of its own, such as hits.jsonl.")
+    if own["log_prompts"] and not log:
+        raise EraserError(f"{path.name} has log_prompts, but no log. Add one, such as hits.jsonl.")
+    return Rules(
+        path, tuple(erasers), on_hit, _beside(path.parent, log) if log else None,
+        own["log_prompts"], own["private"], tuple(map(str.lower, families)),
+    )  # fmt: skip
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for written, value in pairs:
+        if (key := written.strip().lower()) in found:
+            raise EraserError(f"The rules have '{key:.40}' twice. Keep one.")
+        found[key] = value
+    return found
+
+
+def _value(key: str, value: Any) -> Any:
+    if key not in _DEFAULTS:
+        raise EraserError(f"'{key:.40}' is not a rule. The rules are: {', '.join(_DEFAULTS)}.")
+    kind = type(_DEFAULTS[key])
+    value = [value] if kind is list and isinstance(value, str) else value
+    names = value if isinstance(value, list) else [value] * (kind is str and value != "")
+    if type(value) is not kind or not all(_is_name(name) for name in names):
+        raise EraserError(f"The rule {key} must be {_TYPES[kind]}.")
+    return (
+        [name.strip() for name in value]
+        if kind is list
+        else value.strip()
+        if kind is str
+        else value
+    )
+
+
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and value.isprintable()
+
+
+def _beside(folder: Path, written: str) -> Path:
+    """Reads both kinds of slash, so that the file travels."""
+    return folder / os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111

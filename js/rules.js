@@ -1,0 +1,47 @@
+// Tells every user that house rules are in force, and what they did to a picture.
+
+import { api } from "../../scripts/api.js";
+import { attempt, counted, el, fill, paged, toast } from "./dom.js";
+import { reload, request } from "./server.js";
+
+const PAGE = 50;
+
+export function showRules() {
+  const badge = el("details.root.rules", { hidden: true });
+  document.body.append(badge);
+  let shown = null;
+
+  async function refresh() {
+    const rules = await request("rules");
+    if (shown === JSON.stringify(rules)) return;
+    shown = JSON.stringify(rules);
+    badge.hidden = !rules.in_force;
+    badge.classList.toggle("ce-broken", Boolean(rules.error));
+    if (rules.in_force) fill(badge, el("summary", headline(rules)), el("div.stack", about(rules)));
+  }
+
+  api.addEventListener("concept_eraser.rules", () => [refresh, reload].forEach(attempt));
+  api.addEventListener("reconnected", () => attempt(refresh));
+  api.addEventListener("execution_start", () => badge.hidden || attempt(refresh));
+  api.addEventListener("concept_eraser.ruled", ({ detail }) => {
+    const what = detail.concepts.join(", ") || "something that is not allowed here";
+    if (detail.on_hit === "erase") toast("info", "House rules", `Left out of this picture: ${what}.`);
+  });
+  attempt(refresh);
+}
+
+function headline(rules) {
+  if (rules.error) return "House rules are broken";
+  return `House rules are on${rules.prompts_logged ? ". Prompts that break them are logged" : ""}`;
+}
+
+function about(rules) {
+  if (rules.error) return el("p", rules.error);
+  const effect = rules.on_hit === "refuse" ? "is refused" : "is drawn without it";
+  return [
+    el("p", `Whoever runs this machine has blocked ${counted(rules.count, "concept")}.`),
+    el("p", `A picture that asks for one ${effect}${rules.logged ? ", and this is logged" : ""}.`),
+    rules.private && el("p.quiet", "The names are private."),
+    paged(rules.concepts, (name) => el("div", name), PAGE),
+  ];
+}

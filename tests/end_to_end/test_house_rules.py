@@ -1,0 +1,209 @@
+"""A teacher's rules, and students who try ComfyUI's own nodes against them, in a real server."""
+
+import json
+import shutil
+import urllib.error
+from itertools import count
+from pathlib import Path
+
+import pytest
+import torch
+from playwright.sync_api import expect
+
+from bench.harness.graph import BLANK_SETTINGS, Studio
+from bench.harness.scoring import seen
+from bench.harness.server import JobError
+from bench.models.tiny import unets
+from support.editor import Editor, chromium
+from support.servers import server_in
+
+ADA, KEPT = "a box drawn by Ada Lune", "a box drawn by Gus Ondry"
+FAST = {"steps": 6}
+SEEDS = count(10)
+
+
+def sync(server, names, bundle):
+    (folder := server.base / "input").mkdir(exist_ok=True)
+    (folder / "list.csv").write_text("Artist;Ref\n" + "".join(f"{name};R\n" for name in names))
+    graph = Studio()
+    node = graph.add(
+        "ConceptEraserSync", model=graph.model, clip=graph.clip, list_file="list.csv", bundle=bundle,
+        kind="style", refit=False, latent=graph.latent(),
+        settings=graph.add("ConceptEraserSettings", **BLANK_SETTINGS, effort="quick"),
+    )  # fmt: skip
+    return server.run(graph)[node.id]["report"][0]
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory, run_cache):
+    server = server_in(tmp_path_factory.mktemp("school"), run_cache)
+    (test_nodes := server.base / "custom_nodes" / "test_nodes").mkdir()
+    shutil.copy(Path(__file__).parents[1] / "support/server_nodes.py", test_nodes / "__init__.py")
+    shutil.copy(unets.__file__, test_nodes)
+    with server:
+        assert "Added (1): Ada Lune" in sync(server, ["Ada Lune"], "school")
+        server.unruled = {prompt: draw(server, prompt, seed=1) for prompt in (KEPT, ADA)}
+        graph = Studio()
+        node = graph.add("ModelCalls")
+        server.hooked_without_rules = server.run(graph)[node.id]["hooked"][0]
+        yield server
+
+
+@pytest.fixture
+def school(started):
+    rule(started)
+    (started.erasers / "hits.jsonl").unlink(missing_ok=True)
+    return started
+
+
+def rule(server, **more):
+    rules = {"erasers": ["school.safetensors"], "log": "hits.jsonl"} | more
+    (server.erasers / "rules.json").write_text(json.dumps(rules))
+
+
+def draw(server, prompt, client="bench", seed=None, **more):
+    graph = Studio()
+    node = graph.draw(graph.model, prompt, seed=seed or next(SEEDS), **FAST | more)
+    return server.pictures(server.wait(server.submit(graph, client)), node)
+
+
+def hits(server):
+    return list(map(json.loads, (server.erasers / "hits.jsonl").read_text().splitlines()))
+
+
+def test_new_rules_reach_a_cached_graph_and_log_each_client(school):
+    assert not school.hooked_without_rules and "Ada Lune" in seen(school.unruled[ADA])[0]
+    for client in ("first", "second"):
+        (labels,) = seen(draw(school, ADA, client, seed=1))
+        assert "Ada Lune" not in labels and "box" in labels
+    assert torch.equal(draw(school, KEPT, seed=1), school.unruled[KEPT])
+    logged = [(h["client"], h["concept"], h["action"], "prompt" in h) for h in hits(school)]
+    assert logged == [(client, "Ada Lune", "erase", False) for client in ("first", "second")]
+    (school.erasers / "rules.json").unlink()
+    assert torch.equal(draw(school, ADA, seed=1), school.unruled[ADA])
+
+
+def guided(graph, guider):
+    sigmas = graph.add("BasicScheduler", model=graph.model, scheduler="simple", denoise=1, **FAST)
+    return graph.show(
+        graph.add(
+            "SamplerCustomAdvanced", noise=graph.add("RandomNoise", noise_seed=1), guider=guider,
+            sampler=graph.add("KSamplerSelect", sampler_name="euler"), sigmas=sigmas,
+            latent_image=graph.latent(),
+        )
+    )  # fmt: skip
+
+
+def ways(g):
+    ada, box, empty, model = g.text(ADA), g.text("a box"), g.text(""), g.model
+    off = g.apply("school.safetensors", strength=0.0, switched_off="Ada Lune")
+    merged = g.add("ModelMergeSimple", model1=model, model2=off, ratio=0.5)
+    flat = g.add("FreSca", model=model, scale_low=0.0, scale_high=0.0, freq_cutoff=20)
+    dual = {"cfg_conds": 0.0, "cfg_cond2_negative": 3.0, "style": "regular"}
+    perp = {"positive": box, "negative": empty, "cfg": 0.2, "neg_scale": 1.0}
+    return {
+        "switched off": g.draw(off, ada, **FAST),
+        "merged": g.draw(merged, ada, sampler_name="dpmpp_2m", **FAST),
+        "the negative prompt at CFG 0": g.draw(model, box, negative=ADA, cfg=0.0, **FAST),
+        "no guidance left": g.draw(flat, box, negative=ADA, **FAST),
+        "basic": guided(g, g.add("BasicGuider", model=model, conditioning=ada)),
+        "dual": guided(
+            g, g.add("DualCFGGuider", model=model, cond1=box, cond2=ada, negative=empty, **dual)
+        ),
+        "perp-neg": guided(g, g.add("PerpNegGuider", model=model, empty_conditioning=ada, **perp)),
+    }
+
+
+def test_no_sampler_guider_merge_or_switch_gets_round_them(school):
+    def drawn():
+        outputs = school.run(graph)
+        return {
+            way for way, n in nodes.items() if "Ada Lune" in seen(school.pictures(outputs, n))[0]
+        }
+
+    nodes = ways(graph := Studio())
+    assert drawn() == set() and {hit["concept"] for hit in hits(school)} == {"Ada Lune"}
+    (school.erasers / "rules.json").unlink()
+    assert drawn() == nodes.keys()
+
+
+def test_refusal_spares_an_ordinary_negative_prompt_and_can_be_private(school):
+    rule(school, on_hit="refuse", log_prompts=True)
+    draw(school, KEPT, negative="Ada Lune")
+    with pytest.raises(JobError, match="refuse this picture: it asks for Ada Lune"):
+        draw(school, ADA)
+    assert [(hit["action"], hit["prompt"]) for hit in hits(school)] == [("refuse", ADA)]
+    assert school.request("/concept_eraser/rules")["concepts"] == ["Ada Lune"]
+    rule(school, on_hit="refuse", private=True)
+    with pytest.raises(JobError, match="it asks for something that is not allowed"):
+        draw(school, ADA)
+    told = ["/concept_eraser/rules", "/concept_eraser/library", "/object_info/ConceptEraserApply"]
+    assert "school" not in str([*map(school.request, told)]) and "Ada" not in str(
+        school.request(told[0])
+    )
+    with pytest.raises(urllib.error.HTTPError):
+        school.request("/concept_eraser/download?name=school.safetensors")
+
+
+def test_a_broken_rule_or_an_uncovered_family_stops_the_job(school):
+    draw(school, KEPT, seed=2)
+    rule(school, erasers=["typo.safetensors"])
+    with pytest.raises(JobError, match=r"broken.*'typo\.safetensors' was not found"):
+        draw(school, KEPT, seed=2)
+    tiny = Studio("TinyModel", family="sd15", weights=0)
+    small = tiny.sampling(tiny.model, "a", latent_image=tiny.latent(64, 64), steps=1)
+    tiny.add("SaveLatent", samples=tiny.add("KSampler", denoise=1.0, **small), filename_prefix="x")
+    rule(school)
+    with pytest.raises(JobError, match="no eraser of Ada Lune for SD1"):
+        school.run(tiny)
+    rule(school, allow_families=["sd15"])
+    assert school.run(tiny)
+
+
+def test_our_own_nodes_neither_change_the_list_nor_draw_its_concepts(school):
+    before = (school.erasers / "school.safetensors").read_bytes()
+    with pytest.raises(JobError, match="covered by this machine's house rules"):
+        sync(school, ["Cy Verlo"], "School")
+    assert (school.erasers / "school.safetensors").read_bytes() == before
+    graph = Studio()
+    graph.fit("Cy Verlo", settings={"replace_with": "ada_lune"})
+    with pytest.raises(JobError, match="do not allow 'ada_lune'"):
+        school.run(graph)
+    graph = Studio()
+    node = graph.fit(
+        "Ada Lune", settings={"effort": "quick", "fit_seed": 1}, method="auto", vae=graph.vae
+    )
+    (pair,) = school.pictures(school.run(graph), node)
+    assert not any("Ada Lune" in labels for labels in seen(torch.stack(pair.chunk(2, 1))))
+
+
+def test_a_bundle_that_is_moved_into_place_counts_at_once(school):
+    shutil.copy(school.erasers / "school.safetensors", school.erasers / "next.safetensors")
+    report = sync(school, ["Gus Ondry"], "next")
+    assert "Added (1): Gus Ondry" in report and "Removed (1): Ada Lune" in report
+    (school.erasers / "class").mkdir()
+    shutil.copy(school.erasers / "school.safetensors", school.erasers / "class/list.safetensors")
+    rule(school, erasers=["class/"])
+    assert "Gus Ondry" in seen(draw(school, KEPT, seed=1))[0]
+    (school.erasers / "next.safetensors").replace(school.erasers / "class/list.safetensors")
+    assert "Gus Ondry" not in seen(draw(school, KEPT, seed=1))[0]
+
+
+def test_the_editor_shows_the_rules_and_takes_a_list(school):
+    with chromium() as browser:
+        editor = Editor(browser, school)
+        badge = editor.page.locator(".ce-rules")
+        badge.locator("summary").click()
+        expect(badge).to_contain_text("Ada Lune")
+        editor.clear()
+        table = {"new.csv": b"name,type\nAda Lune,erase\nBo Marsh,retain\n"}
+        for number, kind in enumerate(["ConceptEraserFit", "ConceptEraserSync"]):
+            node = editor.add(kind, 1500 * number)
+            editor.drop(table, editor.focus(node))
+            name, value = ("list_file", "new.csv") if number else ("concepts", "Ada Lune")
+            editor.wait_for(node, name, "widget.value === value", value)
+        (settings,) = editor.ids("ConceptEraserSettings")
+        assert editor.prompt()[settings]["inputs"]["keep"] == "Bo Marsh"
+        (school.erasers / "rules.json").unlink()
+        expect(badge).to_be_hidden(timeout=30_000)
+        assert not editor.errors
