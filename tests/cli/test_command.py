@@ -58,7 +58,7 @@ def test_fit_inspect_check_and_bundle(tmp_path, warm):
     assert "weak" in weak.out
     assert "--replace-with" in weak.out
 
-    assert run("bundle", "erasers", "--title", "Our list", "--author", "A\x1b[2J").code == 0
+    assert run("bundle", "erasers", "--title", "Our list", "--author", "A\x1b[2J").code == 3
     shown = run("inspect", "our-list.demo.safetensors")
     assert "Ada Lune" in shown.out
     assert "Zorblat Quink" in shown.out
@@ -70,14 +70,8 @@ def test_one_broken_file_hides_no_other(tmp_path):
     (tmp_path / "files" / "broken.safetensors").write_bytes(b"nothing")
     ran = run("inspect", "files", "--json")
     assert ran.code == 1
-    assert [card["format"] for card in ran.data["files"] if "error" not in card] == [
-        1,
-        2,
-        3,
-        4,
-        5,
-        5,
-    ]
+    formats = [card["format"] for card in ran.data["files"] if "error" not in card]
+    assert formats == [1, 2, 3, 4, 5, 5, 6]
 
 
 def test_import_converts_gloces_files_and_copies_ours(tmp_path):

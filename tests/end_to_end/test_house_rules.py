@@ -27,8 +27,8 @@ def sync(server, names, bundle):
     (folder / "list.csv").write_text("Artist;Ref\n" + "".join(f"{name};R\n" for name in names))
     graph = Studio()
     node = graph.add(
-        "ConceptEraserSync", model=graph.model, clip=graph.clip, list_file="list.csv", bundle=bundle,
-        kind="style", refit=False, latent=graph.latent(),
+        "ConceptEraserSync", model=graph.model, clip=graph.clip, list_file="list.csv",
+        bundle=bundle, kind="style", refit=False, latent=graph.latent(),
         settings=graph.add("ConceptEraserSettings", **BLANK_SETTINGS, effort="quick"),
     )  # fmt: skip
     return server.run(graph)[node.id]["report"][0]
