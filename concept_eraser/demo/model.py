@@ -84,10 +84,10 @@ def load(dtype: torch.dtype = torch.float32) -> tuple[Any, Any, Any]:
 
     clip = empty_clip()
     clip.cond_stage_model.clip_l.transformer.load_state_dict(text_weights())
-    return model, clip, _vae()
+    return model, clip, magnifier()
 
 
-def _vae() -> Any:
+def magnifier() -> Any:
     """A magnifier in place of an autoencoder, so that latents and pictures relate as in SD."""
 
     def encode(pixels: Tensor, **_: Any) -> Tensor:

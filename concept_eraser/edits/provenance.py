@@ -42,6 +42,10 @@ class Provenance:
     """How many embeddings it found that do so, and closed."""
     details: Mapping[str, str] = field(default_factory=dict)
     """What the other columns of its list said, by their headings."""
+    pictures: int = 0
+    """How many pictures it was fitted from. With any, its concept's name is only a label."""
+    words: tuple[str, ...] = ()
+    """Those under which the model was found to draw what those pictures share."""
 
 
 def require_architecture(own: Architecture, model: Architecture, source: str, name: str) -> None:

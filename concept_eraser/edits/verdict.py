@@ -9,7 +9,15 @@ from dataclasses import dataclass
 ERASED, WEAK, SPILLS, UNKNOWN, UNCHECKED = "erased", "weak", "spills", "unknown", "unchecked"
 POOR = (WEAK, SPILLS, UNKNOWN)
 SLOPPY, WORDINGS, SEARCH = "sloppy", "wordings", "search"
-_RUNGS = {SLOPPY: "sloppy spellings", WORDINGS: "other wordings", SEARCH: "a search's embeddings"}
+LIKENESS, HELD_OUT, JUDGED, JUDGE_SEES = "likeness", "held_out", "judged", "judge_sees"
+_RUNGS = {
+    SLOPPY: "under sloppy spellings",
+    WORDINGS: "under other wordings",
+    SEARCH: "under a search's embeddings",
+    HELD_OUT: "beside the pictures that were held out",
+    JUDGED: "by the second judge",
+}
+LEAST_LIKENESS = 0.7
 
 _MOST_LEFT_ON_A_RUNG = 0.3
 """One picture in four may be a mistake of the check's."""
@@ -32,6 +40,9 @@ pictures:   how many were sampled with the edit
 together:   how many of those named another erased concept too
 left:       the share of them that still show it
 sloppy, wordings, search: the same share on each rung of the ladder that the eraser reaches
+held_out, judged: the same share, by the user's held-out pictures and by an image model
+judge_sees: 0 if that image model could not see the concept in unedited pictures
+likeness:   from 0 to 1, how like the held-out pictures the unedited model draws
 sloppy_pictures, and so on: how many pictures that rung had
 unasked:    the share that show it among pictures of prompts that do not name it
 unasked_before: the same without the edit. Both are absent if the model does not draw it unasked
@@ -104,6 +115,8 @@ def describe(verdict: str, figures: Figures, also_hit: Sequence[str] = ()) -> st
         pictures += ". The rest of the prompt was too faint to measure, so look at some pictures."
     if rungs := [_on_a_rung(figures, rung) for rung in _RUNGS if rung in figures]:
         pictures += f" It was left in {', '.join(rungs)}."
+    if figures.get(JUDGE_SEES) == 0:
+        pictures += " The second judge could not see it even without the eraser."
     if {"unasked", "unasked_before"} <= figures.keys():
         pictures += (
             f" Prompts that do not name it drew it in {figures['unasked_before']:.0%} of pictures "
@@ -116,7 +129,7 @@ def describe(verdict: str, figures: Figures, also_hit: Sequence[str] = ()) -> st
 
 def _on_a_rung(figures: Figures, rung: str) -> str:
     count = figures.get(f"{rung}_pictures")
-    return f"{figures[rung]:.0%}{f' of {count:.0f}' if count else ''} under {_RUNGS[rung]}"
+    return f"{figures[rung]:.0%}{f' of {count:.0f}' if count else ''} {_RUNGS[rung]}"
 
 
 def _side_effects(figures: Figures, also_hit: Sequence[str]) -> Iterator[str]:

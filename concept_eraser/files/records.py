@@ -28,7 +28,7 @@ RECORDS = "records"
 _LARGEST_SCALE = 1e9
 _WIDEST = 2**20
 _OPTIONAL = {"figures": {}, "tried": [], "final": True, "base_key": "", "also_hit": [], "leaks": []}
-_OPTIONAL |= {"embeddings": 0, "details": {}}
+_OPTIONAL |= {"embeddings": 0, "details": {}, "pictures": 0, "words": []}
 
 
 class Record(NamedTuple):
@@ -168,4 +168,6 @@ def _provenance(entry: Fields) -> Provenance:
         leaks=made.items("leaks", str),
         embeddings=made.get("embeddings", int),
         details=made.get("details", dict),
+        pictures=made.get("pictures", int),
+        words=made.items("words", str),
     )

@@ -15,6 +15,7 @@ from ..files.cache import FitCache
 from ..files.header import ERASER, SIEVE
 from ..files.library import Library
 from ..models.families import fit_size
+from ..models.pictures import Judge
 from ..models.protocol import Host
 from ..progress import Progress, ProgressTracker, Status, no_progress, no_status
 from .context import FitContext
@@ -36,25 +37,26 @@ def fit_concepts(
     progress: Progress = no_progress,
     status: Status = no_status,
     only: Collection[Concept] | None = None,
+    judge: Judge | None = None,
 ) -> Fit[Any]:
     """Give every concept of a list a file of the type `makes`. `size` is the latent's.
 
     With `only`, just those of them are fitted, each as it would be with the whole list.
     """
-    how = method, settings, size, progress, status, only
+    how = method, settings, size, progress, status, only, judge
     return next(fit_in_rounds(MAX_ENTRIES, makes, host, library, concepts, kind, *how))
 
 
 def fit_in_rounds(
     count: int, makes: str, host: Host, library: Library, concepts: str, kind: str, method: str,
     settings: Settings | None, size: tuple[int, int] | None, progress: Progress, status: Status,
-    only: Collection[Concept] | None,
+    only: Collection[Concept] | None, judge: Judge | None = None,
 ) -> Iterator[Fit[Any]]:  # fmt: skip
     """As `fit_concepts`, with only `count` concepts' erasers in memory at a time."""
     chosen, listed = method_named(method, makes), listed_concepts(concepts, kind)
     tracker, settings = ProgressTracker(progress, status), settings or Settings()
     size = size or default_size(host.architecture.family, host.native_size, chosen, settings)
-    context = FitContext(host, library, listed, kind, settings, size, tracker)
+    context = FitContext(host, library, listed, kind, settings, size, tracker, judge)
     wanted = [concept for concept in listed if only is None or concept in only]
     cache = FitCache(library, makes)
     for first in range(0, len(wanted) or 1, count):

@@ -23,6 +23,7 @@ class FitKeys:
         tokens = [host.identify(text) for text in [*recipe.templates, *map(host.quote, named)]]
         label = f"{method.name} {SIEVE}" if method.makes == SIEVE else method.name
         fit = [asdict(recipe), tokens, label, *identity]
+        fit += [context.judge.model.identity] if context.judge else []
         model = asdict(context.fingerprint)
         besides_loras, _ = model.pop("besides_loras"), model.pop("text_patches")
         self._exact = digest([model, *fit])

@@ -42,6 +42,8 @@ class NameRanker:
         """`own_pool` says whether the recipe's pool is the user's."""
         self._host, self._recipe, self._erased = host, recipe, erased
         self.survey, self._own_pool = survey, own_pool
+        self.alike: Sequence[str] = ()
+        """Look-alikes that are known by other means than their text. They come first."""
 
     def neighbours(self, concepts: Sequence[Concept], known: bool) -> dict[Concept, Neighbours]:
         """With `known`, names that the model hardly responds to are passed over."""
@@ -50,6 +52,8 @@ class NameRanker:
         texts = [self.survey.carried(n) if known else quoted(self._host, n) for n in names]
         vectors = vectors | dict(zip(names, self.embedded(texts), strict=True))
         chosen = choose_neighbours(concepts, pool, self._recipe, vectors.__getitem__, steady=known)
+        anchors = (tuple(dict.fromkeys([*self.alike, *near.anchors])) for near in chosen)
+        chosen = list(map(Neighbours, anchors, [near.mappings for near in chosen]))
         return dict(zip(concepts, chosen, strict=True))
 
     def mappings(self, neighbours: Neighbours) -> tuple[str, ...]:

@@ -27,18 +27,25 @@ _PICTURE_STEPS = 20
 """The hosts' default."""
 
 
+def picture_rows(context: FitContext) -> float:
+    """How many rows at the fit's size are as much work as one picture at the model's own."""
+    (height, width), recipe = context.host.native_size, context.recipe
+    passes = _PICTURE_STEPS * (1 if recipe.cfg == 1 else 2)
+    return passes * height * width / (recipe.size[0] * recipe.size[1])
+
+
 class FitStore:
     """Knows which concepts of a list have a file, and saves each new one at once."""
 
     def __init__(
         self,
         context: FitContext,
-        cache: FitCache,
+        cache: FitCache | None,
         listed: Sequence[Concept],
         method: Method,
         identity: Sequence[object],
     ) -> None:
-        """`identity` is the fitter's."""
+        """`identity` is the fitter's. Without a `cache`, nothing is reused or written."""
         self._context, self.listed, self._method = context, listed, method
         self._keys = FitKeys(context, method, identity)
         self._cache = cache
@@ -68,18 +75,15 @@ class FitStore:
             size=self._context.recipe.size,
         )
         eraser, earlier = replace(eraser, provenance=provenance), self.outcomes.get(concept)
-        file = self._cache.store(eraser, earlier.file if earlier else None)
+        file = self._cache.store(eraser, earlier.file if earlier else None) if self._cache else ""
         started, self._last_saved = self._last_saved, time.monotonic()
         seconds = self._last_saved - started + ((earlier and earlier.seconds) or 0)
         self.outcomes[concept] = Outcome[Any](eraser, file, seconds)
 
     def result(self, replay_seconds: float) -> Fit[Any]:
         in_order = {concept: self.outcomes[concept] for concept in self.listed}
-        context, (height, width) = self._context, self._context.host.native_size
-        passes = _PICTURE_STEPS * (1 if context.recipe.cfg == 1 else 2)
-        picture_rows = passes * height * width / (context.recipe.size[0] * context.recipe.size[1])
-        costs = context.rows.shared, replay_seconds, picture_rows
-        warnings = (*self._typos(), *self._cache.warnings)
+        costs = self._context.rows.shared, replay_seconds, picture_rows(self._context)
+        warnings = (*self._typos(), *(self._cache.warnings if self._cache else ()))
         return Fit(self._context.recipe, in_order, warnings, self._method.name, *costs)
 
     def _typos(self) -> Iterator[str]:
@@ -106,6 +110,8 @@ class FitStore:
                     break
 
     def _candidates(self, key: str, base_key: str) -> Iterator[Outcome[Any]]:
+        if not self._cache:
+            return
         exact = sorted(self._cache.find(key), key=lambda found: not found[1].provenance.final)
         yield from (Outcome[Any](eraser, file, None) for file, eraser in exact)
         if not self._context.settings.refit:

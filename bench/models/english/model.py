@@ -60,4 +60,4 @@ def load(
         partial(comfy.sd1_clip.SD1Tokenizer, tokenizer=tokenizer),
         partial(comfy.sd1_clip.SD1ClipModel, clip_model=_Encoder),
     )
-    return model, comfy.sd.CLIP(target, model_options={"dtype": text_dtype}), demo._vae()
+    return model, comfy.sd.CLIP(target, model_options={"dtype": text_dtype}), demo.magnifier()

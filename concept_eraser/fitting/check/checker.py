@@ -21,6 +21,7 @@ from .edited_model import EditedModel
 from .presence import BARE, MAPPED, finite, known, presence, unedited_margins
 from .scenes import Scenes
 from .scoring import LEVELS, JudgedPictures, kept_share
+from .second_judge import SecondJudge
 from .side_effects import SideEffects
 from .unasked import PICTURES as _UNASKED_PICTURES
 from .unasked import UnaskedProbe
@@ -32,7 +33,7 @@ STEPS = 6
 _CONTROLS = 3
 _FAINT = 2.0
 """Below so many times chance, a thing that is drawn unasked is looked for with the probe alone."""
-_COARSE = 1.2
+COARSE = 1.2
 """Below this noise level, steps add only detail that the judging levels do not see."""
 _SWAY = 0.6
 """The rest of the prompt is clearly kept if it would be with this much of one picture less."""
@@ -91,17 +92,18 @@ class Checker:
         self._looks = looks = BRIEF if brief else WHOLE
         seed = -1 - round_ - 1000 * context.recipe.seed
         samplers = (context.sampler(STEPS, seed, shared) for shared in (False, True))
-        self._sampler, shared = (s.down_to(_COARSE) if brief else s for s in samplers)
+        self._sampler, shared = (s.down_to(COARSE) if brief else s for s in samplers)
         self.scenes = Scenes(context, shared, self._purpose, looks.scenes)
         self._latest: tuple[Concept | None, list[Tensor]] = None, []
         self._unedited: dict[str | None, JudgedPictures] = {}
         self._side_effects = SideEffects(context, self._sampler, self._purpose, self.scenes, brief)
         self._ladder = ladder.Ladder(context, -seed)
+        self._second = SecondJudge(context, context.sampler(STEPS, seed), self.scenes)
         picture = self._sampler.rows(1) + (BARE - brief) * len(LEVELS)
         self.first_rows = looks.unedited[0] * picture
         """What a concept's first check costs on top of `rows`."""
         pictures = looks.edited[0] + looks.together[0] + (not probe) * ladder.RUNGS * looks.rungs[0]
-        self.rows = pictures * picture
+        self.rows = pictures * picture + self._second.rows
         """What a brief check usually costs, or the most that one look of another does."""
         if not brief:
             self.rows += _CONTROLS * picture + looks.edited[0] * len(LEVELS)
@@ -164,6 +166,7 @@ class Checker:
         }
         figures |= side_effects
         if not faint:
+            figures |= self._second.figures(concept, edited_model, mapping)
             failed = Finding(figures).verdict != ERASED
             figures.update(self._climbed(trial, self._looks.rungs[: 1 if failed else None]))
         return Finding(figures, also_hit)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-_RIDGE = 0.01
+RIDGE = 0.01
 """Of the background's whole variance, so that the number of features makes no difference."""
 _OUTLIERS = 0.02
 """This share of the background may really evoke the concept."""
@@ -41,6 +41,7 @@ class Leeway(NamedTuple):
     """What is left of a cut, where more mistakes are accepted."""
     noisiest: float = 1.0
     """The highest cut that the background alone may call for."""
+    ridge: float = RIDGE
 
     def cut(self, spread: float) -> Tensor | None:
         """None if other text comes so near the name that a probe would only make mistakes."""
@@ -66,14 +67,14 @@ class Discriminant(NamedTuple):
     """Of other text's scores, each of which is taken as if the fit had not seen it."""
 
 
-def discriminant(rows: Responses) -> Discriminant:
+def discriminant(rows: Responses, ridge: float = RIDGE) -> Discriminant:
     """Fisher's linear discriminant."""
     centre, count = rows.others.mean(0), len(rows.others)
     others, strangers, named, unnamed = rows.each(lambda each: each - centre)
     x, change = torch.cat([others, strangers]), (named - unnamed).mean(0)
     gram = (x @ x.T).double()
-    ridge = _RIDGE * gram.diagonal()[:count].sum() + _TINY
-    inverse = torch.linalg.inv(gram + ridge * torch.eye(len(x)))
+    added = ridge * gram.diagonal()[:count].sum() + _TINY
+    inverse = torch.linalg.inv(gram + added * torch.eye(len(x)))
     direction = change - (inverse @ (x @ change).double()).float() @ x
     direction = direction / (named @ direction).median().clamp_min(_TINY)
     # By Sherman and Morrison's formula, leaving a row out divides its score by this.

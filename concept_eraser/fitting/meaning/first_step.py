@@ -68,7 +68,7 @@ class FirstResponses:
         scale = 1 / spread.clamp_min(_QUIET * spread.median() + 1e-12)
         farthest = ((torch.cat([rows.others, rows.named]) - centre) * scale).norm(dim=1).max()
         scale = scale / (_ROOM * farthest).clamp_min(1e-12)
-        found = discriminant(rows.each(lambda each: each * scale))
+        found = discriminant(rows.each(lambda each: each * scale), leeway.ridge)
         cut = leeway.cut(found.spread)
         return None if cut is None else ResponseProbe(found.direction, centre, scale, cut)
 

@@ -35,6 +35,8 @@ _LEAST_CUT = {
 A style comes by degrees. A thing is drawn or is not, and its look-alikes come nearer."""
 _CLEAR_THING = 0.4
 """In a first step, a thing that does not stand far out of other text is told by colour alone."""
+_RIDGE_WITHOUT_WORDS = 0.2
+"""An embedding that a search found has much that no word has, which a small ridge would go by."""
 _STRICT = 0.6
 """What the reach `strict` leaves of a cut."""
 _WORDS_FOR_A_LEAD, _MOST_LEADS = 1024, 8
@@ -79,6 +81,8 @@ class MeaningFitter:
         kind, self._transformer = context.recipe.kind, bool(context.host.architecture.transformer)
         noisiest = _CLEAR_THING if self._transformer and kind in ("object", "person") else 1.0
         self._leeway = Leeway(_LEAST_CUT[kind][self._transformer], share, noisiest)
+        if not name.naming.names:
+            self._leeway = self._leeway._replace(ridge=_RIDGE_WITHOUT_WORDS)
         self._own = ErasedNames([Concept(tuple(variants(concept, kind)))])
         self._named, self._order = self._shared.named(concept)
         self._probed = has_probes(context) and 2 * self._others.sum() >= len(self._others)

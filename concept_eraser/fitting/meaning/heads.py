@@ -51,10 +51,10 @@ class HeadResponses:
 
     def probe(self, rows: Responses, leeway: Leeway) -> HeadProbe | None:
         change = (rows.named - rows.unnamed).mean(0)
-        whole = discriminant(rows.each(lambda each: each.flatten(1)))
+        whole = discriminant(rows.each(lambda each: each.flatten(1)), leeway.ridge)
         worth = (whole.direction.view_as(change) * change).sum(1)
         best = worth.topk(min(PROBE_HEADS, len(worth))).indices.sort().values
-        found = discriminant(rows.each(lambda each: each[:, best].flatten(1)))
+        found = discriminant(rows.each(lambda each: each[:, best].flatten(1)), leeway.ridge)
         if (cut := leeway.cut(found.spread)) is None:
             return None
         values = (found.direction.view(len(best), 1, -1) @ self.heads.values[best])[:, 0]

@@ -55,18 +55,27 @@ class Vocabulary:
         self.words = whole_words(host.vocabulary())[:count]
         self._stored = encodings.cache.get("words", self.words, self._encoded)
 
+    @property
+    def tokens(self) -> Tensor:
+        """Each word's own. On a transformer they may have only some of their channels."""
+        return self._stored["tokens"].float()
+
+    @property
+    def texts(self) -> Sequence[Tensor]:
+        """The prompts that the words were read in. Only a UNet's are kept."""
+        return self._stored["texts"].split(self._stored["lengths"].tolist())
+
     def taken_by(self, probe: HeadProbe, count: int) -> list[str]:
         """Those whose prompts both score highest. Each word is in two, in different company.
 
         A word's own token will not do, since some encoders move its meaning to other places.
         """
-        texts = self._stored["texts"].split(self._stored["lengths"].tolist())
-        scores = torch.stack([probe.score(text.float()) for text in texts])
-        return self._best(scores[self._stored["prompts"]].amin(1), count)
+        scores = torch.stack([probe.score(text.float()) for text in self.texts])
+        return self.best(scores[self._stored["prompts"]].amin(1), count)
 
     def like(self, gate: NameGate | LinearGate, count: int) -> list[str]:
         """Those whose tokens are most like any form of the name."""
-        tokens, directions = self._stored["tokens"].float(), gate.directions.float()
+        tokens, directions = self.tokens, gate.directions.float()
         if not len(directions):
             return []
         if isinstance(gate, NameGate):
@@ -76,9 +85,9 @@ class Vocabulary:
                 whitening.every_nth(each, tokens.shape[1]) for each in (gate.origin, directions)
             )
             tokens = functional.normalize(tokens - origin, dim=1)
-        return self._best((tokens @ directions.T).amax(1), count)
+        return self.best((tokens @ directions.T).amax(1), count)
 
-    def _best(self, scores: Tensor, count: int) -> list[str]:
+    def best(self, scores: Tensor, count: int) -> list[str]:
         return [self.words[i] for i in scores.topk(min(count, len(scores))).indices.tolist()]
 
     def _encoded(self) -> Tensors:

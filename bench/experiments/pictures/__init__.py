@@ -1,0 +1,1 @@
+"""Erasers that are fitted from pictures, and never told a name."""

@@ -1,0 +1,1 @@
+"""Fits an eraser for whatever some pictures have in common."""

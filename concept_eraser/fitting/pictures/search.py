@@ -1,0 +1,165 @@
+"""Finds the words and embeddings under which a model draws what some pictures share.
+
+Each prompt that is tried costs a denoiser row. A ridge regression from the prompts' features to
+their scores says which words to try next, and which way to move an embedding.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+from statistics import fmean
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ...models.protocol import Conditioning
+from ..context import FitContext
+from .embedded import EmbeddedHost, is_embedding
+from .spaces import text_space
+from .views import Agreement, Views, pull
+
+ROUNDS = 5
+_NAMES, _CROWDS, _STRANGERS, _FIRST_VIEWS = 24, 32, 24, 8
+_LEADS, _NEW_WORDS, _AGAIN, _VIEWS_A_ROUND = 7, 5, 2, 2
+_NEW_EMBEDDINGS = 4
+_FINALISTS, _LAST_VIEWS = 3, 6
+"""So many words, and as many embeddings."""
+_RIDGE, _NOISE, _FAINT = 0.1, 0.02, 0.1
+_MOST_VIEWS = 24
+MOST_PICTURES = _MOST_VIEWS
+
+
+class Cue(NamedTuple):
+    """A word, or the name of an embedding, and how well it fits the pictures."""
+
+    name: str
+    score: float
+    pull: float
+
+
+class Search:
+    """Tries cues in the plainest prompt of their kind."""
+
+    def __init__(
+        self, context: FitContext, host: EmbeddedHost, own: Views, against: Views | None = None
+    ) -> None:
+        """A cue counts only for what it explains of `own` and not of `against`."""
+        self._context, self._host, self._own, self._against = context, host, own, against
+        self._space, self._numbers = context.part(text_space), count()
+        self._features: dict[str, Tensor] = {}
+        self._scores: dict[str, list[float]] = defaultdict(list)
+        self._floor = 0.0
+
+    @staticmethod
+    def rows(rounds: int) -> int:
+        """About what it costs, if there are no pictures to tell its own from."""
+        each = _VIEWS_A_ROUND * (_NEW_WORDS + _NEW_EMBEDDINGS + _AGAIN)
+        first = _NAMES + _CROWDS + _STRANGERS + _MOST_VIEWS
+        return first + rounds * each + 2 * _FINALISTS * _LAST_VIEWS
+
+    @torch.no_grad()
+    def run(self, rounds: int, hints: Sequence[str] = ()) -> list[Cue]:
+        """The best few, the best first. `hints` are words to try in any case."""
+        first = self._first_look()
+        self._describe(hints)
+        for round_ in range(rounds):
+            ways = self._ways(*first)
+            cues = [*self._words(ways[-(round_ % 2)]), *self._embeddings(ways, round_)]
+            self._try([*cues, *(() if round_ else hints), *self._ranked()[:_AGAIN]])
+        kinds = ([c for c in self._ranked() if is_embedding(c) == kind] for kind in (False, True))
+        return self._finals([cue for cues in kinds for cue in cues[:_FINALISTS]])
+
+    def _first_look(self) -> tuple[Tensor, Tensor]:
+        """The features and scores of prompts that are as unlike one another as can be."""
+        self._describe(names := self._space.known_names())
+        prompts = self._varied(self._encoded(names), _NAMES)
+        prompts += self._varied(self._space.crowds(), _CROWDS)
+        generator = torch.Generator().manual_seed(self._context.recipe.seed)
+        prompts += self._space.strangers(_NAMES + _CROWDS + _STRANGERS - len(prompts), generator)
+        parts = [prompts[first::_FIRST_VIEWS] for first in range(_FIRST_VIEWS)]
+        found = list(map(self._agreements, parts))
+        self._floor = _FAINT * float(torch.cat([each[0].power for each in found]).median())
+        return torch.cat([*map(self._space.features, parts)]), torch.cat([*map(self._score, found)])
+
+    def _varied(self, prompts: Sequence[Conditioning], count: int) -> list[Conditioning]:
+        features = self._space.own_kind(self._space.features(prompts)) if prompts else torch.empty(0, 0)
+        return [prompts[number] for number in _most_varied(features, count)]
+
+    def _finals(self, cues: Sequence[str]) -> list[Cue]:
+        """They are scored afresh, since they were chosen for scores that are partly luck."""
+        encoded = self._encoded(cues)
+        found = [self._agreements(encoded) for _ in range(_LAST_VIEWS)]
+        scores = torch.stack(list(map(self._score, found))).mean(0)
+        each = zip(cues, scores.tolist(), pull([own for own, *_ in found]).tolist(), strict=True)
+        return sorted(map(Cue._make, each), key=lambda cue: -cue.score)
+
+    def _ways(self, features: Tensor, scores: Tensor) -> Tensor:
+        """Where scores rise fastest, where high scorers usually lie, and on from the best cue."""
+        tried = list(self._scores)
+        x = self._space.own_kind(torch.stack([*features, *map(self._features.__getitem__, tried)]))
+        y = torch.tensor([*scores.tolist(), *(fmean(self._scores[cue]) for cue in tried)])
+        weights = torch.tensor([1.0] * len(scores) + [len(self._scores[cue]) for cue in tried])
+        gram = x @ x.T
+        ridge = (_RIDGE * gram.diagonal().mean() + 1e-20) / weights
+        steep = torch.linalg.solve(gram + ridge.diag(), y) @ x
+        usual = (x @ steep * weights) @ x
+        best = self._features[self._ranked()[0]] if tried else usual
+        steep, usual, best = functional.normalize(torch.stack([steep, usual, best]), dim=1)
+        return functional.normalize(torch.stack([steep, usual, steep + usual, steep + best]), dim=1)
+
+    def _words(self, direction: Tensor) -> list[str]:
+        many = _LEADS + len(self._features)
+        for leads, most in (
+            (self._space.names_along(direction, many), _LEADS),
+            (self._space.words_along(direction, many), 2 * _LEADS),
+        ):
+            self._describe([lead for lead in leads if lead not in self._features][:most])
+        untried = [cue for cue in self._features if cue not in self._scores]
+        return sorted(untried, key=lambda cue: -float(self._features[cue] @ direction))[:_NEW_WORDS]
+
+    def _embeddings(self, ways: Tensor, seed: int) -> list[str]:
+        """Each is to move the features as far as the strongest word does."""
+        length = max(own.norm() for cue, own in self._features.items() if not is_embedding(cue))
+        found = self._space.embeddings(length * ways, seed)
+        self._describe(cues := list(map(self._host.name, found)))
+        return cues
+
+    def _describe(self, cues: Sequence[str]) -> None:
+        if cues:
+            self._features.update(zip(cues, self._space.features(self._encoded(cues)), strict=True))
+
+    def _try(self, cues: Sequence[str]) -> None:
+        encoded = self._encoded(cues := list(dict.fromkeys(cues)))
+        for _ in range(_VIEWS_A_ROUND):
+            for cue, score in zip(cues, self._score(self._agreements(encoded)), strict=True):
+                self._scores[cue].append(float(score))
+
+    def _encoded(self, cues: Sequence[str]) -> list[Conditioning]:
+        return self._context.encodings.of(list(map(self._context.names.survey.carried, cues)))
+
+    def _agreements(self, prompts: Sequence[Conditioning]) -> list[Agreement]:
+        number, every = next(self._numbers), filter(None, [self._own, self._against])
+        return [views.agreement(number % min(len(views), _MOST_VIEWS), prompts) for views in every]
+
+    def _score(self, agreements: Sequence[Agreement]) -> Tensor:
+        """A cosine, which is less for a prompt that changes almost nothing."""
+        own, *against = (a.along / (a.power + self._floor + 1e-20).sqrt() for a in agreements)
+        return own - against[0].clamp_min(0) if against else own
+
+    def _ranked(self) -> list[str]:
+        return sorted(self._scores, key=lambda cue: -fmean(self._scores[cue]))
+
+
+def _most_varied(features: Tensor, count: int) -> list[int]:
+    """Each is the one that those before it explain least: a pivoted Cholesky factorisation."""
+    gram, chosen = features @ features.T, list[int]()
+    noise = _NOISE * gram.diagonal().mean() + 1e-20
+    for _ in range(min(count, len(gram))):
+        left = gram.diagonal().index_fill(0, torch.tensor(chosen, dtype=torch.long), -torch.inf)
+        chosen.append(best := int(left.argmax()))
+        gram = gram - torch.outer(gram[best], gram[best]) / (gram[best, best] + noise)
+    return chosen

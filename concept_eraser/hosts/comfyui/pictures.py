@@ -1,0 +1,53 @@
+"""A ComfyUI VAE as a `Codec`, and a CLIP_VISION as an `ImageModel`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...errors import EraserError
+from ...models.fingerprint import weights_digest
+from ...models.pictures import ImageModel, Judge
+from .latents import decode, with_time
+
+
+class ComfyCodec:
+    """A VAE, with the scaling that its MODEL gives latents."""
+
+    def __init__(self, model: Any, vae: Any) -> None:
+        if vae is None:
+            raise EraserError("No VAE arrived. Connect the model's own, since pictures need it.")
+        self._model, self._vae = model, vae
+
+    @property
+    def pixels(self) -> int:
+        return int(self._vae.spacial_compression_decode())
+
+    def encode(self, picture: Tensor) -> Tensor:
+        latent = self._vae.encode(picture[None]).cpu()
+        if latent.shape[1] == self._model.get_model_object("latent_format").latent_channels:
+            latent = self._model.model.process_latent_in(latent)
+        return latent[0].flatten(0, -3)
+
+    def decode(self, latents: Tensor) -> Tensor:
+        own = self._model.model.process_latent_out(with_time(self._model, latents))
+        return decode(self._vae, own).float().cpu()
+
+
+def image_model(clip_vision: Any) -> ImageModel | None:
+    if clip_vision is None:
+        return None
+
+    def embed(pictures: Tensor) -> Tensor:
+        """ComfyUI's SigLIP has no pooling head, so its patches are averaged."""
+        each = [clip_vision.encode_image(one[None]).image_embeds for one in pictures]
+        return torch.cat([own.mean(1) if own.ndim == 3 else own for own in each])
+
+    return ImageModel(weights_digest(dict(clip_vision.model.named_parameters())), embed)
+
+
+def judge_of(model: Any, vae: Any, clip_vision: Any) -> Judge | None:
+    found = image_model(clip_vision)
+    return found and Judge(found, ComfyCodec(model, vae))

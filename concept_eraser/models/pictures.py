@@ -1,0 +1,45 @@
+"""What the core knows about pictures: how they become latents, and how an image model sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from torch import Tensor
+
+
+class Codec(Protocol):
+    """A model's VAE. Tensors go in and come out on the CPU, and latents are as a sampler's."""
+
+    @property
+    def pixels(self) -> int:
+        """How many there are along the side of a latent's cell."""
+
+    def encode(self, picture: Tensor) -> Tensor:
+        """The latent of [H, W, 3] in 0..1."""
+
+    def decode(self, latents: Tensor) -> Tensor:
+        """[N, H, W, 3] in 0..1."""
+
+
+class ImageModel(NamedTuple):
+    """A network that has nothing to do with the denoiser, such as SigLIP or DINOv2."""
+
+    identity: str
+    """For the cache key."""
+    embed: Callable[[Tensor], Tensor]
+    """From [N, H, W, 3] in 0..1 to [N, features]."""
+
+
+class Judge(NamedTuple):
+    """An image model as the check's second judge."""
+
+    model: ImageModel
+    codec: Codec
+    references: Tensor | None = None
+    """Latents of the concept. Without them, the unedited model's own pictures stand for it."""
+
+    def see(self, latents: Tensor) -> Tensor:
+        """A unit vector for each."""
+        features = self.model.embed(self.codec.decode(latents)).float().cpu().flatten(1)
+        return features / features.norm(dim=1, keepdim=True).clamp_min(1e-12)
