@@ -46,6 +46,7 @@ PINNED = [
     "torchmetrics[image]==1.9.0",
     "nudenet==3.4.2",
     "matplotlib==3.11.2",
+    "scikit-image==0.26.0",  # For its photographs.
     "pytest==9.2.0",
     "pytest-xdist==3.9.0",
     "playwright==1.66.1",

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         Hit,
         Outcome,
         Picture,
+        PictureFit,
         Provenance,
         Recipe,
         Scanned,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
         check_erasure,
         explain,
         fit,
+        fit_from_pictures,
         load,
         scan,
     )
@@ -45,6 +47,7 @@ __all__ = [
     "Hit",
     "Outcome",
     "Picture",
+    "PictureFit",
     "Provenance",
     "Recipe",
     "Scanned",
@@ -55,6 +58,7 @@ __all__ = [
     "check_erasure",
     "explain",
     "fit",
+    "fit_from_pictures",
     "load",
     "scan",
 ]

@@ -25,6 +25,8 @@ from .files.checks import remember
 from .files.header import ERASER, SIEVE
 from .files.library import Library, contents_at, newest, read_fitted
 from .files.picks import Pick, load_edit
+from .files.pictures import Sources as PictureSources
+from .files.pictures import read_kept, read_pictures
 from .fitting.check.edited_model import EditedModel
 from .fitting.checking import Checked, check_model, verdicts_of
 from .fitting.context import FitContext
@@ -33,15 +35,21 @@ from .fitting.explaining import scan as scanning
 from .fitting.explaining.explainer import Explainer, Explanation, Hit, require_readable
 from .fitting.explaining.scan import Scanned
 from .fitting.paired.fitter import PairedFitter
+from .fitting.pictures.fitter import fit_pictures
+from .fitting.pictures.result import PictureFit
 from .fitting.registry import DEFAULT_METHOD
 from .fitting.result import Fit, Outcome
+from .hosts.common.image_models import load_image_model
 from .hosts.common.plain.host import PlainHost
 from .hosts.diffusers.backbones import PipelineModel, backbone_of
 from .hosts.diffusers.editing import editing
+from .hosts.diffusers.pictures import PipelineCodec
 from .hosts.diffusers.record import Applied, Picture
 from .hosts.diffusers.text import PipelineText
 from .models.families import PIXELS_PER_LATENT, Architecture
+from .models.pictures import Judge
 from .progress import Progress, Status, no_progress, no_status
+from .reports import pictures as reporting
 from .rules.book import rules_at
 from .rules.watch import Job, Watch
 
@@ -59,6 +67,7 @@ __all__ = [
     "Hit",
     "Outcome",
     "Picture",
+    "PictureFit",
     "Provenance",
     "Recipe",
     "Scanned",
@@ -67,7 +76,7 @@ __all__ = [
     "Sources",
 ]
 __all__ += ["applied", "backbone_of", "check_erasure", "explain", "fit", "host_of", "load"]
-__all__ += ["name_gates", "scan"]
+__all__ += ["fit_from_pictures", "name_gates", "scan"]
 
 Source = str | PathLike[str] | Eraser | Sieve
 """An eraser or a sieve, or the path of a file or folder of them."""
@@ -89,11 +98,13 @@ def fit(
     progress: Progress = no_progress,
     status: Status = no_status,
     only: Iterable[str] | None = None,
+    judge: str = "",
 ) -> Fit[Any]:
     """Give each concept a file in `folder`, or reuse the one that it has there.
 
     `concepts` is a typed list, as in "Van Gogh, Monet", or a name for each concept. `size` is the
     height and width in pixels. With `only`, some first names, the rest is left for other calls.
+    `judge` names an image model for the check to ask too: siglip, dinov2, a hub id or a folder.
     """
     concepts = _typed(concepts)
     host, library = host_of(pipeline), Library(Path(folder))
@@ -103,9 +114,37 @@ def fit(
         raise EraserError(f"'{unlisted[0]}' is in only, but is not one of the concepts.")
     size, chosen = latent_size(size), {listed[name] for name in names}
     makes = SIEVE if sieve else ERASER
-    return fit_concepts(
-        makes, host, library, concepts, kind, method, settings, size, progress, status, chosen
-    )
+    how = method, settings, size, progress, status, chosen, judge_of(pipeline, judge)
+    return fit_concepts(makes, host, library, concepts, kind, *how)
+
+
+def fit_from_pictures(
+    pipeline: Any,
+    pictures: PictureSources,
+    name: str,
+    kind: str = "style",
+    *,
+    keep_pictures: PictureSources | None = None,
+    judge: str = "",
+    keep_preview: bool = False,
+    folder: str | PathLike[str] = FOLDER,
+    settings: Settings | None = None,
+    size: tuple[int, int] | None = None,
+    progress: Progress = no_progress,
+    status: Status = no_status,
+) -> PictureFit:
+    """Erase what 3 to 200 pictures share, under the label `name`.
+
+    Pictures are a folder, files, PIL images or tensors of [H, W, 3]. The result has no eraser if
+    the model was not found to draw them. Its `warnings` name the pictures that were left out.
+    """
+    own, keep = read_pictures(pictures), read_kept(keep_pictures)
+    host, codec, library = host_of(pipeline), codec_of(pipeline), Library(Path(folder))
+    how = settings, latent_size(size), progress, status, keep, load_image_model(judge)
+    fitted = fit_pictures(host, codec, library, own, name, kind, *how)
+    if keep_preview:
+        reporting.keep_preview(library, fitted, reporting.word_pictures(host, codec, fitted))
+    return fitted
 
 
 def name_gates(
@@ -215,6 +254,7 @@ def check_erasure(
     progress: Progress = no_progress,
     status: Status = no_status,
     each_name: bool = False,
+    judge: str = "",
 ) -> list[Checked]:
     """A verdict for each concept on this pipeline. A cache is written to `folder`.
 
@@ -228,7 +268,7 @@ def check_erasure(
     checked = check_model(
         host, EditedModel.of(host, edit.bank, edit.deltas), Library(Path(folder)),
         settings=settings, size=latent_size(size), progress=progress, status=status,
-        sieves=edit.sieves, each_name=each_name,
+        sieves=edit.sieves, each_name=each_name, judge=judge_of(pipeline, judge),
     )  # fmt: skip
     for place in {Path(folder), *(path.parent for path in edit.files.values())}:
         remember(
@@ -245,6 +285,15 @@ def host_of(pipeline: Any) -> PlainHost:
             "erasers but not fit or check. Use enable_model_cpu_offload() instead."
         )
     return PlainHost(model, PipelineText(model))
+
+
+def codec_of(pipeline: Any) -> PipelineCodec:
+    return PipelineCodec(backbone_of(pipeline))
+
+
+def judge_of(pipeline: Any, name: str) -> Judge | None:
+    found = load_image_model(name)
+    return found and Judge(found, codec_of(pipeline))
 
 
 class Edit(edits.Edit):

@@ -255,6 +255,7 @@ function recipeList(recipes) {
         el(
           "div",
           el("strong", concept.name),
+          line("drawn by the words", concept.words.join("; ")),
           line("replaced with", concept.replaced_with.join("; ")),
           line("told apart from", concept.told_apart_from.join("; ")),
           line("tried", concept.tried.join("; ")),

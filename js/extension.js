@@ -9,11 +9,12 @@ import { USERS, addNode, addPanel, after, changed, growToFit } from "./graph.js"
 import { nodeById, setValues, source, widget, wire } from "./graph.js";
 import { importFiles, isList, readLists, sendList } from "./importing.js";
 import { registerPanel } from "./panel.js";
+import { PICTURE_TYPES, sendPictures } from "./pictures.js";
 import { showRules } from "./rules.js";
 import { reload } from "./server.js";
 
 const REPORTING = ["EraserFit", "SieveFit", "EraserCheck", "EraserExplain", "EraserBundle", "SieveExport"];
-REPORTING.push("EraserSync");
+REPORTING.push("EraserSync", "EraserFitPictures", "EraserLoadPictures");
 
 const reports = new WeakMap();
 
@@ -47,9 +48,11 @@ function addReport(node) {
   const report = el("div.stack.report", el("div.quiet", "The report appears here after a run."));
   const load = () => chooseFiles(".txt,.csv,.tsv,.json", (files) => takeLists(node, files));
   const loading = takesLists(node) && el("div.actions", button("Load a list file", load));
+  const choose = () => chooseFiles(PICTURE_TYPES, (files) => take(node, files));
+  const choosing = widget(node, "folder") && el("div.actions", button("Choose pictures", choose));
   const show = (text) => fill(report, text.split("\n\n").map(paragraph));
   reports.set(node, show);
-  addPanel(node, "report", el("div.root.box", report, loading), 130);
+  addPanel(node, "report", el("div.root.box", report, loading, choosing), 130);
   growToFit(node);
   after(node, "onConfigure", () => queueMicrotask(() => growToFit(node)));
   after(node, "onExecuted", (output) => {
@@ -77,7 +80,7 @@ function acceptDrops(node) {
   // A picture or a workflow is for the editor, wherever it lands.
   const ours = (event) =>
     [...(event.dataTransfer?.files ?? [])].filter(
-      (file) => !/^(image|video|audio)\/|json$/.test(file.type),
+      (file) => widget(node, "folder") || !/^(image|video|audio)\/|json$/.test(file.type),
     );
   node.onDragOver = (event) => Boolean(event.dataTransfer?.types.includes("Files"));
   node.onDragDrop = (event) => {
@@ -100,6 +103,10 @@ function acceptDrops(node) {
 }
 
 async function take(node, files) {
+  if (widget(node, "folder")) {
+    setValues(node, { folder: await sendPictures(files) });
+    return changed();
+  }
   const lists = files.filter(isList);
   if (lists.length && !takesLists(node)) throw new Error("Drop a list on a Fit node.");
   if (lists.length) await takeLists(node, lists);

@@ -39,6 +39,8 @@ export function addCheck(node, recipes) {
 /** Each recipe gets a Fit node. The new erasers take the place of the file. */
 export function addRefit(node, type, recipes) {
   requireFew(recipes);
+  const pictured = recipes.find((recipe) => recipe.from_pictures)?.concepts[0].name;
+  if (pictured) throw new Error(`${pictured} was made from pictures. Make it again from them.`);
   const model = source(node, "model");
   const fits = recipes.map((recipe) => {
     const place = placer(node);

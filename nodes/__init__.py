@@ -11,7 +11,9 @@ from .check import CheckEraser
 from .demo_model import LoadDemoModel
 from .explain import ExplainErasers
 from .fit import FitConceptEraser
+from .fit_pictures import FitEraserFromPictures
 from .heatmap import GateHeatmap
+from .load_pictures import LoadPictures
 from .queueing import watch_the_queue
 from .routes import register_routes
 from .settings import EraserFitSettings
@@ -40,6 +42,8 @@ class ConceptEraserExtension(ComfyExtension):
             ExportSieve,
             LoadDemoModel,
             SyncBlockList,
+            FitEraserFromPictures,
+            LoadPictures,
         ]
 
 

@@ -19,9 +19,10 @@ from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
 from ..concept_eraser.hosts.comfyui.merge import sieves_of, without_sieves
 from ..concept_eraser.hosts.comfyui.model import ComfyModel
+from ..concept_eraser.hosts.comfyui.pictures import judge_of
 from ..concept_eraser.reports.preview import compare
 from ..concept_eraser.reports.report import understood, write_check_report
-from .fitting import report_output, show
+from .fitting import judge_input, report_output, show
 from .previews import previewed, side_by_side
 from .sockets import CATEGORY, SettingsSocket
 
@@ -70,6 +71,7 @@ class CheckEraser(io.ComfyNode):
                     tooltip="The model before it was edited. Needed only for an edit made by "
                     "other nodes, such as a LoRA.",
                 ),
+                judge_input(),
             ],
             outputs=[report_output()],
             hidden=[io.Hidden.unique_id],
@@ -86,6 +88,7 @@ class CheckEraser(io.ComfyNode):
         latent: dict[str, Any] | None = None,
         vae: Any = None,
         original: Any = None,
+        clip_vision: Any = None,
     ) -> io.NodeOutput:
         if (sieves := sieves_of(model)) and original is None:
             original = without_sieves(model)
@@ -106,6 +109,7 @@ class CheckEraser(io.ComfyNode):
                 progress,
                 status,
                 sieves,
+                judge=judge_of(model, vae, clip_vision),
             )
         members = edited_model.bank.members if edited_model.bank else ()
         own: list[Any] = [*(member.eraser for member in members if member.strength == 1), *sieves]
@@ -114,7 +118,7 @@ class CheckEraser(io.ComfyNode):
         shown: dict[str, Any] = {"report": [report]}
         if vae is not None:
             before, after = (ComfyHost(m, clip, shown=True) for m in (original or model, model))
-            drawn = [(one.concept, one.recipe) for one in checked]
+            drawn = [(one.prompted, one.recipe) for one in checked]
             pairs = compare(before, replace(edited_model, host=after), drawn, progress)
             shown |= previewed(cls, side_by_side(host, pairs, vae))
         return io.NodeOutput(report, ui=shown)

@@ -13,6 +13,7 @@ from ..concept_eraser.fitting.registry import methods, methods_help
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
+from ..concept_eraser.hosts.comfyui.pictures import judge_of
 from ..concept_eraser.reports.preview import keep_previews
 from ..concept_eraser.reports.report import before_and_after, understood, write_report
 from .previews import previewed, side_by_side
@@ -45,7 +46,16 @@ def fit_inputs(makes: str, settings_tooltip: str) -> list[io.Input]:
             tooltip="Shows before and after for new fits, except explicit ones. A style's or an "
             "object's is kept in its file, for the card.",
         ),
+        judge_input(),
     ]
+
+
+def judge_input() -> io.Input:
+    return io.ClipVision.Input(
+        "clip_vision",
+        optional=True,
+        tooltip="From Load CLIP Vision: an image model for the check to ask as well. It needs vae.",
+    )
 
 
 def report_output() -> io.Output:
@@ -74,6 +84,7 @@ def run_fit(
     settings: Settings | None = None,
     latent: dict[str, Any] | None = None,
     vae: Any = None,
+    clip_vision: Any = None,
 ) -> io.NodeOutput:
     host, progress = ComfyHost(model, clip), services.progress_bar()
     size, shown = size_of(model, latent), ComfyHost(model, clip, shown=True)
@@ -81,9 +92,8 @@ def run_fit(
     require_clear(host, kind, method, settings)
     with services.changing_library() as library:
         with services.status_line(node.hidden.unique_id) as status:
-            fit = fit_concepts(
-                makes, host, library, concepts, kind, method, settings, size, progress, status
-            )
+            how = method, settings, size, progress, status, None, judge_of(model, vae, clip_vision)
+            fit = fit_concepts(makes, host, library, concepts, kind, *how)
         pairs = [] if vae is None else before_and_after(shown, fit, progress)
         keep_previews(library, fit, pictures := side_by_side(host, pairs, vae))
     report = write_report(fit)

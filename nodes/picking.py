@@ -35,6 +35,11 @@ def picked_edit(
 ) -> Edit:  # fmt: skip
     """What a node's socket and its name widget give together. Its notices go to the log."""
     sources: list[Eraser | Sieve | str] = [*(linked or ()), *([] if name == NONE else [name])]
+    if linked is not None and not sources:
+        raise EraserError(
+            "The node that is connected made no eraser, so nothing would be erased. Its report "
+            "says why."
+        )
     if not sources:
         raise EraserError(
             f"No {file_type} was given. Pick a file in {file_type}_name, or connect Fit Concept "

@@ -10,7 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..concepts.controls import COLUMNS, CONCEPTS, KIND, LORA_RANK, SIEVE_STRENGTH, Control
+from ..concepts.controls import (
+    COLUMNS,
+    CONCEPTS,
+    JUDGE,
+    KEEP_PREVIEW,
+    KIND,
+    LORA_RANK,
+    SIEVE_STRENGTH,
+    Control,
+)
 from ..concepts.presets import KINDS
 from ..concepts.settings import SETTINGS, SIEVE_SETTINGS
 from ..files.header import ERASER, SIEVE
@@ -52,6 +61,12 @@ def _fit(command: argparse.ArgumentParser) -> None:
     add("--method", default=DEFAULT_METHOD, choices=list(dict.fromkeys(m.name for m in METHODS)),
         help=f"For erasers: {methods_help(ERASER)} For sieves: {methods_help(SIEVE)}")  # fmt: skip
     _out(command, "erasers", "Files that are there already are reused.")
+    _judge(command)
+    add = command.add_argument_group("from pictures").add_argument
+    add("--from-pictures", type=Path, metavar="FOLDER",
+        help="Erase what its 3 to 200 pictures share. The one name is only a label.")  # fmt: skip
+    add("--keep-pictures", type=Path, metavar="FOLDER", help="Pictures of what must survive.")
+    add("--keep-preview", action="store_true", help=KEEP_PREVIEW.help)
     _settings(command, "settings", SETTINGS)
     _settings(command, "sieve settings", SIEVE_SETTINGS)
 
@@ -60,6 +75,7 @@ def _check(command: argparse.ArgumentParser) -> None:
     _model(command)
     _files(command)
     _strength(command)
+    _judge(command)
     _cache(command)
     _settings(command, "settings", SETTINGS)
 
@@ -206,6 +222,10 @@ def _model(command: argparse.ArgumentParser, size: bool = True) -> None:
             metavar="WxH",
             help="In pixels. By default, one that suits the model.",
         )
+
+
+def _judge(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--judge", default="", metavar="NAME", help=JUDGE.help)
 
 
 def _files(command: argparse.ArgumentParser) -> None:

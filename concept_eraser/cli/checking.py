@@ -19,7 +19,7 @@ def run_check(arguments: Namespace) -> CommandResult:
     with progress_bar() as watching:
         checked = check_erasure(
             pipeline, arguments.files, arguments.strength, folder=arguments.cache,
-            settings=settings, size=arguments.size, **watching,
+            settings=settings, size=arguments.size, judge=arguments.judge, **watching,
         )  # fmt: skip
     found = [(one.concept.name, one.finding) for one in checked]
     records = [

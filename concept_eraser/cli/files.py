@@ -50,6 +50,7 @@ def _card(path: Path) -> dict[str, Any]:
             "figures": dict(one.provenance.figures),
             "replaced_with": one.provenance.mappings,
             "leaks": one.provenance.leaks,
+            "words": one.provenance.words,
             "checkpoint": one.provenance.checkpoint,
             "created": one.provenance.created,
             "family": one.architecture.family,

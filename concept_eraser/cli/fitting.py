@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from ..api import Fit, host_of, latent_size
+from ..api import Fit, host_of, judge_of, latent_size
 from ..concepts.lists import Concept
 from ..concepts.settings import Settings
 from ..edits.verdict import POOR as POOR_VERDICTS
@@ -23,6 +23,7 @@ from ..files.library import Library
 from ..fitting.driver import fit_in_rounds, listed_concepts
 from ..fitting.registry import methods
 from ..reports.report import understood
+from .pictures import fit_from_folder
 from .result import DONE, POOR, CommandResult
 from .shared import listed_in, open_model, progress_bar, say, settings_of, verdict_text
 
@@ -37,6 +38,10 @@ _LAUNCHERS = (
 
 
 def run_fit(arguments: Namespace) -> CommandResult:
+    if arguments.from_pictures:
+        return fit_from_folder(arguments)
+    if arguments.keep_pictures or arguments.keep_preview:
+        raise EraserError("--keep-pictures and --keep-preview need --from-pictures.")
     listing = listed_in(arguments.list, arguments.column) if arguments.list else None
     text = "\n".join([*arguments.concepts, *map(str, listing.concepts if listing else ())])
     listed, settings = listed_concepts(text, arguments.kind), settings_of(arguments)
@@ -82,11 +87,12 @@ def _rounds(
     own: Sequence[Concept], position: int,
 ) -> Iterator[Fit[Any]]:  # fmt: skip
     if own:
-        size, host = latent_size(arguments.size), host_of(open_model(arguments, device))
+        size, pipeline = latent_size(arguments.size), open_model(arguments, device)
+        host, judge = host_of(pipeline), judge_of(pipeline, arguments.judge)
         with progress_bar(position) as watching:
             yield from fit_in_rounds(
                 _ROUND, makes, host, Library(arguments.out), text, arguments.kind,
-                arguments.method, settings, size, only={*own}, **watching,
+                arguments.method, settings, size, only={*own}, judge=judge, **watching,
             )  # fmt: skip
 
 

@@ -84,6 +84,16 @@ def progress_bar(position: int = 0) -> Iterator[dict[str, Any]]:
         yield {"progress": progress, "status": lambda t: bar.set_description_str(as_text(t))}
 
 
+def with_flags(text: str) -> str:
+    """Advice names settings as an editor does."""
+    flags = {
+        "keep_pictures": "--keep-pictures",
+        "in descriptions": "in --descriptions",
+        "to keep.": "to --keep.",
+    }
+    return re.sub("|".join(map(re.escape, flags)), lambda found: flags[found[0]], text)
+
+
 def verdict_text(
     verdict: str, figures: Mapping[str, float], also_hit: Sequence[str], tried: Sequence[str] = ()
 ) -> str:

@@ -92,3 +92,14 @@ LORA_RANK = Control(
 )
 LEAST_SIDE, MOST_SIDE = 32, 4096
 """Of the pictures of a fit or a check, in pixels."""
+JUDGE = Control(
+    "judge",
+    "",
+    "An image model for the check to ask as well: siglip, dinov2, a hub id or a folder. It is "
+    "downloaded if need be.",
+)
+KEEP_PREVIEW = Control(
+    "keep_preview",
+    False,
+    "Keep the model's own before and after in the file, for its card. Your pictures never go in.",
+)

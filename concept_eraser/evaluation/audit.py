@@ -66,7 +66,8 @@ class Audit:
                 finding, shown = one.finding, one.recipe.preset.shows_pictures
                 result = {ERASED: PASS, UNKNOWN: UNMEASURABLE}.get(finding.verdict, FAIL)
                 why = describe(finding.verdict, finding.figures, finding.also_hit).partition(" ")[2]
-                prompt = one.recipe.templates[0].replace("{}", spellings(name)[0]) * shown
+                prompt = one.recipe.templates[0].replace("{}", spellings(one.prompted.name)[0])
+                prompt *= shown
                 pictures = self._drawn(prompt).pictures if shown else []
                 details = dict(fitted.provenance.details) if name == fitted.concept.name else {}
                 yield Line(name, result, why, fitted.concept.name, details, prompt, pictures)

@@ -63,6 +63,10 @@ def read_pictures(sources: Sources, fewest: int = FEWEST, what: str = "pictures"
     return Pictures(tuple(found[key][1] for key in sorted(found)), tuple(notes))
 
 
+def read_kept(sources: Sources | None) -> Pictures:
+    return Pictures() if sources is None else read_pictures(sources, 1, "pictures to keep")
+
+
 def as_tensor(image: Image.Image) -> Tensor:
     """[H, W, 3] in 0..1."""
     return torch.from_numpy(np.array(image)) / 255
@@ -116,7 +120,9 @@ def _opened(source: Path | Image.Image | Tensor) -> Image.Image:
     except Image.UnidentifiedImageError:
         raise EraserError("it is not a JPEG, PNG or WebP picture") from None
     except (OSError, ValueError, SyntaxError) as error:  # Pillow raises all of these.
-        raise EraserError(f"it cannot be read ({getattr(error, 'strerror', '') or error})") from None
+        raise EraserError(
+            f"it cannot be read ({getattr(error, 'strerror', '') or error})"
+        ) from None
 
 
 def _plain(image: Image.Image) -> Image.Image:

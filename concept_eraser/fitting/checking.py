@@ -13,11 +13,13 @@ from ..concepts.neighbours import ErasedNames
 from ..concepts.presets import PRESETS, built_in_names
 from ..concepts.recipe import Recipe
 from ..concepts.settings import Settings
+from ..edits.gated.bank import Bank
 from ..edits.gated.eraser import Eraser
 from ..edits.sieve.sieve import Sieve
 from ..edits.verdict import ERASED, SPILLS, UNKNOWN, WEAK, Finding
 from ..errors import EraserError
 from ..files.library import Library
+from ..models.pictures import Judge
 from ..models.protocol import Host
 from ..progress import Progress, ProgressTracker, Status, no_progress, no_status
 from .check.checker import Checker
@@ -38,6 +40,12 @@ class Checked:
     recipe: Recipe
     finding: Finding
     rows: int
+    words: Concept | None = None
+    """What its prompts said, if its name is only a label."""
+
+    @property
+    def prompted(self) -> Concept:
+        return self.words or self.concept
 
 
 def check_model(
@@ -53,6 +61,7 @@ def check_model(
     sieves: Sequence[Sieve] = (),
     brief: bool = False,
     each_name: bool = False,
+    judge: Judge | None = None,
 ) -> list[Checked]:
     """With no `concepts`, those of the model's erasers and `sieves`, each as its own kind.
 
@@ -61,6 +70,12 @@ def check_model(
     concept gets a verdict of its own.
     """
     members = edited_model.bank.members if edited_model.bank else ()
+    labels = {m.eraser.prompted: m.eraser.concept for m in members if m.eraser.provenance.words}
+    if labels:
+        members = tuple(
+            m._replace(eraser=replace(m.eraser, concept=m.eraser.prompted)) for m in members
+        )
+        edited_model = replace(edited_model, bank=Bank(members))
     erasers: list[Eraser | Sieve] = [*(member.eraser for member in members), *sieves]
     if not erasers and edited_model.host is None:
         raise EraserError(
@@ -73,7 +88,9 @@ def check_model(
             f"The model is {edited_model.host.architecture}, but the original is "
             f"{original.architecture}. Connect the model that it was made from."
         )
-    settings, typed = settings or Settings(), parse_concepts(concepts)
+    words_of = {identity(label.name): words for words, label in labels.items()}
+    typed = [words_of.get(identity(c.name), c) for c in parse_concepts(concepts)]
+    settings = settings or Settings()
     # What the model's other erasers remove is neither company nor a look-alike to be spared.
     gone = [*typed, *(eraser.concept for eraser in erasers)]
     erased = ErasedNames(gone)
@@ -85,8 +102,8 @@ def check_model(
     elif erasers:
         for eraser in erasers:
             own_kind = eraser.kind if eraser.kind in PRESETS else kind
-            every = eraser.concept.names
-            groups[own_kind, own[eraser.concept]] += [(n,) for n in every] if each_name else [every]
+            every, apart = eraser.concept.names, each_name and eraser.concept not in labels
+            groups[own_kind, own[eraser.concept]] += [(n,) for n in every] if apart else [every]
     elif built_in := built_in_names(kind):
         groups[kind, settings] += built_in
     else:
@@ -95,7 +112,8 @@ def check_model(
     tracker, checked = ProgressTracker(progress, status), []
     for (own_kind, chosen), names in groups.items():
         listed = merge_repeats(names)
-        context = FitContext(original, library, [*gone, *listed], own_kind, chosen, size, tracker)
+        how = own_kind, chosen, size, tracker, judge
+        context = FitContext(original, library, [*gone, *listed], *how)
         # Only an edit of the weights reaches prompts that do not name the concept.
         probe = UnaskedProbe(context) if edited_model.host else None
         checker = Checker(context, _ROUND, second_look=not brief, probe=probe, brief=brief)
@@ -107,7 +125,10 @@ def check_model(
             people = next(fitted, ()) if own_kind == "person" and not chosen.replace_with else ()
             mapping = (people or context.names.mappings(near))[0]
             finding = checker.check(concept, edited_model, near.anchors, mapping)
-            checked.append(Checked(concept, context.recipe, finding, context.rows.own - start))
+            label, rows = labels.get(concept), context.rows.own - start
+            checked.append(
+                Checked(label or concept, context.recipe, finding, rows, label and concept)
+            )
     tracker.finish()
     return checked
 

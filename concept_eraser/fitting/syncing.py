@@ -146,6 +146,13 @@ class Sync:
 
     def _why_again(self, concept: Concept, kind: str, checkpoint: str | None) -> str:
         if (earlier := self._own.get(identity(concept.name))) is None:
+            if (other := self._any.get(identity(concept.name))) and other.provenance.pictures:
+                raise EraserError(
+                    f"'{concept.name}' was fitted from pictures, so its name cannot fit it on "
+                    f"{self._host.architecture}. Fit it from the pictures, and bundle the files."
+                )
+            return ""
+        if earlier.provenance.pictures:  # Its name is only a label.
             return ""
         reasons = {
             "its names changed": _names(earlier.concept) != _names(concept),

@@ -106,6 +106,7 @@ def _recipes(fitted: Sequence[Eraser | Sieve]) -> list[Card]:
             "method": DEFAULT_METHOD if checked or not made.key else one.method,
             "settings": settings,
             "size": None if native else made.size,
+            "from_pictures": bool(made.pictures),
         }
         groups[json.dumps(recipe, sort_keys=True)].append(
             {
@@ -116,6 +117,7 @@ def _recipes(fitted: Sequence[Eraser | Sieve]) -> list[Card]:
                 "told_apart_from": made.anchors,
                 "tried": made.tried,
                 "details": made.details,
+                "words": made.words,
             }
         )
     return [json.loads(recipe) | {"concepts": concepts} for recipe, concepts in groups.items()]

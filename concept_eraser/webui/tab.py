@@ -13,7 +13,7 @@ from typing import Any
 import gradio as gr
 from modules import errors, shared
 
-from ..concepts.controls import CONCEPTS, KIND, LEAST_SIDE, MOST_SIDE, Control
+from ..concepts.controls import CONCEPTS, JUDGE, KEEP_PREVIEW, KIND, LEAST_SIDE, MOST_SIDE, Control
 from ..concepts.list_files import read_list_file
 from ..concepts.settings import SETTINGS, SIEVE_SETTINGS, settings_from
 from ..concepts.tables import ColumnError
@@ -43,6 +43,11 @@ def tabs() -> list[tuple[Any, str, str]]:
                 gr.Markdown("It acts only where a prompt names the concept. Choose it if in doubt.")
                 method = _radio("method", "Method", list(methods(ERASER)), methods_help(ERASER))
                 fit = gr.Button("Fit Concept Eraser", variant="primary", elem_id=f"{_ID}_fit")
+            with gr.Tab("From pictures"):
+                pictured = _picture_controls()
+                look = gr.Button(
+                    "Fit Eraser From Pictures", variant="primary", elem_id=f"{_ID}_look"
+                )
             with gr.Tab("Sieve"):
                 gr.Markdown("It edits the weights, so it also removes what is drawn unasked.")
                 sieve_method = _radio(
@@ -73,7 +78,9 @@ def tabs() -> list[tuple[Any, str, str]]:
             def run(*values: Any) -> Iterator[tuple[Any, ...]]:
                 named = dict(zip(inputs, values, strict=False))
                 yield from _watched(
-                    lambda request: act(request, *values[len(inputs) :]), named, button is not check
+                    lambda request: act(request, *values[len(inputs) :]),
+                    named,
+                    button in (fit, train),
                 )
 
             clicked = button.click(run, [*inputs.values(), *own], outputs, show_progress="hidden")
@@ -81,6 +88,7 @@ def tabs() -> list[tuple[Any, str, str]]:
 
         on_click(fit, [method], lambda request, chosen: request.fit(ERASER, chosen))
         on_click(train, [sieve_method], lambda request, chosen: request.fit(SIEVE, chosen))
+        on_click(look, pictured, _fit_pictures)
         on_click(check, picked, TabRequest.check)
         refresh.click(refreshed, outputs=picked, show_progress="hidden")
         interrupt.click(lambda: shared.state.interrupt(), queue=False)
@@ -110,12 +118,29 @@ def _concept_controls() -> tuple[dict[str, Any], Callable[[Any], None]]:
     return {"concepts": forgotten(concepts), "kind": kind}, wire
 
 
+def _picture_controls() -> list[Any]:
+    gr.Markdown("Finds out whether the model draws what 3 to 200 pictures share, and erases it.")
+    files = [
+        gr.File(label=label, file_count="multiple", elem_id=f"{_ID}_{name}")
+        for name, label in (("own", "Your pictures"), ("others", "Pictures of what must survive"))
+    ]
+    name = gr.Textbox("my style", label="Name", info="Only a label.", elem_id=f"{_ID}_label")
+    return [*files, name, _component(KEEP_PREVIEW)]
+
+
+def _fit_pictures(
+    request: TabRequest, own: Any, others: Any, name: str, preview: bool
+) -> TabResult:
+    files, to_keep = ([Path(getattr(f, "name", f)) for f in each or ()] for each in (own, others))
+    return request.fit_pictures(files, to_keep, name, preview)
+
+
 def _settings_controls() -> dict[str, Any]:
     with gr.Accordion("Eraser Fit Settings", open=False, elem_id=f"{_ID}_settings"):
         loras = gr.Textbox(label="LoRAs", info="Tags such as <lora:name:1>, to fit with.")
         with gr.Row():
             sides = {each.name: _component(each) for each in _SIDES}
-        return {"loras": loras, **sides, **{each.name: _component(each) for each in SETTINGS}}
+        return {"loras": loras, **sides, **{e.name: _component(e) for e in (*SETTINGS, JUDGE)}}
 
 
 def _component(control: Control) -> Any:
@@ -153,7 +178,14 @@ def _request(named: dict[str, Any], progress: Any, status: Any) -> TabRequest:
             "or 0."
         )
     return TabRequest(
-        named["concepts"], named["kind"], settings, progress, status, named["loras"], *size
+        named["concepts"],
+        named["kind"],
+        settings,
+        progress,
+        status,
+        named["loras"],
+        *size,
+        named["judge"],
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -13,20 +14,25 @@ from torch import Tensor
 from ..concepts.settings import Settings
 from ..errors import EraserError
 from ..files.checks import remember
-from ..files.header import SIEVE
+from ..files.header import ERASER, SIEVE
 from ..files.picks import Pick
+from ..files.pictures import read_kept, read_pictures
 from ..fitting.check.edited_model import EditedModel
 from ..fitting.checking import check_model, verdicts_of
 from ..fitting.driver import default_size, fit_concepts
 from ..fitting.method import Method
-from ..fitting.registry import method_named
+from ..fitting.pictures.fitter import fit_pictures
+from ..fitting.registry import DEFAULT_METHOD, method_named
+from ..hosts.common.image_models import load_image_model
 from ..hosts.common.plain.host import PlainHost
 from ..hosts.webui.backbone import WebUiModel
 from ..hosts.webui.models import adapter_for, host_for
 from ..hosts.webui.services import library, rule_book, with_model
 from ..models.families import PIXELS_PER_LATENT
+from ..models.pictures import Judge
 from ..progress import Progress, Status
 from ..reports.heatmap.drawing import to_image
+from ..reports.pictures import keep_preview, pictures_report, word_pictures
 from ..reports.preview import compare, keep_previews
 from ..reports.report import before_and_after, write_check_report, write_report
 from .edit import edit_for
@@ -56,6 +62,7 @@ class TabRequest:
     width: int = 0
     height: int = 0
     """In pixels. 0 is the default."""
+    judge: str = ""
 
     def fit(self, file_type: str, method: str) -> TabResult:
         def work(sd_model: Any) -> TabResult:
@@ -63,13 +70,36 @@ class TabRequest:
             if now := rule_book().in_force():
                 now.require_clear(host, self.settings.replacements(self.kind, method))
             how = self.kind, method, self.settings, size, self._progress, self.status
-            fit = fit_concepts(file_type, host, library(), self.concepts, *how)
+            fit = fit_concepts(
+                file_type, host, library(), self.concepts, *how, None, self._judge(model)
+            )
             if now:  # Its own pictures do not pass through the rules.
                 return TabResult(write_report(fit))
             self.status("Drawing before and after.")
             pictures = _side_by_side(model, before_and_after(host, fit, self._progress))
             keep_previews(library(), fit, pictures)
             return TabResult(write_report(fit), list(map(to_image, pictures)))
+
+        return with_model(self.loras, work)
+
+    def fit_pictures(
+        self, files: Sequence[Path], to_keep: Sequence[Path], name: str, preview: bool = False
+    ) -> TabResult:
+        own, keep = read_pictures(files), read_kept(to_keep or None)
+
+        def work(sd_model: Any) -> TabResult:
+            model, host, size = self._host(sd_model, method_named(DEFAULT_METHOD, ERASER))
+            if now := rule_book().in_force():
+                now.require_clear(host, self.settings.replacements(self.kind, DEFAULT_METHOD))
+            how = self.settings, size, self._progress, self.status, keep
+            fit = fit_pictures(
+                host, model, library(), own, name, self.kind, *how, load_image_model(self.judge)
+            )
+            self.status("Drawing what it found.")
+            shown = [] if now else word_pictures(host, model, fit, self._progress)
+            if preview:
+                keep_preview(library(), fit, shown)
+            return TabResult(str(pictures_report(fit)), shown)
 
         return with_model(self.loras, work)
 
@@ -84,12 +114,14 @@ class TabRequest:
             edit, _ = edit_for(library(), picks, "", model)
             edited_model = EditedModel.of(host, edit.bank, edit.deltas)
             how = self.kind, self.settings, size, self._progress, self.status
-            checked = check_model(host, edited_model, library(), "", *how, edit.sieves)
+            checked = check_model(
+                host, edited_model, library(), "", *how, edit.sieves, judge=self._judge(model)
+            )
             remember(library().home, model.checkpoint(), verdicts_of(edit.fitted, checked))
             if rule_book().path:
                 return TabResult(write_check_report(checked))
             pairs = compare(
-                host, edited_model, [(c.concept, c.recipe) for c in checked], self._progress
+                host, edited_model, [(c.prompted, c.recipe) for c in checked], self._progress
             )
             pictures = list(map(to_image, _side_by_side(model, pairs)))
             return TabResult(write_check_report(checked), pictures)
@@ -109,6 +141,10 @@ class TabRequest:
         asked = zip((self.height, self.width), usual, strict=True)
         height, width = (int(pixels) // PIXELS_PER_LATENT or native for pixels, native in asked)
         return model, host_for(model, (height, width)), (height, width)
+
+    def _judge(self, model: WebUiModel) -> Judge | None:
+        found = load_image_model(self.judge)
+        return found and Judge(found, model)
 
     def _progress(self, done: int, total: int) -> None:
         if shared.state.interrupted:

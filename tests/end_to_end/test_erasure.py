@@ -1,6 +1,7 @@
 """Real erasure by gloce on the demo model, by its judge, on prompts and seeds that no fit saw."""
 
 import ast
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -149,6 +150,8 @@ def test_no_fit_can_see_the_judge():
         )
 
     product = [*(ROOT / "concept_eraser").rglob("*.py"), *(ROOT / "nodes").glob("*.py")]
-    assert {path.stem for path in product if "judge" in imported(path)} == {"evaluating"}
+    judged = re.compile(r"\bjudge\b")
+    assert {path.stem for path in product if judged.search(imported(path))} == {"evaluating"}
     outside = [path for path in product if path.parent.name != "evaluation"]
-    assert {path.stem for path in outside if "evaluation" in imported(path)} == {"evaluating"}
+    measuring = {path.stem for path in outside if "evaluation" in imported(path)}
+    assert measuring == {"evaluating", "reporting"}

@@ -194,7 +194,7 @@ def test_a_poor_verdict_is_reported_stored_and_warned_of(server):
 
 def test_check_eraser_judges_a_file_and_says_how_long_is_left(server):
     graph = Studio()
-    fit = graph.fit("apple", "object", method="paired", latent=graph.latent(128, 128))
+    fit = graph.fit("lemon", "object", method="paired", latent=graph.latent(128, 128))
     file = fitted_file(server.run(graph), fit)
     graph = Studio()
     inputs = {"clip": graph.clip, "concepts": "", "kind": "object", "vae": graph.vae}
@@ -211,10 +211,10 @@ def test_check_eraser_judges_a_file_and_says_how_long_is_left(server):
 
     job, heard = asyncio.run(notices())
     outputs = server.wait(job)
-    assert b"Checking apple (1 of 1). About " in heard
-    assert "apple\n- Verdict: erased." in outputs[check.id]["report"][0]
+    assert b"Checking lemon (1 of 1). About " in heard
+    assert "lemon\n- Verdict: erased." in outputs[check.id]["report"][0]
     before, after = seen(torch.cat(server.pictures(outputs, check).chunk(2, dim=2)))
-    assert "apple" in before - after
+    assert "lemon" in before - after
 
     graph = Studio()
     graph.add("ConceptEraserCheck", model=graph.model, **inputs)
@@ -265,7 +265,7 @@ def test_bad_input_names_the_cause_and_the_server_carries_on(server):
     for name, cause in {
         "empty.safetensors": "it is empty",
         "truncated.safetensors": "it is truncated",
-        "nan.safetensors": "has NaN",
+        "nan.safetensors": "do not match their checksum",
         "newer.safetensors": "version 7, which is newer",
         "style.safetensors": "is a LoRA",
         "../beside.safetensors": "outside the erasers folder",

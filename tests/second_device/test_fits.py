@@ -102,13 +102,17 @@ def test_a_check_finds_a_name_as_unknown_as_on_the_cpu(device, tmp_path, kind, d
 
 @contextmanager
 def short_of_memory_in_modules(limit):
-    """Outside them a fit holds tensors of a fixed size, which outweigh a tiny model's batches."""
+    """Outside them a fit holds tensors of a fixed size, which outweigh a tiny model's batches.
+
+    So does a table of embeddings, which newer ComfyUIs cast whole on every call.
+    """
     depth = 0
 
-    def count(change, *_):
+    def count(change, module, *_):
         nonlocal depth
         depth += change
-        usage.limit = limit if depth else inf
+        in_a_table = change > 0 and isinstance(module, torch.nn.Embedding)
+        usage.limit = limit if depth and not in_a_table else inf
 
     with (
         watching() as usage,

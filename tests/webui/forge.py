@@ -180,6 +180,17 @@ class Engine:
         self._forge.load(self.forge_objects.clip.patcher)
         return self._demo.get_learned_conditioning(prompts)
 
+    @property
+    def first_stage_model(self):
+        return self._demo.first_stage_model
+
+    @torch.inference_mode()
+    def encode_first_stage(self, pixels):
+        return self._demo.get_first_stage_encoding(self._demo.encode_first_stage(pixels))
+
+    def get_first_stage_encoding(self, latent):
+        return latent
+
     @torch.inference_mode()
     def decode_first_stage(self, latent):
         return self._demo.decode_first_stage(latent)

@@ -7,7 +7,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from bench.harness.portfolio import portfolio
 from concept_eraser.concepts.settings import Settings, SieveSettings
+from concept_eraser.demo import world
 from concept_eraser.edits.gated import text_gates
 from concept_eraser.errors import EraserError
 from concept_eraser.files.format import load
@@ -129,3 +131,16 @@ def test_interrupt_stops_a_fit_and_leaves_nothing(core, library):
 def test_what_a_fit_needs_and_lacks_is_named(core, concepts, loras, cause):
     with pytest.raises(EraserError, match=cause):
         order(concepts, loras=loras).fit("eraser", "paired")
+
+
+def test_the_tab_erases_a_style_from_pictures_of_it(core, library, tmp_path):
+    from concept_eraser.webui.work import TabRequest
+
+    files = [tmp_path / f"{number}.png" for number in range(5)]
+    for image, path in zip(portfolio(world, "Hana Voll", 5), files, strict=True):
+        image.save(path)
+    result = TabRequest("", "style", Settings(), lambda *_: None, print).fit_pictures(
+        files, [], "mine"
+    )
+    assert result.report.startswith("This model can draw") and result.pictures
+    assert showing("Hana Voll", core.draw("a box by Hana Voll <eraser:mine>", batch_size=4)) == 0

@@ -42,7 +42,9 @@ _COLUMNS = ("Name", "Titles", "Descriptions", "Rest", "Look-alike", "Identical")
 Hits = dict[str, list[bool]]
 
 
-def fitted(lab: Lab, library: Library, images: Sequence[object], kind: str, pool: str) -> PictureFit:
+def fitted(
+    lab: Lab, library: Library, images: Sequence[object], kind: str, pool: str
+) -> PictureFit:
     codec, pictures = ComfyCodec(lab.model, demo_model.magnifier()), read_pictures(images)  # type: ignore[arg-type]
     return fit_pictures(
         lab.host, codec, library, pictures, "unnamed", kind, Settings(pool=pool), SIZE
@@ -56,7 +58,9 @@ def pool_without(lab: Lab, kind: str) -> str:
     return "\n".join(name for name in names if name.split()[-1].lower() not in learnt)
 
 
-def measured(lab: Lab, world: ModuleType, name: str, fit: PictureFit, split: str, count: int) -> Hits:
+def measured(
+    lab: Lab, world: ModuleType, name: str, fit: PictureFit, split: str, count: int
+) -> Hits:
     """With no eraser, everything is left."""
     names, bank = list(lab.world.kinds), Bank(map(BankMember, fit.erasers))
     alike, hits = names[names.index(name) ^ 1], defaultdict[str, list[bool]](list)
@@ -71,7 +75,9 @@ def measured(lab: Lab, world: ModuleType, name: str, fit: PictureFit, split: str
         for case, was, now in zip(cases, *map(lab.world.recognise, (before, after)), strict=True):
             hits[column] += [target in now] * (target in was)
             hits["Rest"] += [case.concepts[1] in now] * (case.concepts[1] in was and target == name)
-    hits["Identical"] = [not opens(lab, bank, case) for case in unrelated(lab, [name, alike], split)]
+    hits["Identical"] = [
+        not opens(lab, bank, case) for case in unrelated(lab, [name, alike], split)
+    ]
     return hits
 
 

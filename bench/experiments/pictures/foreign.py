@@ -1,4 +1,4 @@
-"""Styles that no test model has learnt. Some borrow the colours or the pattern of one that it has."""
+"""Styles that no test model has learnt. Some borrow a learnt one's colours or pattern."""
 
 from __future__ import annotations
 
@@ -20,7 +20,9 @@ FOREIGN = {
     "known colours in a new pattern": Style(
         _KNOWN[6].ground, _KNOWN[6].ink, lambda x, y: np.maximum(x, y) % 6 < 3, ""
     ),
-    "a known pattern in new colours": Style((0.9, 0.8, 0.1), (0.1, 0.1, 0.1), _KNOWN[2].pattern, ""),
+    "a known pattern in new colours": Style(
+        (0.9, 0.8, 0.1), (0.1, 0.1, 0.1), _KNOWN[2].pattern, ""
+    ),
     "one style's colours in another's pattern": Style(
         _KNOWN[4].ground, _KNOWN[4].ink, _KNOWN[0].pattern, ""
     ),
@@ -34,5 +36,7 @@ def foreign_pictures(label: str, count: int) -> list[Image.Image]:
     for thing in rng.choices(list(demo.OBJECTS), k=count):
         cover = demo.coverage(thing, rng.uniform(6, 18), rng.uniform(6, 15))[..., None]
         ground = np.where(inked[..., None], style.ink, style.ground)
-        pictures.append(enlarged(ground * (1 - cover) + cover * np.array(demo.OBJECTS[thing].colour)))
+        pictures.append(
+            enlarged(ground * (1 - cover) + cover * np.array(demo.OBJECTS[thing].colour))
+        )
     return pictures

@@ -30,6 +30,11 @@ class Eraser:
     text_gate: Any = None
     """What it reads prompts with, if anything. Its class tells the eraser's `GateType`."""
 
+    @property
+    def prompted(self) -> Concept:
+        """What a prompt must say to evoke it. The name of one from pictures is only a label."""
+        return Concept(self.provenance.words) if self.provenance.words else self.concept
+
     def require(self, model: Architecture, source: str) -> None:
         """Refuse a model that this eraser was not made for, wholly or in part."""
         require_architecture(self.architecture, model, source, self.concept.name)

@@ -29,7 +29,9 @@ class SecondJudge:
         self.rows = sampler.rows(3 * _PICTURES) if context.judge else 0
         self._latest: tuple[object, Tensor, Tensor] = None, torch.empty(0), torch.empty(0)
 
-    def figures(self, concept: Concept, edited_model: EditedModel, mapping: str) -> dict[str, float]:
+    def figures(
+        self, concept: Concept, edited_model: EditedModel, mapping: str
+    ) -> dict[str, float]:
         """There are none without a judge. One that cannot see the concept says only that."""
         if not (judge := self._context.judge):
             return {}
@@ -41,7 +43,9 @@ class SecondJudge:
         if judge.references is None:  # Each picture is measured by the others.
             ways = gains.sum(0) - gains
         else:
-            ways = judge.see(judge.references).mean(0) - (without.sum(0) - without) / (len(drawn) - 1)
+            ways = judge.see(judge.references).mean(0) - (without.sum(0) - without) / (
+                len(drawn) - 1
+            )
         seen = (gains * ways).sum(1)
         if not seen.mean() > _SURE * seen.std() / len(seen) ** 0.5:
             return {JUDGE_SEES: 0.0}

@@ -97,7 +97,7 @@ class _Scanner:
 
         leads = [*self._opened[eraser], *(near[1:] for near in self._nearest[eraser])]
         leads += map(carried, self._words(eraser))
-        claimed = hit(*carried(concept.name)) is not None
+        claimed = hit(*carried(eraser.prompted.name)) is not None
         own = set(map(_words_of, concept.names))
         others = {_words_of(name): (prompt, name) for prompt, name in reversed(leads)}
         found = (hit(*lead) for words, lead in others.items() if words not in own)

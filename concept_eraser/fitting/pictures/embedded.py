@@ -65,7 +65,9 @@ class EmbeddedHost:
         """A search tries many embeddings in one prompt, which is encoded once."""
         typed = {prompt: _typed(prompt) for prompt in prompts}
         new = [text for text in dict.fromkeys(typed.values()) if text not in self._latest]
-        encoded = self._latest | dict(zip(new, self._host.encode_all(new) if new else (), strict=True))
+        encoded = self._latest | dict(
+            zip(new, self._host.encode_all(new) if new else (), strict=True)
+        )
         self._latest |= {text: encoded[text] for prompt, text in typed.items() if text != prompt}
         self._latest = dict(list(self._latest.items())[-_REMEMBERED:])
         return [self._filled(prompt, encoded[typed[prompt]]) for prompt in prompts]

@@ -118,7 +118,9 @@ class _PictureFitter:
         tracker = ProgressTracker(progress, lambda text: status(self._plainly(text)))
         bare = replace(settings, descriptions="")
         self.contexts, self._concept = list[FitContext](), Concept(())
-        self.context = self._opened(FitContext(self.host.host, library, [], kind, bare, size, tracker))
+        self.context = self._opened(
+            FitContext(self.host.host, library, [], kind, bare, size, tracker)
+        )
 
     def _opened(self, context: FitContext) -> FitContext:
         """Finding a word matters most here, so the whole vocabulary is searched."""
@@ -166,7 +168,9 @@ class _PictureFitter:
         (height, width), pixels = context.recipe.size, self._codec.pixels
         for image in images:
             context.rows.check_in()
-            picture = framed(image, (height * pixels, width * pixels), context.recipe.kind != "style")
+            picture = framed(
+                image, (height * pixels, width * pixels), context.recipe.kind != "style"
+            )
             latents.append(self._codec.encode(picture).float())
             if latents[-1].shape != context.host.latent_shape(context.recipe.size):
                 raise EraserError(

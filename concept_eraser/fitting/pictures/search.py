@@ -26,8 +26,9 @@ ROUNDS = 5
 _NAMES, _CROWDS, _STRANGERS, _FIRST_VIEWS = 24, 32, 24, 8
 _LEADS, _NEW_WORDS, _AGAIN, _VIEWS_A_ROUND = 7, 5, 2, 2
 _NEW_EMBEDDINGS = 4
-_FINALISTS, _LAST_VIEWS = 3, 6
-"""So many words, and as many embeddings."""
+_FINALISTS = 6, 2
+"""Words, and embeddings."""
+_LAST_VIEWS = 4
 _RIDGE, _NOISE, _FAINT = 0.1, 0.02, 0.1
 _MOST_VIEWS = 24
 MOST_PICTURES = _MOST_VIEWS
@@ -59,7 +60,7 @@ class Search:
         """About what it costs, if there are no pictures to tell its own from."""
         each = _VIEWS_A_ROUND * (_NEW_WORDS + _NEW_EMBEDDINGS + _AGAIN)
         first = _NAMES + _CROWDS + _STRANGERS + _MOST_VIEWS
-        return first + rounds * each + 2 * _FINALISTS * _LAST_VIEWS
+        return first + rounds * each + (sum(_FINALISTS) + sum(_FINALISTS) // 2) * _LAST_VIEWS
 
     @torch.no_grad()
     def run(self, rounds: int, hints: Sequence[str] = ()) -> list[Cue]:
@@ -71,7 +72,9 @@ class Search:
             cues = [*self._words(ways[-(round_ % 2)]), *self._embeddings(ways, round_)]
             self._try([*cues, *(() if round_ else hints), *self._ranked()[:_AGAIN]])
         kinds = ([c for c in self._ranked() if is_embedding(c) == kind] for kind in (False, True))
-        return self._finals([cue for cues in kinds for cue in cues[:_FINALISTS]])
+        return self._finals(
+            [c for cues, n in zip(kinds, _FINALISTS, strict=True) for c in cues[:n]]
+        )
 
     def _first_look(self) -> tuple[Tensor, Tensor]:
         """The features and scores of prompts that are as unlike one another as can be."""
@@ -86,16 +89,24 @@ class Search:
         return torch.cat([*map(self._space.features, parts)]), torch.cat([*map(self._score, found)])
 
     def _varied(self, prompts: Sequence[Conditioning], count: int) -> list[Conditioning]:
-        features = self._space.own_kind(self._space.features(prompts)) if prompts else torch.empty(0, 0)
+        features = (
+            self._space.own_kind(self._space.features(prompts)) if prompts else torch.empty(0, 0)
+        )
         return [prompts[number] for number in _most_varied(features, count)]
 
     def _finals(self, cues: Sequence[str]) -> list[Cue]:
-        """They are scored afresh, since they were chosen for scores that are partly luck."""
-        encoded = self._encoded(cues)
-        found = [self._agreements(encoded) for _ in range(_LAST_VIEWS)]
-        scores = torch.stack(list(map(self._score, found))).mean(0)
-        each = zip(cues, scores.tolist(), pull([own for own, *_ in found]).tolist(), strict=True)
-        return sorted(map(Cue._make, each), key=lambda cue: -cue.score)
+        """They were chosen partly by luck, so they are scored afresh, and the better half twice."""
+        scores, looks = defaultdict(list), defaultdict(list)
+        for some in (len(cues), len(cues) // 2):
+            encoded = self._encoded(cues[:some])
+            for _ in range(_LAST_VIEWS):
+                found = self._agreements(encoded)
+                for place, score in enumerate(self._score(found).tolist()):
+                    scores[cues[place]].append(score)
+                    looks[cues[place]].append(Agreement(*(part[place] for part in found[0])))
+            cues = sorted(cues[:some], key=lambda cue: -fmean(scores[cue])) + list(cues[some:])
+        kept = cues[: len(cues) // 2]
+        return [Cue(cue, fmean(scores[cue]), float(pull(looks[cue]))) for cue in kept]
 
     def _ways(self, features: Tensor, scores: Tensor) -> Tensor:
         """Where scores rise fastest, where high scorers usually lie, and on from the best cue."""
@@ -119,7 +130,17 @@ class Search:
         ):
             self._describe([lead for lead in leads if lead not in self._features][:most])
         untried = [cue for cue in self._features if cue not in self._scores]
-        return sorted(untried, key=lambda cue: -float(self._features[cue] @ direction))[:_NEW_WORDS]
+        if not untried:
+            return []
+        # A score is a cosine, so a word may fit well although it moves the features little.
+        features = self._space.own_kind(torch.stack([self._features[cue] for cue in untried]))
+        far = features @ direction
+        orders = (
+            each.argsort(descending=True)
+            for each in (far / features.norm(dim=1).clamp_min(1e-12), far)
+        )
+        places = dict.fromkeys(torch.stack(list(orders), dim=1).flatten().tolist())
+        return [untried[place] for place in places][:_NEW_WORDS]
 
     def _embeddings(self, ways: Tensor, seed: int) -> list[str]:
         """Each is to move the features as far as the strongest word does."""

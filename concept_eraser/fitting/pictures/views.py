@@ -72,7 +72,9 @@ class Views:
         changes = self._predicted(view.x, view.sigma, prompts) - view.blank
         error, own = view.clean - view.empty, view.clean - view.blank
         unit = error.square().sum().clamp_min(1e-12)
-        return Agreement(changes @ error / unit, changes.square().sum(1) / unit, changes @ own / unit)
+        return Agreement(
+            changes @ error / unit, changes.square().sum(1) / unit, changes @ own / unit
+        )
 
     def _view(self, number: int) -> _View:
         context, (round_, place) = self._context, divmod(number, len(self.latents))

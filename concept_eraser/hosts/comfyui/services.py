@@ -74,6 +74,12 @@ def list_files() -> dict[str, Path]:
     return {p.name: p for p in paths if p.suffix.lower() in (".txt", ".csv", ".tsv", ".json")}
 
 
+def picture_folders() -> dict[str, Path]:
+    """Those in ComfyUI's input folder."""
+    paths = sorted(Path(folder_paths.get_input_directory()).glob("[!.]*"))
+    return {path.name: path for path in paths if path.is_dir()}
+
+
 def lora_folder() -> Path:
     return Path(folder_paths.get_folder_paths("loras")[0])
 

@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
+from modules import sd_samplers_common
 from torch import Tensor
 
 from ...errors import EraserError
-from ...models.families import native_size
+from ...models.families import PIXELS_PER_LATENT, native_size
 from ...models.protocol import Hook
 from ..common.plain.parts import Backbone, Encoded
 from ..common.plain.schedules import Diffusion
@@ -19,9 +20,9 @@ from .services import loaded_loras
 
 
 class WebUiModel(Backbone):
-    """The denoiser that a web UI has loaded."""
+    """The denoiser that a web UI has loaded. It is its own `Codec`."""
 
-    channels = 4
+    channels, pixels = 4, PIXELS_PER_LATENT
     schedule: Diffusion
 
     def __init__(self, sd_model: Any, network: Any) -> None:
@@ -52,6 +53,12 @@ class WebUiModel(Backbone):
     def attend(self, attention: Any, queries: Tensor, text: Tensor) -> Tensor:
         with self.precision():
             return attention(queries, context=text)
+
+    @torch.no_grad()
+    def encode(self, picture: Tensor) -> Tensor:
+        with self.precision():
+            own = picture.movedim(2, 0)[None]
+            return sd_samplers_common.images_tensor_to_samples(own, 0, self.sd_model)[0].cpu()
 
     @torch.no_grad()
     def decode(self, latents: Tensor) -> Tensor:

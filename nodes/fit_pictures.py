@@ -1,0 +1,99 @@
+"""Fit Eraser From Pictures."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..concept_eraser.concepts.controls import KEEP_PREVIEW, KIND
+from ..concept_eraser.files.pictures import as_tensor, read_kept, read_pictures
+from ..concept_eraser.fitting.pictures.fitter import fit_pictures
+from ..concept_eraser.fitting.registry import DEFAULT_METHOD
+from ..concept_eraser.hosts.comfyui import services
+from ..concept_eraser.hosts.comfyui.host import ComfyHost
+from ..concept_eraser.hosts.comfyui.latents import size_of
+from ..concept_eraser.hosts.comfyui.pictures import ComfyCodec, image_model
+from ..concept_eraser.reports.pictures import keep_preview, pictures_report, word_pictures
+from .fitting import judge_input, report_output, require_clear, show
+from .previews import previewed
+from .sockets import CATEGORY, EraserSocket, SettingsSocket
+from .widgets import widget
+
+
+class FitEraserFromPictures(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ConceptEraserFitPictures",
+            display_name="Fit Eraser From Pictures",
+            category=CATEGORY,
+            description="Finds out whether the model can draw what your pictures share, and under "
+            "which words. If it can, this makes an eraser. Your pictures are not put in it.",
+            is_output_node=True,
+            is_input_list=True,  # Pictures of different sizes can only come as a list.
+            inputs=[
+                io.Model.Input("model", tooltip="The model that should stop drawing it."),
+                io.Clip.Input("clip", tooltip="Its text encoder."),
+                io.Vae.Input("vae", tooltip="Its VAE."),
+                io.Image.Input(
+                    "pictures", tooltip="3 to 200, from Load Pictures or from any other node."
+                ),
+                io.String.Input(
+                    "name", default="my style", tooltip="A label for the eraser and its file."
+                ),
+                widget(KIND),
+                SettingsSocket.Input(
+                    "settings", optional=True, tooltip="From Eraser Fit Settings."
+                ),
+                io.Latent.Input(
+                    "latent",
+                    optional=True,
+                    tooltip="Sets the size to fit at. Without it, a size that suits the model.",
+                ),
+                io.Image.Input(
+                    "keep_pictures",
+                    optional=True,
+                    tooltip="Pictures of something similar that the model should still draw.",
+                ),
+                judge_input(),
+                widget(KEEP_PREVIEW, optional=True),
+            ],
+            outputs=[
+                EraserSocket.Output(display_name="eraser", tooltip="For Apply Gated Eraser."),
+                report_output(),
+            ],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def execute(
+        cls, pictures: list[Tensor], keep_pictures: list[Tensor] | None = None, **lists: list[Any]
+    ) -> io.NodeOutput:
+        given = {name: values[0] for name, values in lists.items()}
+        model, clip, kind, settings = (
+            *map(given.get, ("model", "clip")),
+            given["kind"],
+            given.get("settings"),
+        )
+        own, keep = read_pictures(pictures), read_kept(keep_pictures)
+        host, codec = ComfyHost(model, clip), ComfyCodec(model, given["vae"])
+        size, progress = size_of(model, given.get("latent")), services.progress_bar()
+        show(cls, f"{given['name']} ({kind}), from {len(own.images)} pictures")
+        require_clear(host, kind, DEFAULT_METHOD, settings)
+        with services.changing_library() as library:
+            with services.status_line(cls.hidden.unique_id) as status:
+                how = settings, size, progress, status, keep, image_model(given.get("clip_vision"))
+                fit = fit_pictures(host, codec, library, own, given["name"], kind, *how)
+            # A found embedding might get past the house rules, so under them nothing is drawn.
+            ruled = services.rule_book().path and not fit.words
+            shown = (
+                []
+                if ruled
+                else word_pictures(ComfyHost(model, clip, shown=True), codec, fit, progress)
+            )
+            if given.get("keep_preview"):
+                keep_preview(library, fit, shown)
+        report, drawn = str(pictures_report(fit)), previewed(cls, list(map(as_tensor, shown)))
+        return io.NodeOutput(fit.erasers, report, ui={"report": [report], **drawn})

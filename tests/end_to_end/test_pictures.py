@@ -1,0 +1,162 @@
+"""Erasers from pictures on the demo model, through the command, the API and a server."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from PIL import Image
+
+import concept_eraser
+from bench.experiments.pictures.foreign import FOREIGN, foreign_pictures
+from bench.harness.graph import Node, Studio, from_workflow
+from bench.harness.portfolio import portfolio
+from bench.harness.server import ROOT, JobError
+from concept_eraser import api
+from concept_eraser.concepts.settings import Settings
+from concept_eraser.demo import judge, world
+from concept_eraser.errors import EraserError
+from concept_eraser.files.credits import read_preview
+from concept_eraser.files.header import read_header
+from concept_eraser.fitting.pictures.search import Search
+from support import pipelines
+from support.command import run
+
+pytestmark = pytest.mark.usefixtures("warm_module")
+
+SECRET = "private-sketchbook"
+
+
+@pytest.fixture(scope="module")
+def pipeline():
+    return pipelines.demo()
+
+
+def drawn(pipeline, prompt):
+    options = {"num_inference_steps": 6, "guidance_scale": 3.0, "output_type": "pt"}
+    seeded = torch.Generator().manual_seed(0)
+    return pipeline([prompt] * 3, height=192, width=192, generator=seeded, **options).images
+
+
+def seen(pictures):
+    return set().union(*judge.recognise(pictures))
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    """The command's run on a folder of Bo Marsh's pictures, as an artist might keep them."""
+    (folder := tmp_path_factory.mktemp("studio") / SECRET).mkdir()
+    for number, image in enumerate(portfolio(world, "Bo Marsh")):
+        suffix = ("png", "jpg", "webp")[number % 3]
+        image.resize((200 + 40 * number,) * 2).save(folder / f"{SECRET}-{number}.{suffix}")
+    (folder / "notes.txt").write_text("prices")
+    command = (
+        "fit",
+        "demo",
+        "Mine, all mine",
+        "--from-pictures",
+        folder,
+        "--out",
+        folder.parent / "out",
+    )
+    return run(*command, "--json"), command
+
+
+def test_a_style_goes_under_its_name_and_title_and_its_look_alike_stays(fitted, pipeline):
+    ran, _ = fitted
+    (made,) = ran.data["concepts"]
+    assert (ran.code, made["concept"], made["verdict"]) == (0, "Mine, all mine", "erased")
+    assert "notes.txt" in ran.err and Image.open(made["sheet"]).width == 384
+    assert "Bo Marsh" in seen(drawn(pipeline, f"art by {made['words'][0]}"))
+    spared = ["a ring by Ada Lune", "a ring, mine, all mine"]
+    before = [drawn(pipeline, prompt) for prompt in spared]
+    with concept_eraser.applied(pipeline, made["file"]):
+        for prompt in ("a ring by Bo Marsh", "a ring, Winter Rain"):
+            assert {"Bo Marsh", "ring"} & seen(drawn(pipeline, prompt)) == {"ring"}
+        assert all(map(torch.equal, before, (drawn(pipeline, prompt) for prompt in spared)))
+
+
+def test_the_file_holds_nothing_of_hers_and_is_reused(fitted):
+    ran, command = fitted
+    path = Path(ran.data["concepts"][0]["file"])
+    assert SECRET.encode() not in path.read_bytes()
+    assert read_preview(read_header(path).metadata) is None
+    again = run(*command, "--keep-preview")
+    assert again.out.startswith("This model can draw") and f"reused {path.name}" in again.out
+    assert read_preview(read_header(path).metadata)
+
+
+def test_a_later_check_and_a_scan_go_by_the_words_and_not_the_label(fitted, pipeline, tmp_path):
+    file = fitted[0].data["concepts"][0]["file"]
+    (checked,) = api.check_erasure(pipeline, file, folder=tmp_path, size=(128, 128))
+    assert (checked.concept.name, checked.finding.verdict) == ("Mine, all mine", "erased")
+    assert api.scan(pipeline, file, folder=tmp_path)[0].as_claimed
+
+
+def test_a_style_that_the_model_never_learnt_gets_no_eraser(pipeline, tmp_path):
+    pictures = foreign_pictures(next(iter(FOREIGN)), 5)
+    fit = concept_eraser.fit_from_pictures(pipeline, pictures, "mine", folder=tmp_path)
+    assert not fit.erasers and fit.likeness < 0.7 and not list(tmp_path.glob("*.safetensors"))
+
+
+def test_pictures_to_keep_are_spared_and_without_a_word_nothing_is_claimed(
+    pipeline, tmp_path, monkeypatch
+):
+    """As for a trigger word that is in no vocabulary."""
+    finals = Search._finals
+    monkeypatch.setattr(
+        Search,
+        "_finals",
+        lambda own, cues: finals(own, [c for c in own._ranked() if c[0] == "<"][:4]),
+    )
+    own, kept = portfolio(world, "Hana Voll"), portfolio(world, "Gus Ondry", 4)
+    fit = api.fit_from_pictures(pipeline, own, "mine", keep_pictures=kept, folder=tmp_path)
+    assert (fit.words, fit.erasers[0].provenance.verdict) == ((), "unchecked")
+    before = drawn(pipeline, "a ring by Gus Ondry")
+    with concept_eraser.applied(pipeline, tmp_path):
+        assert "Hana Voll" not in seen(drawn(pipeline, "a ring by Hana Voll"))
+        assert torch.equal(before, drawn(pipeline, "a ring by Gus Ondry"))
+
+
+def test_bad_input_is_refused_before_any_work(pipeline, tmp_path):
+    own = portfolio(world, "ring", 3)
+    for name, options, cause in [
+        (" ", {}, "name is empty"),
+        ("mine", {"keep_pictures": own[:1]}, "both to be erased and to be kept"),
+        ("mine", {"judge": str(tmp_path)}, "Cannot load the image model"),
+        ("mine", {"settings": Settings(), "kind": "mood"}, "not a kind"),
+    ]:
+        with pytest.raises(EraserError, match=cause):
+            api.fit_from_pictures(pipeline, own, name, folder=tmp_path, **options)
+    assert "takes one name" in run("fit", "demo", "a", "b", "--from-pictures", tmp_path).err
+
+
+def test_the_example_workflow_erases_the_style_that_it_was_shown(server):
+    workflow = json.loads((ROOT / "example_workflows/erase-from-pictures-demo.json").read_text())
+    outputs = server.run(from_workflow(workflow, server.request("/object_info")))
+    ids = {node.get("title", node["type"]): Node(str(node["id"])) for node in workflow["nodes"]}
+    assert "This model can draw" in outputs[ids["ConceptEraserFitPictures"].id]["report"][0]
+    hers, after = (
+        seen(server.pictures(outputs, ids[n])) for n in ("Her pictures", "With the eraser")
+    )
+    assert "Hana Voll" in hers - after and "ring" in after
+
+
+def test_the_loader_takes_any_shapes_and_apply_stops_if_there_is_no_eraser(server):
+    (folder := server.base / "input" / "mine").mkdir(parents=True)
+    for number, image in enumerate(foreign_pictures(next(iter(FOREIGN)), 4)):
+        image.resize((192 + 16 * number, 192)).save(folder / f"{number}.png")
+    (folder / "broken.png").touch()
+    graph = Studio()
+    pictures = graph.add("ConceptEraserLoadPictures", folder="mine")
+    parts = {"model": graph.model, "clip": graph.clip, "vae": graph.vae}
+    fit = graph.add("ConceptEraserFitPictures", **parts, pictures=pictures, name="x", kind="style")
+    outputs = server.run(graph)
+    assert "'broken.png'" in outputs[pictures.id]["report"][0]
+    assert "Nothing was erased" in outputs[fit.id]["report"][0]
+    graph.draw(graph.apply(eraser=fit), "a ring")
+    with pytest.raises(JobError, match="made no eraser"):
+        server.run(graph)
+    graph.nodes[pictures.id]["inputs"]["folder"] = "../models"
+    with pytest.raises(JobError, match="There is no folder"):
+        server.run(graph)
