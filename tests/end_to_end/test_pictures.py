@@ -39,7 +39,7 @@ def drawn(pipeline, prompt):
 
 
 def seen(pictures):
-    return set().union(*judge.recognise(pictures))
+    return set().union(*judge.recognise(torch.nn.functional.avg_pool2d(pictures, 8)))
 
 
 @pytest.fixture(scope="module")
@@ -137,7 +137,8 @@ def test_the_example_workflow_erases_the_style_that_it_was_shown(server):
     ids = {node.get("title", node["type"]): Node(str(node["id"])) for node in workflow["nodes"]}
     assert "This model can draw" in outputs[ids["ConceptEraserFitPictures"].id]["report"][0]
     hers, after = (
-        seen(server.pictures(outputs, ids[n])) for n in ("Her pictures", "With the eraser")
+        seen(server.pictures(outputs, ids[n]).movedim(3, 1))
+        for n in ("Her pictures", "With the eraser")
     )
     assert "Hana Voll" in hers - after and "ring" in after
 

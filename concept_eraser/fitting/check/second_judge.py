@@ -39,19 +39,16 @@ class SecondJudge:
         if self._latest[0] != (concept, mapping):
             self._latest = (concept, mapping), *self._unedited(judge, drawn, mapping)
         _, before, without = self._latest
-        gains = before - without
-        if judge.references is None:  # Each picture is measured by the others.
-            ways = gains.sum(0) - gains
+        if judge.references is None:  # Each picture is compared with the others.
+            likes = before.sum(0) - before
         else:
-            ways = judge.see(judge.references).mean(0) - (without.sum(0) - without) / (
-                len(drawn) - 1
-            )
-        seen = (gains * ways).sum(1)
+            likes = judge.see(judge.references).mean(0)
+        seen = ((before - without) * likes).sum(1)
         if not seen.mean() > _SURE * seen.std() / len(seen) ** 0.5:
             return {JUDGE_SEES: 0.0}
         edited = replace(self._sampler, host=edited_model.host or self._context.host)
         after = judge.see(edited.sample(drawn, edited_model.bank).nan_to_num(0, 0, 0))
-        shown = ((after - without) * ways).sum(1) > seen.mean() / 2
+        shown = ((after - without) * likes).sum(1) > seen.mean() / 2
         left = float(shown.float().mean())
         return {JUDGE_SEES: 1.0, JUDGED: left, f"{JUDGED}_pictures": len(drawn)}
 

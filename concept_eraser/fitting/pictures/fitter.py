@@ -47,7 +47,7 @@ VERSION = 1
 _HELD_OUT, _MOST_HELD_OUT = 0.3, 6
 _AS_GOOD = 0.6
 """A cue competes from this share of the best score. Embeddings get higher ones than words can."""
-_LEAST_PULL = 0.6
+_NEARLY_LIKE = 0.6
 _ROUNDS_FOR_KEPT = 3
 
 
@@ -184,7 +184,9 @@ class _PictureFitter:
         """The best, and those that draw the same. Embeddings count only if no word is good."""
         keep = {*map(identity, self.context.recipe.keep)}
         found = [cue for cue in found if identity(cue.name) not in keep]
-        good = [c.name for c in found if _is_good(c, found[0])] or [found[0].name]
+        good = [c.name for c in found if _is_good(c, found[0], self.context.recipe.kind)] or [
+            found[0].name
+        ]
         first, *others = [*filterfalse(is_embedding, good)] or good
 
         def prompts(cue: str) -> list[str]:
@@ -226,8 +228,8 @@ class _PictureFitter:
         return status.replace(own, self._label) if self._concept.names else status
 
 
-def _is_good(cue: Cue, best: Cue) -> bool:
-    return cue.score >= _AS_GOOD * best.score and likeness_of(cue.pull) >= _LEAST_PULL
+def _is_good(cue: Cue, best: Cue, kind: str) -> bool:
+    return cue.score >= _AS_GOOD * best.score and likeness_of(cue.pull, kind) >= _NEARLY_LIKE
 
 
 def _split(images: Sequence[Image.Image]) -> tuple[Sequence[Image.Image], Sequence[Image.Image]]:

@@ -30,6 +30,8 @@ _FINALISTS = 6, 2
 """Words, and embeddings."""
 _LAST_VIEWS = 4
 _RIDGE, _NOISE, _FAINT = 0.1, 0.02, 0.1
+_AGAINST = 0.5
+"""What fits the pictures to keep counts only so much against a cue: look-alikes share much."""
 _MOST_VIEWS = 24
 MOST_PICTURES = _MOST_VIEWS
 
@@ -54,6 +56,8 @@ class Search:
         self._features: dict[str, Tensor] = {}
         self._scores: dict[str, list[float]] = defaultdict(list)
         self._floor = 0.0
+        # A thing fills little of a picture, so its rows go on more views and fewer embeddings.
+        self._faint = context.recipe.kind != "style"
 
     @staticmethod
     def rows(rounds: int) -> int:
@@ -69,7 +73,10 @@ class Search:
         self._describe(hints)
         for round_ in range(rounds):
             ways = self._ways(*first)
-            cues = [*self._words(ways[-(round_ % 2)]), *self._embeddings(ways, round_)]
+            cues = [
+                *self._words(ways[-(round_ % 2)]),
+                *self._embeddings(ways[:: 3 if self._faint else 1], round_),
+            ]
             self._try([*cues, *(() if round_ else hints), *self._ranked()[:_AGAIN]])
         kinds = ([c for c in self._ranked() if is_embedding(c) == kind] for kind in (False, True))
         return self._finals(
@@ -97,9 +104,9 @@ class Search:
     def _finals(self, cues: Sequence[str]) -> list[Cue]:
         """They were chosen partly by luck, so they are scored afresh, and the better half twice."""
         scores, looks = defaultdict(list), defaultdict(list)
-        for some in (len(cues), len(cues) // 2):
+        for some, views in ((len(cues), 1), (len(cues) // 2, 1 + self._faint)):
             encoded = self._encoded(cues[:some])
-            for _ in range(_LAST_VIEWS):
+            for _ in range(views * _LAST_VIEWS):
                 found = self._agreements(encoded)
                 for place, score in enumerate(self._score(found).tolist()):
                     scores[cues[place]].append(score)
@@ -167,9 +174,8 @@ class Search:
         return [views.agreement(number % min(len(views), _MOST_VIEWS), prompts) for views in every]
 
     def _score(self, agreements: Sequence[Agreement]) -> Tensor:
-        """A cosine, which is less for a prompt that changes almost nothing."""
-        own, *against = (a.along / (a.power + self._floor + 1e-20).sqrt() for a in agreements)
-        return own - against[0].clamp_min(0) if against else own
+        own, *against = (each.cosine(self._floor) for each in agreements)
+        return own - _AGAINST * against[0].clamp_min(0) if against else own
 
     def _ranked(self) -> list[str]:
         return sorted(self._scores, key=lambda cue: -fmean(self._scores[cue]))

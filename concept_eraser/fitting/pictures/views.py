@@ -20,7 +20,7 @@ from ..check.presence import finite
 from ..context import FitContext
 
 _LEVELS = {"style": (6.0, 4.0)}
-_THING_LEVELS = (1.5, 2.5)
+_THING_LEVELS = (2.5, 3.5)
 """Noise-to-signal ratios at which a picture still shows the concept, but no longer plainly."""
 _SEED = 7_000
 
@@ -34,6 +34,10 @@ class Agreement(NamedTuple):
     """The square of that change."""
     borne_out: Tensor
     """That change, times the error of the same prompt without a name."""
+
+    def cosine(self, floor: float = 0.0) -> Tensor:
+        """With a `floor`, it is less for a prompt whose power is not far above that."""
+        return self.along / (self.power + floor + 1e-20).sqrt()
 
 
 def pull(views: Sequence[Agreement]) -> Tensor:
@@ -61,6 +65,10 @@ class Views:
         self._sampler = replace(context.sampler(1, 0), seed=context.recipe.seed + _SEED)
         self.levels = _LEVELS.get(context.recipe.kind, _THING_LEVELS)
         self._views: dict[int, _View] = {}
+        # To name any thing at all changes the rest of a picture, which a made-up name does too.
+        self._nameless = dict(zip(("person", "object"), context.names.made_up, strict=False)).get(
+            context.recipe.kind, ""
+        )
 
     def __len__(self) -> int:
         """How many show each latent at each level."""
@@ -81,7 +89,7 @@ class Views:
         clean, level = self.latents[place], self.levels[(place + round_) % len(self.levels)]
         sigma = sigma_at(context.host, level)
         x = context.host.add_noise(clean, self._sampler.noise([number])[0], sigma)
-        prompts = context.encodings.of(["", context.names.survey.carried("")])
+        prompts = context.encodings.of(["", context.names.survey.carried(self._nameless)])
         empty, blank = self._predicted(x, sigma, prompts)
         return _View(x, sigma, clean.flatten(), empty, blank)
 
