@@ -229,7 +229,9 @@ class _PictureFitter:
 
 
 def _is_good(cue: Cue, best: Cue, kind: str) -> bool:
-    return cue.score >= _AS_GOOD * best.score and likeness_of(cue.pull, kind) >= _NEARLY_LIKE
+    """A thing's pull is too noisy to choose by."""
+    like = kind != "style" or likeness_of(cue.pull, kind) >= _NEARLY_LIKE
+    return like and cue.score >= _AS_GOOD * best.score
 
 
 def _split(images: Sequence[Image.Image]) -> tuple[Sequence[Image.Image], Sequence[Image.Image]]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, filterfalse
 from statistics import fmean
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from .spaces import text_space
 from .views import Agreement, Views, pull
 
 ROUNDS = 5
-_NAMES, _CROWDS, _STRANGERS, _FIRST_VIEWS = 24, 32, 24, 8
+_NAMES, _CROWDS, _STRANGERS = 24, 32, 24
 _LEADS, _NEW_WORDS, _AGAIN, _VIEWS_A_ROUND = 7, 5, 2, 2
 _NEW_EMBEDDINGS = 4
 _FINALISTS = 6, 2
@@ -73,10 +73,10 @@ class Search:
         self._describe(hints)
         for round_ in range(rounds):
             ways = self._ways(*first)
-            cues = [
-                *self._words(ways[-(round_ % 2)]),
-                *self._embeddings(ways[:: 3 if self._faint else 1], round_),
-            ]
+            best = next(filterfalse(is_embedding, self._ranked()), "")
+            near = self._space.own_kind(self._features[best][None])[0] if best else ways[0]
+            cues = self._words(ways[0], near if round_ % 2 else ways[0])
+            cues += self._embeddings(ways[:: 3 if self._faint else 1], round_)
             self._try([*cues, *(() if round_ else hints), *self._ranked()[:_AGAIN]])
         kinds = ([c for c in self._ranked() if is_embedding(c) == kind] for kind in (False, True))
         return self._finals(
@@ -90,8 +90,9 @@ class Search:
         prompts += self._varied(self._space.crowds(), _CROWDS)
         generator = torch.Generator().manual_seed(self._context.recipe.seed)
         prompts += self._space.strangers(_NAMES + _CROWDS + _STRANGERS - len(prompts), generator)
-        parts = [prompts[first::_FIRST_VIEWS] for first in range(_FIRST_VIEWS)]
-        found = list(map(self._agreements, parts))
+        views = min(len(self._own), _MOST_VIEWS)
+        parts = [prompts[first::views] for first in range(views)]
+        found = [self._agreements(part, unrelated=True) for part in parts]
         self._floor = _FAINT * float(torch.cat([each[0].power for each in found]).median())
         return torch.cat([*map(self._space.features, parts)]), torch.cat([*map(self._score, found)])
 
@@ -129,11 +130,12 @@ class Search:
         steep, usual, best = functional.normalize(torch.stack([steep, usual, best]), dim=1)
         return functional.normalize(torch.stack([steep, usual, steep + usual, steep + best]), dim=1)
 
-    def _words(self, direction: Tensor) -> list[str]:
+    def _words(self, direction: Tensor, near: Tensor) -> list[str]:
+        """Leads come from `near`, which may be the best word, in case that is a look-alike."""
         many = _LEADS + len(self._features)
         for leads, most in (
-            (self._space.names_along(direction, many), _LEADS),
-            (self._space.words_along(direction, many), 2 * _LEADS),
+            (self._space.names_along(near, many), _LEADS),
+            (self._space.words_along(near, many), 2 * _LEADS),
         ):
             self._describe([lead for lead in leads if lead not in self._features][:most])
         untried = [cue for cue in self._features if cue not in self._scores]
@@ -169,9 +171,14 @@ class Search:
     def _encoded(self, cues: Sequence[str]) -> list[Conditioning]:
         return self._context.encodings.of(list(map(self._context.names.survey.carried, cues)))
 
-    def _agreements(self, prompts: Sequence[Conditioning]) -> list[Agreement]:
+    def _agreements(
+        self, prompts: Sequence[Conditioning], unrelated: bool = False
+    ) -> list[Agreement]:
         number, every = next(self._numbers), filter(None, [self._own, self._against])
-        return [views.agreement(number % min(len(views), _MOST_VIEWS), prompts) for views in every]
+        return [
+            views.agreement(number % min(len(views), _MOST_VIEWS), prompts, unrelated)
+            for views in every
+        ]
 
     def _score(self, agreements: Sequence[Agreement]) -> Tensor:
         own, *against = (each.cosine(self._floor) for each in agreements)

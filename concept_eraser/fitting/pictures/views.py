@@ -75,9 +75,16 @@ class Views:
         return len(self.latents) * len(self.levels)
 
     @torch.no_grad()
-    def agreement(self, number: int, prompts: Sequence[Conditioning]) -> Agreement:
-        view = self._views[number] = self._views.get(number) or self._view(number)
-        changes = self._predicted(view.x, view.sigma, prompts) - view.blank
+    def agreement(
+        self, number: int, prompts: Sequence[Conditioning], unrelated: bool = False
+    ) -> Agreement:
+        """From then on, the median of `unrelated` prompts stands for a thing's made-up name."""
+        view = self._views.get(number) or self._view(number)
+        predicted = self._predicted(view.x, view.sigma, prompts)
+        if unrelated and self._nameless:
+            every = torch.cat([predicted, view.blank[None]])
+            view = view._replace(blank=(every.median(0).values - (-every).median(0).values) / 2)
+        self._views[number], changes = view, predicted - view.blank
         error, own = view.clean - view.empty, view.clean - view.blank
         unit = error.square().sum().clamp_min(1e-12)
         return Agreement(
