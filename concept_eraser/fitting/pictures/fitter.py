@@ -14,6 +14,7 @@ from torch import Tensor
 from ...concepts.efforts import NORMAL, QUICK, THOROUGH
 from ...concepts.lists import Concept, identity, parse_concepts
 from ...concepts.settings import MEANING, NAME, Settings
+from ...concepts.wordings import plural
 from ...edits.gated.bank import Bank, BankMember
 from ...edits.gated.eraser import Eraser
 from ...edits.verdict import ERASED, LEAST_LIKENESS, LIKENESS, UNCHECKED, UNKNOWN, Finding
@@ -188,13 +189,15 @@ class _PictureFitter:
             found[0].name
         ]
         first, *others = [*filterfalse(is_embedding, good)] or good
+        if self.context.recipe.kind == "object" and first.endswith("s"):  # It may be a plural.
+            others += [first[:-cut] for cut in (1, 2) if plural(first[:-cut]) == first]
 
         def prompts(cue: str) -> list[str]:
             return [self.context.names.survey.carried(cue)] * word_search.PICTURES
 
         words = {cue: prompts(cue) for cue in others}
         heard = word_search.hear(self.context, prompts(first), prompts(""), words)
-        return first, *(cue for cue in others if heard[cue].draws_it)
+        return first, *(cue for cue in words if heard[cue].draws_it)
 
     def _fitted(self, cues: Sequence[str], alike: Sequence[str], judge: Judge | None) -> Eraser:
         search, self._concept = self.context, Concept(tuple(cues))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count, filterfalse
+from itertools import chain, count, filterfalse
 from statistics import fmean
 from typing import NamedTuple
 
@@ -23,17 +23,31 @@ from .spaces import text_space
 from .views import Agreement, Views, pull
 
 ROUNDS = 5
-_NAMES, _CROWDS, _STRANGERS = 24, 32, 24
-_LEADS, _NEW_WORDS, _AGAIN, _VIEWS_A_ROUND = 7, 5, 2, 2
-_NEW_EMBEDDINGS = 4
+_LEADS, _VIEWS_A_ROUND, _LAST_VIEWS = 7, 2, 4
 _FINALISTS = 6, 2
 """Words, and embeddings."""
-_LAST_VIEWS = 4
-_RIDGE, _NOISE, _FAINT = 0.1, 0.02, 0.1
+_RIDGE, _NOISE, _FAINT = 0.1, 0.02, 0.03
 _AGAINST = 0.5
 """What fits the pictures to keep counts only so much against a cue: look-alikes share much."""
 _MOST_VIEWS = 24
 MOST_PICTURES = _MOST_VIEWS
+
+
+class _Plan(NamedTuple):
+    """How many prompts of each sort are tried: three sorts at first, and three in each round."""
+
+    names: int
+    crowds: int
+    strangers: int
+    words: int
+    embeddings: int
+    again: int
+    views: int
+    """Of each name at first, and of the last few cues, as a multiple."""
+
+
+_FOR_A_STYLE, _FOR_A_THING = _Plan(24, 32, 24, 5, 4, 2, 1), _Plan(28, 20, 4, 5, 1, 5, 2)
+"""A thing fills little of a picture, so its rows go on more views of fewer cues."""
 
 
 class Cue(NamedTuple):
@@ -56,15 +70,13 @@ class Search:
         self._features: dict[str, Tensor] = {}
         self._scores: dict[str, list[float]] = defaultdict(list)
         self._floor = 0.0
-        # A thing fills little of a picture, so its rows go on more views and fewer embeddings.
-        self._faint = context.recipe.kind != "style"
+        self._plan = _FOR_A_STYLE if context.recipe.kind == "style" else _FOR_A_THING
 
     @staticmethod
     def rows(rounds: int) -> int:
         """About what it costs, if there are no pictures to tell its own from."""
-        each = _VIEWS_A_ROUND * (_NEW_WORDS + _NEW_EMBEDDINGS + _AGAIN)
-        first = _NAMES + _CROWDS + _STRANGERS + _MOST_VIEWS
-        return first + rounds * each + (sum(_FINALISTS) + sum(_FINALISTS) // 2) * _LAST_VIEWS
+        first, each = sum(_FOR_A_STYLE[:3]) + _MOST_VIEWS, _VIEWS_A_ROUND * sum(_FOR_A_STYLE[3:6])
+        return first + rounds * each + 3 * sum(_FINALISTS) // 2 * _LAST_VIEWS
 
     @torch.no_grad()
     def run(self, rounds: int, hints: Sequence[str] = ()) -> list[Cue]:
@@ -76,45 +88,54 @@ class Search:
             best = next(filterfalse(is_embedding, self._ranked()), "")
             near = self._space.own_kind(self._features[best][None])[0] if best else ways[0]
             cues = self._words(ways[0], near if round_ % 2 else ways[0])
-            cues += self._embeddings(ways[:: 3 if self._faint else 1], round_)
-            self._try([*cues, *(() if round_ else hints), *self._ranked()[:_AGAIN]])
+            cues += self._embeddings(ways[-self._plan.embeddings :], round_)
+            self._try([*cues, *(() if round_ else hints), *self._ranked()[: self._plan.again]])
         kinds = ([c for c in self._ranked() if is_embedding(c) == kind] for kind in (False, True))
         return self._finals(
             [c for cues, n in zip(kinds, _FINALISTS, strict=True) for c in cues[:n]]
         )
 
     def _first_look(self) -> tuple[Tensor, Tensor]:
-        """The features and scores of prompts that are as unlike one another as can be."""
-        self._describe(names := self._space.known_names())
-        prompts = self._varied(self._encoded(names), _NAMES)
-        prompts += self._varied(self._space.crowds(), _CROWDS)
+        """Tries prompts that are as unlike as can be. Gives the features and scores of non-cues."""
+        plan, views = self._plan, min(len(self._own), _MOST_VIEWS)
+        self._describe(known := self._space.known_names())
+        names = [known[n] for n in self._varied(self._encoded(known), plan.names)]
+        crowds = self._space.crowds()
+        others = [crowds[n] for n in self._varied(crowds, plan.crowds)]
         generator = torch.Generator().manual_seed(self._context.recipe.seed)
-        prompts += self._space.strangers(_NAMES + _CROWDS + _STRANGERS - len(prompts), generator)
-        views = min(len(self._own), _MOST_VIEWS)
-        parts = [prompts[first::views] for first in range(views)]
-        found = [self._agreements(part, unrelated=True) for part in parts]
+        others += self._space.strangers(plan.crowds + plan.strangers - len(others), generator)
+        prompts, found = [*self._encoded(names * plan.views), *others], []
+        # The copies of a name go to different pictures.
+        order = [(n + n // len(names)) % views for n in range(len(prompts))]
+        parts = [[n for n, own in enumerate(order) if own == view] for view in range(views)]
+        for part in filter(None, parts):
+            found.append(self._agreements([prompts[n] for n in part], unrelated=True))
         self._floor = _FAINT * float(torch.cat([each[0].power for each in found]).median())
-        return torch.cat([*map(self._space.features, parts)]), torch.cat([*map(self._score, found)])
+        scores = torch.cat(list(map(self._score, found)))[torch.tensor([*chain(*parts)]).argsort()]
+        for name, score in zip(names * plan.views, scores.tolist(), strict=False):
+            self._scores[name].append(score)
+        return self._space.features(others), scores[-len(others) :]
 
-    def _varied(self, prompts: Sequence[Conditioning], count: int) -> list[Conditioning]:
-        features = (
-            self._space.own_kind(self._space.features(prompts)) if prompts else torch.empty(0, 0)
+    def _varied(self, prompts: Sequence[Conditioning], count: int) -> list[int]:
+        return (
+            _most_varied(self._space.own_kind(self._space.features(prompts)), count)
+            if prompts
+            else []
         )
-        return [prompts[number] for number in _most_varied(features, count)]
 
     def _finals(self, cues: Sequence[str]) -> list[Cue]:
         """They were chosen partly by luck, so they are scored afresh, and the better half twice."""
         scores, looks = defaultdict(list), defaultdict(list)
-        for some, views in ((len(cues), 1), (len(cues) // 2, 1 + self._faint)):
+        for some, views in ((len(cues), 1), (len(cues) // 2, self._plan.views)):
             encoded = self._encoded(cues[:some])
             for _ in range(views * _LAST_VIEWS):
                 found = self._agreements(encoded)
                 for place, score in enumerate(self._score(found).tolist()):
                     scores[cues[place]].append(score)
                     looks[cues[place]].append(Agreement(*(part[place] for part in found[0])))
-            cues = sorted(cues[:some], key=lambda cue: -fmean(scores[cue])) + list(cues[some:])
+            cues = sorted(cues[:some], key=lambda cue: -_shared(scores[cue])) + list(cues[some:])
         kept = cues[: len(cues) // 2]
-        return [Cue(cue, fmean(scores[cue]), float(pull(looks[cue]))) for cue in kept]
+        return [Cue(cue, _shared(scores[cue]), float(pull(looks[cue]))) for cue in kept]
 
     def _ways(self, features: Tensor, scores: Tensor) -> Tensor:
         """Where scores rise fastest, where high scorers usually lie, and on from the best cue."""
@@ -149,7 +170,7 @@ class Search:
             for each in (far / features.norm(dim=1).clamp_min(1e-12), far)
         )
         places = dict.fromkeys(torch.stack(list(orders), dim=1).flatten().tolist())
-        return [untried[place] for place in places][:_NEW_WORDS]
+        return [untried[place] for place in places][: self._plan.words]
 
     def _embeddings(self, ways: Tensor, seed: int) -> list[str]:
         """Each is to move the features as far as the strongest word does."""
@@ -186,6 +207,11 @@ class Search:
 
     def _ranked(self) -> list[str]:
         return sorted(self._scores, key=lambda cue: -fmean(self._scores[cue]))
+
+
+def _shared(scores: Sequence[float]) -> float:
+    """The mean without the highest quarter, which may be of what only a few pictures show."""
+    return fmean(sorted(scores)[: len(scores) - len(scores) // 4])
 
 
 def _most_varied(features: Tensor, count: int) -> list[int]:

@@ -20,7 +20,7 @@ from ..check.presence import finite
 from ..context import FitContext
 
 _LEVELS = {"style": (6.0, 4.0)}
-_THING_LEVELS = (2.5, 3.5)
+_THING_LEVELS = (1.2, 2.5)
 """Noise-to-signal ratios at which a picture still shows the concept, but no longer plainly."""
 _SEED = 7_000
 
