@@ -1,20 +1,25 @@
-// The card on Apply and Merge: what the chosen file is, and what it did in the last run.
+// The card on Apply and Merge: what was erased from the last picture, and what the files are.
 
-import { api } from "../../scripts/api.js";
-import { button, counted, el, fill, paged } from "./dom.js";
-import { addPanel, after, changed, growToFit, nodeById, setValues, widget } from "./graph.js";
+import { abridged, button, counted, el, fill, paged } from "./dom.js";
+import { addPanel, after, changed, growToFit, setValues, source, widget } from "./graph.js";
 import { addCheck, addRefit, quoted } from "./recipes.js";
+import { watch } from "./runs.js";
 import { library, request } from "./server.js";
-import { byline, facts, preview, title, verdictBadge } from "./summary.js";
+import { byline, facts, isPoor, preview, title, verdictBadge, verdictWords } from "./summary.js";
+import { isUsed, wireIn } from "./wiring.js";
 
 const PAGE = 50;
 const MOST_NAMED = 8;
 const NOTICE = /^(Fitted on another checkpoint|Checked as \w+[,:]|Unlikely to erase, )/;
-
 const FOREIGN = /^Fitted on another checkpoint/;
-
-const cards = new WeakMap();
-let run = 0;
+const REASONS = {
+  words: "no word of the prompt asked for what it erases",
+  strength: "the strength was 0",
+  off: "every concept was switched off",
+  unwired: "this node was not wired to a sampler",
+  bypassed: "this node was not part of the run",
+  lost: "a node between this one and the sampler dropped the eraser",
+};
 
 const identity = (name) =>
   name
@@ -24,63 +29,70 @@ const identity = (name) =>
     .join(" ")
     .trim();
 
-export function listenForGates() {
-  api.addEventListener("execution_start", () => run++);
-  api.addEventListener("concept_eraser.gates", ({ detail }) => {
-    cards.get(nodeById(detail.node))?.gatesOpened(detail.opened);
-  });
-}
-
 export function addCard(node, type) {
-  cards.set(node, new Card(node, type));
+  new Card(node, type);
 }
 
 class Card {
   constructor(node, type) {
-    Object.assign(this, {
-      node,
-      type,
-      model: null,
-      file: null,
-      asked: 0,
-      opened: null,
-      notices: [],
-    });
+    Object.assign(this, { node, type, file: null, asked: 0, state: {}, outdated: null });
     [this.news, this.about] = [el("div.stack.news"), el("div.stack")];
     addPanel(node, "card", el("div.root.box.card", this.news, this.about), 190);
     growToFit(node, 340);
 
     const load = () => this.load();
-    after(widget(node, `${type}_name`), "callback", () => {
-      [this.opened, this.notices] = [null, []];
-      load();
-    });
+    for (const name of [`${type}_name`, "more_files"]) {
+      after(widget(node, name), "callback", () => {
+        this.outdated = this.state.output;
+        load();
+      });
+    }
     after(widget(node, "switched_off"), "callback", () => this.tick());
     after(node, "onConfigure", () => {
       // Workflows from before switched_off may have saved the node's last notice in its place.
       if (NOTICE.test(widget(node, "switched_off").value)) setValues(node, { switched_off: "" });
       queueMicrotask(() => (growToFit(node), load()));
     });
-    after(node, "onExecuted", (output) => {
-      [this.model, this.notices] = [output?.model?.[0], output?.text ?? []];
+    after(node, "onConnectionsChange", () => queueMicrotask(() => node.graph && this.draw()));
+    after(node, "onAdded", () => {
+      library.watchers.add(load);
+      queueMicrotask(() => node.graph && this.draw());
+    });
+    after(node, "onRemoved", () => library.watchers.delete(load));
+    markPoorFiles(widget(node, `${type}_name`));
+    watch(node, (state) => {
+      this.state = state;
       this.draw();
     });
-    after(node, "onAdded", () => library.watchers.add(load));
-    after(node, "onRemoved", () => library.watchers.delete(load));
-    this.draw();
   }
 
-  get name() {
-    return widget(this.node, `${this.type}_name`).value;
+  /** What the server said in the last run, unless other files have been picked since. */
+  get output() {
+    return this.state.output === this.outdated ? null : this.state.output;
+  }
+
+  get model() {
+    return this.state.output?.model?.[0];
+  }
+
+  get names() {
+    const more = String(widget(this.node, "more_files").value ?? "").split("|");
+    const every = [
+      widget(this.node, `${this.type}_name`).value,
+      ...more.map((name) => name.trim()),
+    ];
+    return [...new Set(every)].filter((name) => name && name !== "none");
   }
 
   async load() {
     const turn = ++this.asked;
-    const query = { name: this.name, type: this.type };
     const failed = (error) => ({ files: [{ error: error.message }], recipes: [] });
-    const file = this.name === "none" ? null : await request("card", query).catch(failed);
+    const each = await Promise.all(
+      this.names.map((name) => request("card", { name, type: this.type }).catch(failed)),
+    );
     if (turn !== this.asked) return;
-    this.file = file;
+    const all = (part) => each.flatMap((one) => one[part]);
+    this.file = each.length ? { files: all("files"), recipes: all("recipes") } : null;
     this.draw();
   }
 
@@ -98,24 +110,22 @@ class Card {
       .filter((recipe) => recipe.concepts.length);
   }
 
-  gatesOpened(opened) {
-    if (!this.opened || this.run !== run) [this.opened, this.run] = [new Map(), run];
-    for (const [name, share] of opened) {
-      this.opened.set(name, Math.max(share, this.opened.get(name) ?? 0));
-    }
-    this.drawNews();
-  }
-
   drawNews() {
+    const told = this.output?.text ?? [];
+    const unused = this.node.graph && !isUsed(this.node);
     const foreign =
       this.model && this.recipesOn.filter((r) => r.checkpoint !== this.model.checkpoint);
-    const offered = foreign?.length > 0 && this.notices.some((text) => FOREIGN.test(text));
-    const notices = this.notices.filter(
-      (text) => !(offered && FOREIGN.test(text)),
-    );
+    const offered = foreign?.length > 0 && told.some((text) => FOREIGN.test(text));
+    const notices = told.filter((text) => !(offered && FOREIGN.test(text)));
     fill(
       this.news,
-      this.opened && el("div.gates", gatesLine(this.opened)),
+      this.state.news && lastPicture(this.state.news),
+      unused &&
+        el(
+          "div.notice.row",
+          "It is not wired to a sampler, so it erases nothing.",
+          button("Wire it in", () => wireIn(this.node)),
+        ),
       notices.map((text) => el("div.notice", text)),
       offered &&
         el(
@@ -136,21 +146,24 @@ class Card {
 
   draw() {
     this.drawNews();
-    if (!this.file) {
-      fill(
-        this.about,
-        el("div.quiet", `Pick a file, drop one here, or use the ${this.type} socket.`),
-      );
+    const from = this.node.graph && source(this.node, this.type)?.[0];
+    const linked = from ? (this.state.output?.linked ?? []) : [];
+    if (!this.file && !from) {
+      fill(this.about, el("div.quiet", `Pick a file, drop one here, or connect a Fit node.`));
       return;
     }
-    const { files } = this.file;
+    const files = this.file?.files ?? [];
     const faults = files.filter((file) => file.error).slice(0, MOST_NAMED);
     const single = files.length === 1 && !faults.length && files[0];
     const concepts = new Map(
-      this.recipes.flatMap((r) => r.concepts).map((c) => [identity(c.names.join("|")), c]),
+      [...linked, ...this.recipes.flatMap((r) => r.concepts)].map((c) => [
+        identity(c.names.join("|")),
+        c,
+      ]),
     );
     fill(
       this.about,
+      from && el("div", `It uses the ${this.type} from ${from.title}.`),
       faults.map((file) => el("div.fault", file.error)),
       single && [
         el(
@@ -159,11 +172,12 @@ class Card {
           preview(single),
         ),
       ],
-      files.length > 1 && [el("strong", this.name), el("div.quiet", folderLine(files))],
+      files.length > 1 && [el("strong", abridged(this.names)), el("div.quiet", folderLine(files))],
       single &&
         !single.description.endsWith("for Concept Eraser.") &&
         el("div.prose", single.description),
-      concepts.size > 0 && [this.conceptList([...concepts.values()]), recipeList(this.recipes)],
+      concepts.size > 0 && this.conceptList([...concepts.values()]),
+      this.recipes.length > 0 && recipeList(this.recipes),
     );
   }
 
@@ -188,7 +202,7 @@ class Card {
     const box = el("input", { type: "checkbox", concept, checked: this.isOn(concept) });
     box.onchange = () => {
       const names = this.switchedOff().filter((name) => !goesBy(concept, name));
-      if (!box.checked) names.push(concept.name);
+      if (!box.checked) names.push(concept.names[0]);
       setValues(this.node, { switched_off: names.map(quoted).join(", ") });
       changed();
     };
@@ -197,6 +211,7 @@ class Card {
       box,
       el("span", concept.names.join(" | ")),
       verdictBadge(concept.verdict),
+      el("span.badge.off", "switched off"),
     );
   }
 
@@ -224,18 +239,34 @@ function goesBy(concept, name) {
   return concept.names.some((own) => identity(own) === identity(name));
 }
 
-function gatesLine(opened) {
-  if (!opened.size) return "Last run: no gate opened.";
-  const percent = (share) => (share < 0.01 ? "under 1%" : `${Math.round(100 * share)}%`);
-  const most = [...opened].sort((a, b) => b[1] - a[1]).slice(0, MOST_NAMED);
-  const rest = opened.size > MOST_NAMED ? ` and ${counted(opened.size - MOST_NAMED)} more` : "";
-  const names = most.map(([name, share]) => `${name} (${percent(share)})`).join(", ");
-  return `Last run: gates opened for ${names}${rest}.`;
+function lastPicture({ erased, why, others = 0 }) {
+  if (why === "earlier")
+    return el("div.gates", "The last picture was not drawn anew, so there is no news of it.");
+  const rest =
+    others > 0 && el("div.quiet", `${counted(others, "other sampler")} drew without it.`);
+  if (erased.length)
+    return el("div.gates.good", `Erased from the last picture: ${abridged(erased)}.`, rest);
+  const text = `Nothing was erased from the last picture: ${REASONS[why]}.`;
+  return el(`div.gates${why === "words" ? "" : ".doubtful"}`, text, rest);
+}
+
+/** In the list of files to pick from. */
+function markPoorFiles(picker) {
+  let [listed, poor] = [null, null];
+  picker.options.getOptionLabel = (name) => {
+    if (listed !== library.files) {
+      listed = library.files;
+      poor = new Map(
+        listed.filter((f) => isPoor(f.verdict)).map((f) => [f.name, verdictWords(f.verdict)[0]]),
+      );
+    }
+    return poor.has(name) ? `${name} (${poor.get(name)})` : name;
+  };
 }
 
 function folderLine(files) {
   const distinct = (field) => [...new Set(files.map((file) => file[field]).filter(Boolean))];
-  const words = ["family_title", "kind", "method", "author"].flatMap(distinct);
+  const words = ["family_title", "kind", "author"].flatMap(distinct);
   return [counted(files.length, "file"), ...words.slice(0, 2 * MOST_NAMED)].join(" · ");
 }
 
@@ -265,7 +296,7 @@ function recipeList(recipes) {
   ]);
   return el(
     "details",
-    el("summary", "How it was fitted"),
+    el("summary", "Details"),
     paged(entries, (draw) => draw(), PAGE),
   );
 }

@@ -46,6 +46,11 @@ export function counted(number, noun = "") {
   return `${number.toLocaleString("en")} ${noun}${noun && number !== 1 ? "s" : ""}`.trim();
 }
 
+export function abridged(names, separator = ", ", most = 8) {
+  const rest = names.length > most ? `${separator}and ${counted(names.length - most)} more` : "";
+  return names.slice(0, most).join(separator) + rest;
+}
+
 export function toast(severity, summary, detail = "") {
   const life = severity === "error" ? 20000 : 8000;
   app.extensionManager.toast.add({ severity, summary, detail, life });
@@ -60,11 +65,11 @@ export async function attempt(action) {
 }
 
 /** Resolves to what `submit` gives, or to null if it is cancelled. An error keeps it open. */
-export function ask(title, text, fields, submit) {
+export function ask(title, text, fields, submit, verb = "Import") {
   return new Promise((resolve) => {
     const error = el("p.fault", { role: "alert" });
     const rows = Object.entries(fields).map(([name, field]) => el("label.row", name, field));
-    const accept = el("button.button", { type: "submit" }, "Import");
+    const accept = el("button.button.primary", { type: "submit" }, verb);
     const buttons = el(
       "div.actions",
       accept,
@@ -92,6 +97,11 @@ export function ask(title, text, fields, submit) {
     dialog.showModal();
   });
 }
+
+export const dated = (iso) =>
+  Number.isNaN(Date.parse(iso))
+    ? ""
+    : new Date(iso).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
 export function chooseFiles(accept, then) {
   const input = el("input", { type: "file", accept, multiple: true });

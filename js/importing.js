@@ -2,34 +2,53 @@
 
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
-import { ask, attempt, counted, el, select, toast } from "./dom.js";
+import { abridged, ask, counted, el, select, toast } from "./dom.js";
+import { isPicture } from "./pictures.js";
 import { reload, request } from "./server.js";
 
 const LARGEST_PIECE = 8 * 2 ** 20;
 const SMALLEST_PIECE = 2 ** 16;
 const LARGEST_LIST = 16e6;
+const OUTCOMES = {
+  new: "Added to the library",
+  "already there": "You already have it",
+  "replaced a damaged file": "It replaced the damaged file",
+};
 
-export const isList = (file) => /\.(txt|csv|tsv|json|ya?ml|md|xlsx?|ods|docx?|rtf)$/i.test(file.name);
+export const isList = (file) =>
+  /\.(txt|csv|tsv|json|ya?ml|md|xlsx?|ods|docx?|rtf)$/i.test(file.name);
 
-/** Resolves to the name and type of each file that got in. One that fails does not stop the rest. */
-export async function importFiles(files, onProgress = () => {}) {
-  const added = [];
+/** Told of each upload's name and share, and of null at the end. */
+export const uploads = { watcher: () => {} };
+
+/** Resolves to the files that got in. One that fails does not stop the rest. */
+export async function importFiles(files) {
+  const [added, notes] = [[], []];
   for (const file of files) {
-    const result = await attempt(() => upload(file, (share) => onProgress(file.name, share)));
-    if (result) added.push(result);
+    try {
+      if (isPicture(file) || isList(file)) throw new Error(`'${file.name}' is not an eraser.`);
+      const result = await upload(file, (share) => uploads.watcher(file.name, share));
+      const inFolder = Boolean(file.folder) || /\.zip$/i.test(file.name);
+      added.push(...(result?.files ?? []).map((one) => ({ ...one, inFolder })));
+      notes.push(...(result?.notes ?? []));
+    } catch (error) {
+      notes.push(error.message);
+    }
   }
-  onProgress(null);
+  uploads.watcher(null);
   await reload();
-  if (added.length) {
-    const what = added.length > 1 ? counted(added.length, "file") : added[0].name;
-    toast("success", "In the library", what);
+  for (const [outcome, summary] of Object.entries(OUTCOMES)) {
+    const names = added.filter((one) => one.outcome === outcome).map((one) => one.name);
+    if (names.length) toast(outcome === "new" ? "success" : "info", summary, abridged(names));
   }
+  if (notes.length)
+    toast("error", `Left out: ${counted(notes.length, "file")}`, abridged(notes, "\n"));
   return added;
 }
 
 async function upload(file, onProgress) {
   const { ticket } = await request("upload", { name: file.name, size: file.size }, "");
-  for (let offset = 0, piece = LARGEST_PIECE; offset < file.size;) {
+  for (let offset = 0, piece = LARGEST_PIECE; offset < file.size; ) {
     onProgress(offset / file.size);
     try {
       await request("upload/piece", { ticket, offset }, file.slice(offset, offset + piece));
@@ -41,7 +60,7 @@ async function upload(file, onProgress) {
     }
   }
   try {
-    return await request("upload/finish", { ticket }, "");
+    return await request("upload/finish", { ticket, folder: file.folder ?? "" }, "");
   } catch (error) {
     if (!error.reply?.families) throw error;
     const result = await askAboutGloce(file, ticket, error.reply);
@@ -63,7 +82,7 @@ function askAboutGloce(file, ticket, { kinds, families }) {
   return ask(
     `Import ${file.name}`,
     "The GLoCE authors' files do not say what they erase, or for which model. The kind sets " +
-      "eta and the first step, as in their paper.",
+      "how it acts, as in their paper.",
     {
       Concept: concept,
       Kind: kind,

@@ -1,15 +1,17 @@
 // The library, in the sidebar.
 
 import { app } from "../../scripts/app.js";
-import { attempt, button, chooseFiles, counted, el, fill, paged, select } from "./dom.js";
-import { USERS, addNode, changed } from "./graph.js";
-import { importFiles } from "./importing.js";
-import { library, reload, url } from "./server.js";
-import { byline, facts, preview, title } from "./summary.js";
+import { abridged, attempt, button, chooseFiles, counted, el, fill, paged, select } from "./dom.js";
+import { takeAnywhere } from "./drops.js";
+import { entriesOf, entryElement, folded } from "./entries.js";
+import { askWhatToErase } from "./erasing.js";
+import { uploads } from "./importing.js";
+import { library, reload, request } from "./server.js";
+import { askForBundle, askForFolder, folderOf, remove, restore } from "./tidying.js";
+import { applyFiles } from "./wiring.js";
 
 const PAGE = 40;
-
-const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+const MOST_APPLIED = 200;
 
 export function registerPanel() {
   let panel = null;
@@ -17,10 +19,10 @@ export function registerPanel() {
     id: "concept-eraser",
     icon: "pi pi-eraser",
     title: "Erasers",
-    tooltip: "Erasers, bundles and sieves",
+    tooltip: "Make, find and tidy erasers",
     type: "custom",
     render(container) {
-      panel ??= buildPanel();
+      panel ??= new Panel().element;
       if (panel.parentNode === container) return;
       container.style.height = "100%";
       container.replaceChildren(panel);
@@ -29,101 +31,163 @@ export function registerPanel() {
   });
 }
 
-function buildPanel() {
-  const search = el("input.field", { type: "search", placeholder: "Search", label: "Search" });
-  const [family, kind] = [select("Family", [], show), select("Kind", [], show)];
-  const [status, results] = [el("div.quiet", { role: "status" }), el("div.results")];
-  let entries = [];
-
-  function index() {
-    entries = library.files.map((file) => {
-      const words = [
-        file.name,
-        file.title,
-        file.author,
-        file.description,
-        ...(file.concepts ?? []),
-      ];
-      return { file, text: folded(words.join("\n")) };
+class Panel {
+  constructor() {
+    const show = () => this.show();
+    this.chosen = new Set();
+    this.search = el("input.field", {
+      type: "search",
+      placeholder: "Search",
+      label: "Search",
+      oninput: show,
     });
-    offer(family, "All families", "family_title");
-    offer(kind, "All kinds", "kind");
-    show();
-  }
-
-  function show() {
-    const words = folded(search.value).split(/[\s_]+/);
-    const wanted = ({ file, text }) =>
-      ["", file.family_title].includes(family.value) &&
-      ["", file.kind].includes(kind.value) &&
-      words.every((word) => text.includes(word));
-    const found = entries.filter(wanted).map((entry) => entry.file);
-    status.textContent = `${counted(found.length)} of ${counted(entries.length, "file")}. Drop files here to add them.`;
-    fill(results, paged(found, row, PAGE));
-  }
-
-  const take = (files) =>
-    importFiles(files, (name, share) => {
-      if (name === null) show();
-      else status.textContent = `Sending ${name}: ${Math.round(100 * share)}%`;
-    });
-
-  const panel = el(
-    "div.root.panel",
-    el(
-      "div.row",
+    this.filters = [
+      [select("Folder", [], show), "All folders", (file) => folderOf(file.name)],
+      [select("Family", [], show), "All models", (file) => file.family_title],
+      [select("Kind", [], show), "All kinds", (file) => file.kind],
+    ];
+    this.status = el("div.quiet", { role: "status" });
+    [this.undo, this.choice, this.results] = [
+      el("div.news"),
+      el("div.stack.news"),
+      el("div.results"),
+    ];
+    [this.place, this.trash] = [el("p.quiet"), el("div.stack")];
+    const erase = button("Erase something", () => askWhatToErase());
+    erase.classList.add("ce-primary");
+    const more = el(
+      "details",
+      { ontoggle: () => attempt(() => this.showTrash()) },
+      el("summary", "Folder and trash"),
+      this.place,
+      this.trash,
+    );
+    const choose = () => chooseFiles(".safetensors,.zip", takeAnywhere);
+    this.element = el(
+      "div.root.panel",
       el("h3", "Erasers"),
+      el("div.actions", erase, button("Import", choose), button("Refresh", reload)),
+      this.search,
       el(
-        "div.actions",
-        button("Import", () => chooseFiles(".safetensors", take)),
-        button("Refresh", reload),
+        "div.filters",
+        this.filters.map(([menu]) => menu),
       ),
-    ),
-    search,
-    el("div.filters", family, kind),
-    status,
-    results,
-  );
-  search.oninput = show;
-  panel.ondragover = (event) => {
-    event.preventDefault();
-    panel.classList.add("ce-over");
-  };
-  panel.ondragleave = () => panel.classList.remove("ce-over");
-  panel.ondrop = (event) => {
-    event.preventDefault();
-    event.stopPropagation();
-    panel.classList.remove("ce-over");
-    attempt(() => take([...event.dataTransfer.files]));
-  };
-  library.watchers.add(index);
-  index();
-  return panel;
-}
+      this.status,
+      this.undo,
+      this.choice,
+      this.results,
+      more,
+    );
+    this.element.ondragover = () => this.element.classList.add("ce-over");
+    this.element.ondragleave = () => this.element.classList.remove("ce-over");
+    uploads.watcher = (name, share) => {
+      if (name === null) this.show();
+      else this.status.textContent = `Sending ${name}: ${Math.round(100 * share)}%`;
+    };
+    library.watchers.add(() => this.index());
+    this.index();
+  }
 
-function offer(menu, all, field) {
-  const values = [...new Set(library.files.map((file) => file[field]).filter(Boolean))].sort();
-  const chosen = values.includes(menu.value) ? menu.value : "";
-  fill(
-    menu,
-    ["", ...values].map((value) => el("option", { value }, value || all)),
-  );
-  menu.value = chosen;
-}
+  index() {
+    this.entries = entriesOf(library.files);
+    this.chosen = new Set(
+      library.files.map(({ name }) => name).filter((name) => this.chosen.has(name)),
+    );
+    for (const [menu, all, valueOf] of this.filters) {
+      const values = [...new Set(library.files.map(valueOf).filter(Boolean))].sort();
+      const before = values.includes(menu.value) ? menu.value : "";
+      fill(
+        menu,
+        ["", ...values].map((value) => el("option", { value }, value || all)),
+      );
+      menu.value = before;
+    }
+    this.place.textContent = `Your files are in ${library.folder}. Removed ones wait in its .trash folder until you delete that.`;
+    this.show();
+    if (this.trash.parentNode?.open) attempt(() => this.showTrash());
+  }
 
-function row(file) {
-  if (file.error) return el("div.item", el("strong", file.name), el("div.fault", file.error));
-  const add = () => {
-    app.canvas.selectNode(addNode(USERS[file.type].node, { [`${file.type}_name`]: file.name }));
-    changed();
-  };
-  const download = { href: url("download", { name: file.name }), download: "" };
-  return el(
-    "div.item",
-    el("div.row", el("strong", title(file)), preview(file)),
-    byline(file),
-    facts(file),
-    el("div.quiet", `${file.name} · ${(file.bytes / 1e6).toFixed(2)} MB`),
-    el("div.actions", button("Add to graph", add), el("a.button", download, "Download")),
-  );
+  show() {
+    const words = folded(this.search.value)
+      .split(/[\s_]+/)
+      .filter(Boolean);
+    const filters = this.filters
+      .filter(([menu]) => menu.value)
+      .map(([menu, , valueOf]) => [menu.value, valueOf]);
+    const wanted = ({ file, text }) =>
+      filters.every(([value, valueOf]) => valueOf(file) === value) &&
+      words.every((word) => text.includes(word));
+    this.found = this.entries.filter(wanted);
+    const count = `${counted(this.found.length)} of ${counted(this.entries.length)}`;
+    this.status.textContent = `${count}. Drop files, folders or zips here to add them.`;
+    const onChoice = (name, on) => {
+      this.chosen[on ? "add" : "delete"](name);
+      this.showChoice();
+    };
+    const how = { chosen: this.chosen, words, onChoice, remove: (names) => this.remove(names) };
+    fill(
+      this.results,
+      paged(this.found, (entry) => entryElement(entry, how), PAGE),
+    );
+    this.showChoice();
+  }
+
+  showChoice() {
+    const files = library.files.filter(({ name }) => this.chosen.has(name));
+    // An entry's earlier fits go wherever it goes.
+    const entries = this.entries.filter(({ file }) => this.chosen.has(file.name));
+    const all = entries.flatMap(({ file, earlier }) => [file, ...earlier]).map(({ name }) => name);
+    const choose = (names) => {
+      this.chosen = new Set(names);
+      this.show();
+    };
+    const apply = () => {
+      const faulty = files.find((file) => file.error);
+      if (faulty) throw new Error(faulty.error);
+      if (files.length > MOST_APPLIED)
+        throw new Error("That is too many for one node. Bundle them first.");
+      applyFiles(files);
+    };
+    fill(
+      this.choice,
+      files.length > 0 && [
+        el(
+          "div.actions.centred",
+          el("strong", `${counted(files.length)} chosen`),
+          button("Choose all", () => choose(this.found.map(({ file }) => file.name))),
+          button("Choose none", () => choose([])),
+        ),
+        el(
+          "div.actions",
+          button("Add to graph", apply),
+          button("Bundle", () => askForBundle([...this.chosen])),
+          button("Move", () => askForFolder(all)),
+          button("Remove", () => this.remove(all)),
+        ),
+      ],
+    );
+  }
+
+  async remove(names) {
+    const ticket = await remove(names);
+    const undo = button("Undo", async () => {
+      await restore(ticket);
+      fill(this.undo);
+    });
+    fill(this.undo, el("div.row.gates", `Removed ${abridged(names, ", ", 2)}`, undo));
+  }
+
+  async showTrash() {
+    const { removed } = await request("trash");
+    const row = ({ ticket, names }) =>
+      el(
+        "div.row",
+        abridged(names, ", ", 2),
+        button("Put back", () => restore(ticket)),
+      );
+    fill(
+      this.trash,
+      removed.length ? paged(removed, row, 5) : el("div.quiet", "The trash is empty."),
+    );
+  }
 }

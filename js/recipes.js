@@ -51,7 +51,7 @@ export function addRefit(node, type, recipes) {
     wire([fit, 0], source(node, type) ? another(node, place) : node);
     return fit;
   });
-  setValues(node, { [`${type}_name`]: "none" });
+  setValues(node, { [`${type}_name`]: "none", more_files: "" });
   finish(node, fits[0]);
 }
 
@@ -97,6 +97,27 @@ function placer(node) {
   const top = Math.max(...node.graph.nodes.map((each) => each.pos[1] + each.size[1])) + 80;
   let count = 0;
   return (type, values) => addNode(type, values, [node.pos[0] - STEP * count++, top], node.graph);
+}
+
+/** The Eraser Fit Settings that feeds a node. One is added if there is none. */
+export function settingsOf(node) {
+  let last = node;
+  for (let next; (next = source(last, "settings")); ) [last] = next;
+  if (widget(last, "keep")) return last;
+  const added = addNode("ConceptEraserSettings", {}, [last.pos[0] - STEP, last.pos[1]], node.graph);
+  wire([added, 0], last);
+  return added;
+}
+
+/** Does what a report's button offers. Names to keep join those that are there. */
+export function follow(node, { inputs = {}, settings = {} }) {
+  setValues(node, inputs);
+  if (Object.keys(settings).length) {
+    const own = settingsOf(node);
+    const keep = [widget(own, "keep").value, settings.keep].filter(Boolean).join("\n");
+    setValues(own, { ...settings, keep });
+  }
+  changed();
 }
 
 function finish(node, added) {

@@ -25,7 +25,8 @@ export function showRules() {
   api.addEventListener("execution_start", () => badge.hidden || attempt(refresh));
   api.addEventListener("concept_eraser.ruled", ({ detail }) => {
     const what = detail.concepts.join(", ") || "something that is not allowed here";
-    if (detail.on_hit === "erase") toast("info", "House rules", `Left out of this picture: ${what}.`);
+    if (detail.on_hit === "erase")
+      toast("info", "House rules", `Left out of this picture: ${what}.`);
   });
   attempt(refresh);
 }

@@ -17,7 +17,7 @@ export async function request(route, query = {}, body = undefined) {
   throw Object.assign(new Error(message), { reply, status: response.status });
 }
 
-export const library = { files: [], watchers: new Set() };
+export const library = { files: [], folder: "", watchers: new Set() };
 
 let known = null;
 let queue = Promise.resolve();
@@ -27,13 +27,13 @@ export function reload() {
   queue = queue
     .catch(() => {})
     .then(async () => {
-      const { files } = await request("library");
+      const { files, folder } = await request("library");
       const now = {
         names: JSON.stringify(files.map((file) => [file.name, file.type])),
         whole: JSON.stringify(files),
       };
       const before = known;
-      [known, library.files] = [now, files];
+      [known, library.files, library.folder] = [now, files, folder];
       if (before && before.names !== now.names) await app.refreshComboInNodes();
       if (before?.whole !== now.whole) library.watchers.forEach((watcher) => watcher());
     });

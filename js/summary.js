@@ -3,24 +3,31 @@
 import { counted, el } from "./dom.js";
 import { url } from "./server.js";
 
+// None is green: only a picture that was really erased gets that.
 const VERDICTS = {
-  erased: "Its maker says that the check found it gone, and the rest intact.",
-  weak: "The check still found it in some pictures.",
-  spills: "The check found other things damaged.",
-  unknown: "The model that it was fitted on drew nothing of its own for the name.",
-  unchecked: "No check was run.",
-  mixed: "Its concepts have different verdicts.",
+  erased: [
+    "passed its test",
+    "Its maker says that it was gone in test pictures, and the rest intact.",
+  ],
+  weak: ["weak", "It still appeared in some test pictures."],
+  spills: ["damages other things", "Its test found other things changed too."],
+  unknown: [
+    "name not known",
+    "The model drew nothing special for this name, so it may erase nothing.",
+  ],
+  unchecked: ["not tested", "No test pictures were drawn."],
+  mixed: ["mixed results", "Its concepts had different results."],
 };
+const POOR = ["weak", "spills", "unknown"];
 
-const spelled = (value, field) => (value === "mixed" ? `mixed ${field}s` : value);
+export const isPoor = (verdict) => POOR.includes(verdict);
+
+export const verdictWords = (verdict) =>
+  Object.hasOwn(VERDICTS, verdict) ? VERDICTS[verdict] : [verdict, ""];
 
 export function verdictBadge(verdict) {
-  const known = Object.hasOwn(VERDICTS, verdict);
-  return el(
-    `span.badge${known ? `.${verdict}` : ""}`,
-    { title: known ? VERDICTS[verdict] : "" },
-    spelled(verdict, "verdict"),
-  );
+  const [text, title] = verdictWords(verdict);
+  return el(`span.badge${isPoor(verdict) ? ".poor" : ""}`, { title }, text);
 }
 
 export function title(file) {
@@ -28,9 +35,9 @@ export function title(file) {
 }
 
 export function facts(file) {
-  const what = file.count > 1 ? `bundle of ${counted(file.count)}` : file.type;
-  const [kind, method] = ["kind", "method"].map((field) => spelled(file[field], field));
-  const words = [file.family_title, what, kind, method].filter(Boolean);
+  const what =
+    file.count > 1 ? `bundle of ${counted(file.count)}` : file.type === "sieve" && "sieve";
+  const words = [file.family_title, what, file.kind !== "mixed" && file.kind].filter(Boolean);
   return el(
     "div.badges",
     verdictBadge(file.verdict),

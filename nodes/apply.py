@@ -14,9 +14,10 @@ from ..concept_eraser.edits.gated.tally import AJAR
 from ..concept_eraser.files.header import ERASER
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.apply import add_erasers
-from .picking import name_input, picked_edit, shown, stamp, validate_name
+from .picking import more_input, name_input, picked_edit, shown, stamp, validate_name
 from .sockets import CATEGORY, EraserSocket
 from .widgets import widget
+from .wiring import merged_away
 
 
 class ApplyGatedEraser(io.ComfyNode):
@@ -26,8 +27,8 @@ class ApplyGatedEraser(io.ComfyNode):
             node_id="ConceptEraserApply",
             display_name="Apply Gated Eraser",
             category=CATEGORY,
-            description="Gives a model that does not draw the erasers' concepts. Use it with any "
-            "sampler. Several of these nodes in a row act as one.",
+            description="Put it between your model and your sampler, and the model stops drawing "
+            "what the erasers erase. Other prompts give the same pictures as before.",
             inputs=[
                 io.Model.Input("model", tooltip="It is not changed."),
                 name_input(ERASER),
@@ -37,10 +38,11 @@ class ApplyGatedEraser(io.ComfyNode):
                     optional=True,
                     tooltip="From Fit Concept Eraser. With a name too, both apply.",
                 ),
-                widget(SWITCHED_OFF, optional=True),
+                widget(SWITCHED_OFF, optional=True, rare=True),
+                more_input(),
             ],
             outputs=[io.Model.Output(tooltip="For a sampler, or for Gate Heatmap.")],
-            hidden=[io.Hidden.unique_id],
+            hidden=[io.Hidden.unique_id, io.Hidden.prompt],
         )
 
     @classmethod
@@ -48,8 +50,8 @@ class ApplyGatedEraser(io.ComfyNode):
         return validate_name(eraser_name, ERASER)
 
     @classmethod
-    def fingerprint_inputs(cls, eraser_name: str | None = None, **_: Any) -> str:
-        return stamp(eraser_name, ERASER)
+    def fingerprint_inputs(cls, eraser_name: str | None = None, **more: Any) -> str:
+        return stamp(eraser_name, ERASER, more.get("more_files", ""))
 
     @classmethod
     def execute(
@@ -59,10 +61,15 @@ class ApplyGatedEraser(io.ComfyNode):
         strength: float,
         eraser: tuple[Eraser, ...] | None = None,
         switched_off: str = "",
+        more_files: str = "",
     ) -> io.NodeOutput:
-        edit = picked_edit(model, ERASER, eraser_name, eraser, strength, switched_off=switched_off)
+        edit = picked_edit(
+            model, ERASER, eraser_name, eraser, strength, 0.0, switched_off, more_files
+        )
         listener = partial(_announce, cls.hidden.unique_id, {one.concept for one in edit.fitted})
-        return io.NodeOutput(add_erasers(model, edit.bank, listener), ui=shown(model, edit.notices))
+        services.log(lost := merged_away(cls.hidden.prompt, cls.hidden.unique_id))
+        erased = add_erasers(model, edit.bank, listener)
+        return io.NodeOutput(erased, ui=shown(model, edit, eraser, lost))
 
 
 def _announce(node_id: str, own: set[Concept], shares: list[tuple[Eraser, float]]) -> None:

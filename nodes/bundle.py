@@ -16,9 +16,9 @@ from ..concept_eraser.files.header import ERASER, SIEVE
 from ..concept_eraser.files.library import Library
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.reports.heatmap.drawing import to_image
-from ..concept_eraser.reports.report import sieves_left_out, write_bundle_report
+from ..concept_eraser.reports.saving import sieves_left_out, write_bundle_report
 from .fitting import report_output
-from .picking import NONE, name_input, stamp, validate_name
+from .picking import more_input, name_input, names_in, stamp, validate_name
 from .sockets import CATEGORY, EraserSocket
 
 
@@ -49,6 +49,7 @@ class SaveEraserBundle(io.ComfyNode):
                     "more_erasers", optional=True, tooltip="From another Fit, as for another kind."
                 ),
                 io.Image.Input("preview", optional=True, tooltip="A picture for its card."),
+                more_input(),
             ],
             outputs=[
                 EraserSocket.Output(display_name="eraser", tooltip="All that was saved."),
@@ -72,11 +73,13 @@ class SaveEraserBundle(io.ComfyNode):
         eraser: tuple[Eraser, ...] | None = None,
         more_erasers: tuple[Eraser, ...] | None = None,
         preview: Any = None,
+        more_files: str = "",
         **words: str,
     ) -> io.NodeOutput:
         picture = None if preview is None else to_image(preview[0].float().cpu().clamp(0, 1))
         with services.changing_library() as library:
-            files = {} if eraser_name == NONE else library.resolve(eraser_name)
+            names = names_in(eraser_name, more_files)
+            files = {n: path for name in names for n, path in library.resolve(name).items()}
             picked = [one for path in files.values() for one in load(path)]
             if not (erasers := [*picked, *(eraser or ()), *(more_erasers or ())]):
                 raise EraserError(
@@ -84,7 +87,7 @@ class SaveEraserBundle(io.ComfyNode):
                     "Eraser to the eraser socket."
                 )
             bundles = save_bundles(library, erasers, Credits(preview=picture, **words))
-            notes = _left_out(library, eraser_name) if files and eraser_name not in files else []
+            notes = [n for name in names if name not in files for n in _left_out(library, name)]
         report = "\n\n".join([write_bundle_report(bundles), *notes])
         saved = tuple(one for bundle in bundles for one in bundle.erasers)
         return io.NodeOutput(saved, report, ui={"report": [report]})

@@ -21,9 +21,9 @@ from ..concept_eraser.hosts.comfyui.merge import sieves_of, without_sieves
 from ..concept_eraser.hosts.comfyui.model import ComfyModel
 from ..concept_eraser.hosts.comfyui.pictures import judge_of
 from ..concept_eraser.reports.preview import compare
-from ..concept_eraser.reports.report import understood, write_check_report
+from ..concept_eraser.reports.report import check_report, understood
 from .fitting import judge_input, report_output, show
-from .previews import previewed, side_by_side
+from .previews import reported, side_by_side
 from .sockets import CATEGORY, SettingsSocket
 
 
@@ -34,7 +34,7 @@ class CheckEraser(io.ComfyNode):
             node_id="ConceptEraserCheck",
             display_name="Check Eraser",
             category=CATEGORY,
-            description="Samples new pictures, and says whether each concept is gone and the rest "
+            description="Draws test pictures, and says whether each concept is gone and the rest "
             "is intact. Use it on a downloaded eraser, or on another checkpoint.",
             is_output_node=True,
             inputs=[
@@ -114,11 +114,12 @@ class CheckEraser(io.ComfyNode):
         members = edited_model.bank.members if edited_model.bank else ()
         own: list[Any] = [*(member.eraser for member in members if member.strength == 1), *sieves]
         remember(services.library().home, ComfyModel(model).checkpoint(), verdicts_of(own, checked))
-        report = write_check_report(checked)
-        shown: dict[str, Any] = {"report": [report]}
+        report, pictures = check_report(checked), []
+        drawn = [one for one in checked if one.recipe.preset.shows_pictures]
         if vae is not None:
             before, after = (ComfyHost(m, clip, shown=True) for m in (original or model, model))
-            drawn = [(one.prompted, one.recipe) for one in checked]
-            pairs = compare(before, replace(edited_model, host=after), drawn, progress)
-            shown |= previewed(cls, side_by_side(host, pairs, vae))
-        return io.NodeOutput(report, ui=shown)
+            asked = [(one.prompted, one.recipe) for one in drawn]
+            pairs = compare(before, replace(edited_model, host=after), asked, progress)
+            pictures = side_by_side(host, pairs, vae)
+        captions = [one.concept.name for one in drawn]
+        return io.NodeOutput(str(report), ui=reported(cls, report, pictures, captions))

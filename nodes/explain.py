@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import Any
 
 from comfy_api.latest import io
@@ -27,7 +28,8 @@ class ExplainErasers(io.ComfyNode):
             node_id="ConceptEraserExplain",
             display_name="Explain Erasers",
             category=CATEGORY,
-            description="Says which erasers a prompt opens, and on which words, without drawing. "
+            description="Says what would be erased from a prompt, and for which words, without "
+            "drawing."
             "With no prompt, it finds what the erasers really block.",
             is_output_node=True,
             inputs=[
@@ -61,7 +63,9 @@ class ExplainErasers(io.ComfyNode):
             )
         explainer = Explainer(ComfyHost(model, clip), bank, sieves, size_of(model, latent))
         if typed := typed_prompts(prompts.splitlines()):
-            report = write_explanations(explainer.explain_all(typed, services.progress_bar()))
+            explained = explainer.explain_all(typed, services.progress_bar())
+            report, first = write_explanations(explained), [asdict(explained[0])]
         else:
             report = write_scan(scan(explainer, services.library(), services.progress_bar()))
-        return io.NodeOutput(report, ui={"report": [report]})
+            first = []
+        return io.NodeOutput(report, ui={"report": [report], "explained": first})

@@ -8,18 +8,19 @@ from comfy_api.latest import io
 
 from ..concept_eraser.files.header import ERASER
 from .fitting import fit_inputs, report_output, run_fit
+from .given_files import FitNode
 from .sockets import CATEGORY, EraserSocket
 
 
-class FitConceptEraser(io.ComfyNode):
+class FitConceptEraser(FitNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
             node_id="ConceptEraserFit",
             display_name="Fit Concept Eraser",
             category=CATEGORY,
-            description="Makes an eraser for each concept and saves it in models/erasers. "
-            "A concept that was fitted before is reused at once.",
+            description="Makes an eraser for each thing that you name, tests it, and saves it in "
+            "models/erasers. One that was made before is reused at once.",
             is_output_node=True,
             inputs=fit_inputs(ERASER, "From Eraser Fit Settings."),
             outputs=[

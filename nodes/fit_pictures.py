@@ -16,13 +16,15 @@ from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
 from ..concept_eraser.hosts.comfyui.pictures import ComfyCodec, image_model
 from ..concept_eraser.reports.pictures import keep_preview, pictures_report, word_pictures
+from . import given_files
 from .fitting import judge_input, report_output, require_clear, show
-from .previews import previewed
+from .given_files import FitNode
+from .previews import reported
 from .sockets import CATEGORY, EraserSocket, SettingsSocket
 from .widgets import widget
 
 
-class FitEraserFromPictures(io.ComfyNode):
+class FitEraserFromPictures(FitNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -95,5 +97,7 @@ class FitEraserFromPictures(io.ComfyNode):
             )
             if given.get("keep_preview"):
                 keep_preview(library, fit, shown)
-        report, drawn = str(pictures_report(fit)), previewed(cls, list(map(as_tensor, shown)))
-        return io.NodeOutput(fit.erasers, report, ui={"report": [report], **drawn})
+        report = pictures_report(fit)
+        given_files.note(library, fit)
+        sent = reported(cls, report, list(map(as_tensor, shown)))
+        return io.NodeOutput(fit.erasers, str(report), ui=sent)

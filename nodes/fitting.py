@@ -15,10 +15,13 @@ from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
 from ..concept_eraser.hosts.comfyui.pictures import judge_of
 from ..concept_eraser.reports.preview import keep_previews
-from ..concept_eraser.reports.report import before_and_after, understood, write_report
-from .previews import previewed, side_by_side
+from ..concept_eraser.reports.report import before_and_after, fit_report, understood
+from . import given_files
+from .previews import reported, side_by_side
 from .sockets import SettingsSocket
-from .widgets import widget
+from .widgets import RARE, widget
+
+_MOST_PREVIEWS = 4
 
 
 def fit_inputs(makes: str, settings_tooltip: str) -> list[io.Input]:
@@ -33,7 +36,12 @@ def fit_inputs(makes: str, settings_tooltip: str) -> list[io.Input]:
             tooltip=CONCEPTS.help,
         ),
         widget(KIND),
-        io.Combo.Input("method", options=list(methods(makes)), tooltip=methods_help(makes)),
+        io.Combo.Input(
+            "method",
+            options=list(methods(makes)),
+            tooltip=f"Leave it on auto. {methods_help(makes)}",
+            extra_dict=RARE,
+        ),
         SettingsSocket.Input("settings", optional=True, tooltip=settings_tooltip),
         io.Latent.Input(
             "latent",
@@ -96,5 +104,8 @@ def run_fit(
             fit = fit_concepts(makes, host, library, concepts, kind, *how)
         pairs = [] if vae is None else before_and_after(shown, fit, progress)
         keep_previews(library, fit, pictures := side_by_side(host, pairs, vae))
-    report = write_report(fit)
-    return io.NodeOutput(fit.erasers, report, ui={"report": [report], **previewed(node, pictures)})
+    report, drawn = fit_report(fit), [outcome.eraser.concept.name for outcome in fit.fresh]
+    kept = [o.file for o in fit.outcomes.values() if o.seconds is None][:_MOST_PREVIEWS]
+    sent = reported(node, report, pictures, drawn, kept)
+    given_files.note(library, fit)
+    return io.NodeOutput(fit.erasers, str(report), ui=sent)

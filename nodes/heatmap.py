@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import Any
 
 import comfy.samplers
 from comfy_api.latest import io, ui
 
-from ..concept_eraser.hosts.comfyui.heatmap import pictures_of, sample_recording
+from ..concept_eraser.hosts.comfyui.heatmap import explained, pictures_of, sample_recording
 from ..concept_eraser.reports.heatmap.atlas import atlas
 from ..concept_eraser.reports.heatmap.drawing import draw_heat, frame_numbers, frames_drawn, heat_of
 from .sockets import CATEGORY
@@ -21,7 +22,8 @@ class GateHeatmap(io.ComfyNode):
             node_id="ConceptEraserHeatmap",
             display_name="Gate Heatmap",
             category=CATEGORY,
-            description="Samples as KSampler does, and shows where and when the erasers acted.",
+            description="Draws as KSampler does, and shows which words switched each eraser on, "
+            "and how much it changed each part of the picture.",
             is_output_node=True,
             inputs=[
                 io.Model.Input("model", tooltip="From Apply Gated Eraser."),
@@ -47,10 +49,12 @@ class GateHeatmap(io.ComfyNode):
             outputs=[
                 io.Latent.Output(tooltip="The sampled picture."),
                 io.Image.Output(
-                    "overlay", "overlay", "The picture in grey, with a colour for each concept."
+                    "overlay", "overlay", "The picture in grey, tinted where an eraser changed it."
                 ),
-                io.Image.Output("grid", "grid", "Gates by layer and step, with the colour scale."),
-                io.Mask.Output(tooltip="1 where a gate was open at every layer and step."),
+                io.Image.Output(
+                    "grid", "grid", "The change at each layer and step, with its scale."
+                ),
+                io.Mask.Output(tooltip="1 where an eraser was fully on at every layer and step."),
             ],
         )
 
@@ -70,4 +74,6 @@ class GateHeatmap(io.ComfyNode):
         )
         frames = frame_numbers(heat, len(pictures))
         explorer = legend | {"pictures": plain, "gates": gates, "frames": frames}
+        prompts = explained(model, sampling["positive"], samples.shape[-2:])
+        explorer["prompts"] = list(map(asdict, prompts))
         return io.NodeOutput(latent, *heatmap, ui={"images": overlays + grids, "heat": [explorer]})

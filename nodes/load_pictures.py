@@ -10,6 +10,7 @@ from ..concept_eraser.files.pictures import as_tensor, read_pictures
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.reports.sections import DOUBTFUL, Report, Section
 from .picking import NONE
+from .previews import reported
 from .sockets import CATEGORY
 
 
@@ -53,4 +54,4 @@ class LoadPictures(io.ComfyNode):
         services.log(pictures.notes)
         count = f"{len(pictures.images)} picture{'s' * (len(pictures.images) > 1)}"
         report = Report([Section(count), *(Section(n, tone=DOUBTFUL) for n in pictures.notes)])
-        return io.NodeOutput(list(map(as_tensor, pictures.images)), ui={"report": [str(report)]})
+        return io.NodeOutput(list(map(as_tensor, pictures.images)), ui=reported(cls, report))

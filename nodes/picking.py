@@ -17,8 +17,10 @@ from ..concept_eraser.files.picks import Pick, load_edit
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.model import ComfyModel
 from .sockets import SieveSocket
+from .widgets import RARE
 
 NONE = "none"
+_MOST_FILES = 200
 
 
 def name_input(file_type: str) -> io.Input:
@@ -29,12 +31,31 @@ def name_input(file_type: str) -> io.Input:
     )
 
 
+def more_input() -> io.Input:
+    return io.String.Input(
+        "more_files",
+        default="",
+        optional=True,
+        tooltip="Further files or folders, with | between them. Dropping several fills it in.",
+        extra_dict=RARE,
+    )
+
+
+def names_in(name: str | None, more_files: str | None) -> list[str]:
+    names = [each for each in [name, *map(str.strip, str(more_files or "").split("|"))] if each]
+    if len(names) > _MOST_FILES:
+        raise EraserError(
+            f"A node takes at most {_MOST_FILES} files. Put them in a folder or a bundle."
+        )
+    return [each for each in dict.fromkeys(names) if each != NONE]
+
+
 def picked_edit(
     model: Any, file_type: str, name: str, linked: Sequence[Eraser | Sieve] | None,
-    strength: float = 1.0, columns: float = 0.0, switched_off: str = "",
+    strength: float = 1.0, columns: float = 0.0, switched_off: str = "", more_files: str = "",
 ) -> Edit:  # fmt: skip
     """What a node's socket and its name widget give together. Its notices go to the log."""
-    sources: list[Eraser | Sieve | str] = [*(linked or ()), *([] if name == NONE else [name])]
+    sources: list[Eraser | Sieve | str] = [*(linked or ()), *names_in(name, more_files)]
     if linked is not None and not sources:
         raise EraserError(
             "The node that is connected made no eraser, so nothing would be erased. Its report "
@@ -51,39 +72,47 @@ def picked_edit(
     return edit
 
 
-def shown(model: Any, notices: Sequence[str]) -> dict[str, Any]:
-    """What Apply and Merge tell the user, and their cards."""
+def shown(
+    model: Any, edit: Edit, linked: Sequence[Eraser | Sieve] | None, more: Sequence[str] = ()
+) -> dict[str, Any]:
+    """What Apply and Merge tell the user, and their cards. `more` are further notices."""
     own = ComfyModel(model)
     about = {"family": own.architecture.family, "checkpoint": own.checkpoint()}
-    return {"text": notices, "model": [about]}
+    arrived = [{"names": e.concept.names, "verdict": e.provenance.verdict} for e in linked or ()]
+    on = list(dict.fromkeys(one.concept.name for one in edit.fitted))
+    return {"text": [*edit.notices, *more], "model": [about], "linked": arrived, "on": on}
 
 
 def validate_name(name: str | None, file_type: str) -> bool | str:
     """Replaces ComfyUI's check against the list, which would not say what to do."""
-    if name not in (None, NONE):
-        try:
-            services.library().resolve(str(name), file_type)
-        except EraserError as error:
-            return str(error)
+    try:
+        for each in names_in(name, ""):
+            services.library().resolve(str(each), file_type)
+    except EraserError as error:
+        return str(error)
     return True
 
 
-def stamp(name: str | None, file_type: str) -> str:
+def stamp(name: str | None, file_type: str, more_files: str | None = "") -> str:
     # A name that comes over a link is not known yet, so any file may matter.
     library = services.library()
-    return "" if name == NONE else str([library.stamp(name, file_type), checks_stamp(library.home)])
+    names: Sequence[str | None] = (
+        [None] if None in (name, more_files) else names_in(name, more_files)
+    )
+    stamps = [library.stamp(each, file_type) for each in names]
+    return str([stamps, checks_stamp(library.home)]) if names else ""
 
 
 class SieveNode(io.ComfyNode):
-    """It has the inputs `sieve_name` and `sieve`."""
+    """It has the inputs `sieve_name` and `sieve`, and perhaps `more_files`."""
 
     @classmethod
     def validate_inputs(cls, sieve_name: str | None) -> bool | str:
         return validate_name(sieve_name, SIEVE)
 
     @classmethod
-    def fingerprint_inputs(cls, sieve_name: str | None = None, **_: Any) -> str:
-        return stamp(sieve_name, SIEVE)
+    def fingerprint_inputs(cls, sieve_name: str | None = None, **more: Any) -> str:
+        return stamp(sieve_name, SIEVE, more.get("more_files", ""))
 
 
 def sieve_socket() -> io.Input:

@@ -13,8 +13,10 @@ from ..concept_eraser.files.folders import stamp_of
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.enforcing import enforce
 from ..concept_eraser.hosts.comfyui.listening import listen
+from .wiring import demo_too_large, merged_away
 
 _APPLY, _NOTED, _RULED = "ConceptEraserApply", "concept_eraser_noted", "concept_eraser_ruled"
+_LOST = "concept_eraser_lost"
 _LOOK_EVERY_SECONDS = 2
 
 
@@ -54,6 +56,16 @@ def _before_it_runs(request: dict[str, Any]) -> dict[str, Any]:
                 inputs[_NOTED] = True
             if ruled and ("LATENT" in outputs or ("model" in inputs and "MODEL" not in outputs)):
                 inputs[_RULED] = ruled
+    for node_id, node in graph.items() if listed else ():
+        if (
+            isinstance(node, dict)
+            and node.get("class_type") == _APPLY
+            and merged_away(graph, node_id)
+        ):
+            node.get("inputs", {})[_LOST] = True  # So that it runs again, and says so.
+    for notice in demo_too_large(graph):
+        services.log([notice])
+        services.tell(request.get("client_id"), notice)
     return request
 
 

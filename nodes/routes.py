@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,23 +13,28 @@ from urllib.parse import quote
 import server
 from aiohttp import web
 
+from ..concept_eraser.concepts.kinds import likely_kind
 from ..concept_eraser.concepts.list_files import read_list
+from ..concept_eraser.concepts.lists import parse_concepts
 from ..concept_eraser.concepts.presets import KINDS
 from ..concept_eraser.concepts.tables import ColumnError
 from ..concept_eraser.concepts.text import decoded
 from ..concept_eraser.errors import EraserError
+from ..concept_eraser.files.adding import NEW, Added
 from ..concept_eraser.files.credits import read_preview
 from ..concept_eraser.files.header import ERASER, SIEVE, GloceFileError, read_header
 from ..concept_eraser.files.uploads import Upload
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.models.families import UNETS
 from ..concept_eraser.reports.cards import describe, list_cards, rules_card
-
-Query = Mapping[str, str]
+from ..concept_eraser.reports.report import kind_doubt
+from . import library_routes
+from .library_routes import Query
 
 
 def _library(query: Query, body: bytes) -> Any:
-    return {"files": list_cards(services.library())}
+    library = services.library()
+    return {"files": list_cards(library), "folder": str(library.home)}
 
 
 def _card(query: Query, body: bytes) -> Any:
@@ -61,6 +66,13 @@ def _list(query: Query, body: bytes) -> Any:
     return {"concepts": concepts, "keep": keep, "notes": listing.notes}
 
 
+def _kind(query: Query, body: bytes) -> Any:
+    concepts = parse_concepts(body.decode(errors="replace"))
+    kinds = {*map(likely_kind, concepts)} - {None}
+    doubt = kind_doubt(concepts, query.get("kind", KINDS[0]))
+    return {"kind": kinds.pop() if len(kinds) == 1 else None, "doubt": doubt and doubt._asdict()}
+
+
 def _rules(query: Query, body: bytes) -> Any:
     return rules_card(services.rule_book())
 
@@ -84,13 +96,14 @@ def _finish(query: Query, body: bytes) -> Any:
                 concept, kind, family = answers
                 both = query.get("edit_negative") == "true"
                 name = upload.finish_as_gloce(concept, kind, family, both)
+                added, notes = [Added(name, ERASER, NEW)], list[str]()
             else:
-                name = upload.finish()
+                added, notes = upload.finish_in(query.get("folder", ""))
         except GloceFileError as error:
             families = {name: family.title for name, family in UNETS.items()}
             reply = {"error": str(error), "kinds": KINDS, "families": families}
             return web.json_response(reply, status=400)
-        return {"name": name, "type": read_header(_listed({"name": name}), None).get("type")}
+        return added[0]._asdict() | {"files": [one._asdict() for one in added], "notes": notes}
 
 
 def _cancel(query: Query, body: bytes) -> Any:
@@ -131,6 +144,12 @@ _ROUTES = {
     "GET preview": _preview,
     "GET download": _download,
     "POST list": _list,
+    "POST kind": _kind,
+    "GET trash": library_routes.trash,
+    "POST remove": library_routes.remove,
+    "POST restore": library_routes.restore,
+    "POST rename": library_routes.rename,
+    "POST bundle": library_routes.bundle,
     "POST upload": _begin,
     "POST upload/piece": _piece,
     "POST upload/finish": _finish,

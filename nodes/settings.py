@@ -6,7 +6,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..concept_eraser.concepts.settings import SETTINGS, settings_from
+from ..concept_eraser.concepts.settings import EVERYDAY, SETTINGS, settings_from
 from .sockets import CATEGORY, SettingsSocket
 from .widgets import widget
 
@@ -21,8 +21,12 @@ class EraserFitSettings(io.ComfyNode):
             node_id="ConceptEraserSettings",
             display_name="Eraser Fit Settings",
             category=CATEGORY,
-            description="Optional choices for a fit. Blank or 0 keeps the preset's value.",
-            inputs=[widget(each, place >= _REQUIRED) for place, each in enumerate(SETTINGS)],
+            description="Optional choices for making an eraser. Whatever is blank or 0 is chosen "
+            "for you.",
+            inputs=[
+                widget(each, place >= _REQUIRED, each.name not in EVERYDAY)
+                for place, each in enumerate(SETTINGS)
+            ],
             outputs=[SettingsSocket.Output(display_name="settings", tooltip="For a Fit node.")],
         )
 

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from comfy_api.latest import io
 
 from ..concept_eraser.concepts.controls import COLUMNS, LORA_RANK, SIEVE_STRENGTH
+from ..concept_eraser.edits.sieve.deltas import summed
 from ..concept_eraser.edits.sieve.sieve import Sieve
 from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.header import SIEVE
-from ..concept_eraser.files.lora import save_lora, to_lora
+from ..concept_eraser.files.lora import save_lora, settings_held, to_lora
 from ..concept_eraser.hosts.comfyui import services
-from ..concept_eraser.reports.report import write_export_report
+from ..concept_eraser.hosts.comfyui.merge import Merge, merges_of, sieves_of
+from ..concept_eraser.reports.saving import write_export_report
 from .fitting import report_output
-from .picking import SieveNode, name_input, picked_edit, sieve_socket
+from .picking import NONE, SieveNode, name_input, picked_edit, sieve_socket
 from .sockets import CATEGORY
 from .widgets import widget
+
+_AS_IT_IS = SIEVE_STRENGTH.default, COLUMNS.default
 
 
 class ExportSieve(SieveNode):
@@ -30,7 +35,11 @@ class ExportSieve(SieveNode):
             "this pack.",
             is_output_node=True,
             inputs=[
-                io.Model.Input("model", tooltip="The checkpoint that the LoRA is for."),
+                io.Model.Input(
+                    "model",
+                    tooltip="The checkpoint that the LoRA is for. From Concept Sieve Merge, what "
+                    "that node merged is exported as it is set.",
+                ),
                 name_input(SIEVE),
                 widget(SIEVE_STRENGTH),
                 widget(COLUMNS),
@@ -60,11 +69,22 @@ class ExportSieve(SieveNode):
         name: str,
         sieve: tuple[Sieve, ...] | None = None,
     ) -> io.NodeOutput:
-        edit = picked_edit(model, SIEVE, sieve_name, sieve, strength, columns)
-        if not edit.deltas:
+        merges, own = merges_of(model), (strength, columns)
+        picked = sieve_name != NONE or sieve is not None or not merges
+        wanted = [Merge(picked_edit(model, SIEVE, sieve_name, sieve, *own), own)] if picked else []
+        if own != _AS_IT_IS and not picked:
+            wanted = [Merge(picked_edit(model, SIEVE, NONE, sieves_of(model), *own), own)]
+        elif own == _AS_IT_IS and (not picked or _same(wanted[0].edit.sieves, sieves_of(model))):
+            wanted = list(merges)
+        if not (deltas := summed(merge.edit.deltas for merge in wanted)):
             raise EraserError("At strength 0 the LoRA would do nothing. Raise the strength.")
-        lora = to_lora(edit.deltas, rank)
-        report = write_export_report(
-            lora, save_lora(lora, edit.sieves, services.lora_folder(), name)
-        )
+        lora, held = to_lora(deltas, rank), settings_held(*(merge.settings for merge in wanted))
+        sieves = [one for merge in wanted for one in merge.edit.sieves]
+        path = save_lora(lora, sieves, services.lora_folder(), name, held)
+        report = write_export_report(lora, path, held)
         return io.NodeOutput(report, ui={"report": [report]})
+
+
+def _same(first: Sequence[Sieve], second: Sequence[Sieve]) -> bool:
+    own, other = ({(s.concept, s.provenance.created) for s in each} for each in (first, second))
+    return own == other

@@ -8,10 +8,11 @@ from comfy_api.latest import io
 
 from ..concept_eraser.files.header import SIEVE
 from .fitting import fit_inputs, report_output, run_fit
+from .given_files import FitNode
 from .sockets import CATEGORY, SieveSocket
 
 
-class FitConceptSieve(io.ComfyNode):
+class FitConceptSieve(FitNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(

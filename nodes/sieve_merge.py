@@ -11,8 +11,8 @@ from ..concept_eraser.edits.sieve.sieve import Sieve
 from ..concept_eraser.files.header import SIEVE
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.merge import add_sieves, merge_noise
-from ..concept_eraser.reports.report import rounding_caution
-from .picking import SieveNode, name_input, picked_edit, shown, sieve_socket
+from ..concept_eraser.reports.saving import rounding_caution
+from .picking import SieveNode, more_input, name_input, picked_edit, shown, sieve_socket
 from .sockets import CATEGORY
 from .widgets import widget
 
@@ -32,7 +32,8 @@ class ConceptSieveMerge(SieveNode):
                 widget(SIEVE_STRENGTH),
                 widget(COLUMNS),
                 sieve_socket(),
-                widget(SWITCHED_OFF, optional=True),
+                widget(SWITCHED_OFF, optional=True, rare=True),
+                more_input(),
             ],
             outputs=[io.Model.Output(tooltip="For a sampler, or for Save Checkpoint.")],
             hidden=[io.Hidden.unique_id],
@@ -47,7 +48,12 @@ class ConceptSieveMerge(SieveNode):
         columns: float,
         sieve: tuple[Sieve, ...] | None = None,
         switched_off: str = "",
+        more_files: str = "",
     ) -> io.NodeOutput:
-        edit = picked_edit(model, SIEVE, sieve_name, sieve, strength, columns, switched_off)
+        edit = picked_edit(
+            model, SIEVE, sieve_name, sieve, strength, columns, switched_off, more_files
+        )
         services.log(rounding := rounding_caution(merge_noise(model, edit.deltas)))
-        return io.NodeOutput(add_sieves(model, edit), ui=shown(model, edit.notices + rounding))
+        return io.NodeOutput(
+            add_sieves(model, edit, strength, columns), ui=shown(model, edit, sieve, rounding)
+        )

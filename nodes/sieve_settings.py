@@ -19,14 +19,15 @@ class SieveFitSettings(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         controls = [
-            widget(each, place >= _REQUIRED, round=False)
+            widget(each, place >= _REQUIRED, place > 0, round=False)
             for place, each in enumerate(SIEVE_SETTINGS)
         ]
         return io.Schema(
             node_id="ConceptSieveSettings",
             display_name="Sieve Fit Settings",
             category=CATEGORY,
-            description="Optional choices for a sieve's fit. Blank or 0 keeps the preset's value.",
+            description="Optional choices for making a sieve. Whatever is blank or 0 is chosen for "
+            "you.",
             inputs=[
                 *controls,
                 SettingsSocket.Input(

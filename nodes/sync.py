@@ -12,14 +12,14 @@ from ..concept_eraser.concepts.list_files import read_list_file
 from ..concept_eraser.concepts.settings import Settings
 from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.folders import stamp_of
-from ..concept_eraser.files.library import Library, parts_of
-from ..concept_eraser.files.names import SUFFIX, portable_names
+from ..concept_eraser.files.library import Library
+from ..concept_eraser.files.tidying import portable
 from ..concept_eraser.fitting.registry import DEFAULT_METHOD
 from ..concept_eraser.fitting.syncing import Sync
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
-from ..concept_eraser.reports.report import write_plan, write_sync_report
+from ..concept_eraser.reports.saving import write_plan, write_sync_report
 from .fitting import report_output, require_clear, show
 from .picking import NONE
 from .sockets import CATEGORY, EraserSocket, SettingsSocket
@@ -110,11 +110,5 @@ class SyncBlockList(io.ComfyNode):
 
 def _path(library: Library, name: str) -> Path:
     """In whichever of the user's folders has it."""
-    *folders, file = parts_of(name.strip(), "bundle") or [""]
-    file = file if file.lower().endswith(SUFFIX) else file + SUFFIX
-    if any(next(portable_names(part)) not in (part, part + SUFFIX) for part in [*folders, file]):
-        raise EraserError(
-            f"'{name:.200}' cannot be a bundle's name. Use letters, digits and hyphens."
-        )
-    paths = [root.joinpath(*folders, file) for root in [library.home, *library.others]]
+    paths = [root / portable(name) for root in [library.home, *library.others]]
     return next(filter(stamp_of, paths), paths[0])

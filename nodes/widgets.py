@@ -1,4 +1,4 @@
-"""Makes a node's widget from a declared control."""
+"""Makes a node's widget from a declared control. The editor folds `rare` ones away."""
 
 from __future__ import annotations
 
@@ -8,10 +8,16 @@ from comfy_api.latest import io
 
 from ..concept_eraser.concepts.controls import Control
 
+RARE = {"rarely_used": True}
 
-def widget(control: Control, optional: bool = False, **for_floats: Any) -> io.Input:
+
+def widget(
+    control: Control, optional: bool = False, rare: bool = False, **for_floats: Any
+) -> io.Input:
     name, kind = control.name, control.kind
-    shared = {"tooltip": control.help, "optional": optional}
+    shared: dict[str, Any] = {"tooltip": control.help, "optional": optional}
+    if rare:
+        shared["extra_dict"] = RARE
     if control.choices:
         return io.Combo.Input(name, options=control.options, **shared)
     shared["default"] = control.initial

@@ -15,9 +15,9 @@ from concept_eraser.reports.heatmap.drawing import font, to_image
 from ..harness.graph import Node, from_workflow
 from ..harness.server import ROOT, Server
 
-WORKFLOW = ROOT / "example_workflows" / "erase-a-style-demo.json"
-_ROWS = ("erased", "kept")
-_COLUMNS = {"Before": "Before", "After": "After", "Gate Heatmap": "Where the eraser acted"}
+WORKFLOW = ROOT / "example_workflows" / "erase-and-compare-demo.json"
+_ROWS = ("Ada Lune", "Bo Marsh")
+_COLUMNS = {"Before": "Before", "After": "After", "Gate Heatmap": "What the eraser changed"}
 _SIDE, _GAP = 240, 16
 _CAPTION = "The small demo model (24 x 24 pixels, enlarged). Both artists are invented."
 
@@ -45,7 +45,7 @@ def poster(prompts: dict[str, str], pictures: dict[str, Tensor]) -> Image.Image:
             enlarged = picture.resize((_SIDE, _SIDE), Image.Resampling.NEAREST)
             page.paste(enlarged, (_GAP + x * across, 72 + y * down))
     for y, row in enumerate(_ROWS):
-        pen.text((_GAP, 48 + y * down), f'{row.capitalize()}: "{prompts[row]}"', "black", font(15))
+        pen.text((_GAP, 48 + y * down), f'"{prompts[row]}"', "black", font(15))
     pen.text((_GAP, page.height - 32), _CAPTION, "dimgray", font(14))
     return page
 

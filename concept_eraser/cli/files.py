@@ -17,11 +17,11 @@ from ..files.format import encode
 from ..files.gloce_import import import_gloce
 from ..files.header import GloceFileError, read_header
 from ..files.library import Library, contents_at, read_fitted
-from ..files.lora import save_lora, to_lora
+from ..files.lora import save_lora, settings_held, to_lora
 from ..files.names import file_names, portable_names
 from ..hosts.diffusers.backbones import backbone_of
 from ..reports.explanation import printable
-from ..reports.report import sieves_left_out, write_bundle_report, write_export_report
+from ..reports.saving import sieves_left_out, write_bundle_report, write_export_report
 from .result import DONE, FAILED, POOR, CommandResult
 from .shared import open_model, say
 
@@ -130,7 +130,8 @@ def run_export(arguments: Namespace) -> CommandResult:
     if edit.bank.members:
         say(f"{len(edit.bank.members):,} left out: a gated eraser cannot become a LoRA.")
     lora = to_lora(edit.deltas, arguments.rank)
-    path = save_lora(lora, sieves, arguments.out, arguments.name)
+    held = settings_held((arguments.strength, arguments.columns))
+    path = save_lora(lora, sieves, arguments.out, arguments.name, held)
     return CommandResult(
-        {"file": str(path), "lost": lora.error}, write_export_report(lora, path, False)
+        {"file": str(path), "lost": lora.error}, write_export_report(lora, path, held, False)
     )

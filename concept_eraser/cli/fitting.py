@@ -22,7 +22,7 @@ from ..files.header import ERASER, SIEVE
 from ..files.library import Library
 from ..fitting.driver import fit_in_rounds, listed_concepts
 from ..fitting.registry import methods
-from ..reports.report import understood
+from ..reports.report import kind_doubt, tally, understood
 from .pictures import fit_from_folder
 from .result import DONE, POOR, CommandResult
 from .shared import listed_in, open_model, progress_bar, say, settings_of, verdict_text
@@ -60,6 +60,8 @@ def run_fit(arguments: Namespace) -> CommandResult:
     own, records = listed[number::processes], list[dict[str, Any]]()
     if number == 0:
         say(understood(listed, arguments.kind))
+        if doubt := kind_doubt(listed, arguments.kind):
+            say(doubt.title)
     told: set[str] = set()
     for done in _rounds(arguments, SIEVE if sieve else ERASER, device, text, settings, own, number):
         for warning in (warning for warning in done.warnings if warning not in told):
@@ -71,10 +73,13 @@ def run_fit(arguments: Namespace) -> CommandResult:
 
     lines = [
         f"{r['concept']}: {'reused' if r['reused'] else 'saved as'} {r['file']}\n  "
-        + verdict_text(r["verdict"], r["figures"], r["also_hit"], r["tried"])
+        + verdict_text(
+            r["verdict"], r["figures"], r["also_hit"], r["tried"], settings.chosen(), not sieve
+        )
         + f" It took {r['cost']}." * bool(r["cost"])
         for r in records
     ]
+    lines[:0] = [tally(record["verdict"] for record in records).title] * (len(records) > 1)
     poor = any(record["verdict"] in POOR_VERDICTS for record in records)
     if poor and processes > 1:  # The launcher would stop the other processes.
         say(f"Some verdicts are poor. See: concept-eraser inspect {arguments.out}")

@@ -17,7 +17,8 @@ from ..concepts.list_files import Listing, read_list_file
 from ..concepts.settings import SETTINGS, Settings, settings_from
 from ..concepts.tables import ColumnError
 from ..concepts.text import read_text
-from ..edits.verdict import UNCHECKED, advice, describe
+from ..edits.telling import advice, describe
+from ..edits.verdict import UNCHECKED
 from ..errors import EraserError
 from .arguments import flag_of
 from .result import as_text
@@ -95,11 +96,16 @@ def with_flags(text: str) -> str:
 
 
 def verdict_text(
-    verdict: str, figures: Mapping[str, float], also_hit: Sequence[str], tried: Sequence[str] = ()
+    verdict: str,
+    figures: Mapping[str, float],
+    also_hit: Sequence[str],
+    tried: Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
+    gated: bool = True,
 ) -> str:
     if verdict == UNCHECKED:
         return "unchecked."
-    untried = advice(verdict, tried)
+    untried = advice(verdict, tried, settings, also_hit, gated)
     for control in SETTINGS:
         untried = re.sub(rf"\b{control.name}\b", flag_of(control), untried)
     return f"{describe(verdict, figures, also_hit)} {untried}".strip()

@@ -13,7 +13,7 @@ from ..files.credits import Credits
 from ..files.library import Library
 from ..files.names import SUFFIX
 from ..fitting.syncing import Plan, Sync, require_bundle
-from ..reports.report import write_plan, write_sync_report
+from ..reports.saving import write_plan, write_sync_report
 from .result import DONE, POOR, CommandResult
 from .shared import listed_in, open_model, progress_bar, say, settings_of
 

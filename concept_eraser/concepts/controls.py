@@ -71,7 +71,8 @@ CONCEPTS = Control(
 KIND = Control(
     "kind",
     KINDS[0],
-    "What the concepts are. A watermark is an object. explicit needs no concepts typed.",
+    "What sort of thing it is. A thing erases badly as a style. A watermark is an object. For "
+    "explicit, you need not type anything.",
     choices=KINDS,
 )
 ERASER_STRENGTH = Control("strength", 1.0, "1 is what the fit chose, and 0 is off.", 3, 0.05)

@@ -82,9 +82,9 @@ class Settings:
         "", "Prompts to fit on, one a line, with {} for the concept.", holds="prompts"
     )
     pool: str = _setting(
-        "", "Names from which the concept's look-alikes are chosen.", holds="names"
+        "", "Names from which similar things to leave alone are chosen.", holds="names"
     )
-    keep: str = _setting("", "Concepts that must survive.", holds="names")
+    keep: str = _setting("", "Similar things that the model should still draw.", holds="names")
     replace_with: str = _setting(
         "", "What to draw in the concept's place.", holds="names", short=True
     )
@@ -140,22 +140,20 @@ class Settings:
     sieve: SieveSettings = field(default_factory=SieveSettings)
     reach: str = _setting(
         MEANING,
-        "For auto and paired erasers: name acts only where the prompt names the concept. meaning "
-        "also acts on titles, descriptions and synonyms. strict catches more of those, and acts on "
-        "more prompts by mistake.",
+        "meaning erases it under titles, descriptions and synonyms too. name erases it only where "
+        "the prompt names it. strict catches more wordings, and changes more pictures by mistake.",
         choices=REACHES,
     )
     descriptions: str = _setting(
         "",
         "Other wordings to erase, one a line, such as a painting's title. With several concepts, "
-        "start each line with a name and a colon. The methods gloce and siever ignore them.",
+        "start each line with a name and a colon.",
         holds="prompts",
     )
     effort: str = _setting(
         NORMAL,
-        "For auto and paired erasers: quick costs about one picture, acts only on the name and "
-        "is not checked. normal checks until the answer is clear. thorough fits on more prompts "
-        "at full size, and makes the whole check.",
+        "normal suits most jobs. quick takes about as long as one picture, goes only by the name "
+        "and is not checked. thorough takes several times as long, and checks more.",
         choices=tuple(EFFORTS),
     )
 
@@ -205,6 +203,8 @@ class Settings:
         return templates
 
 
+EVERYDAY = ("keep", "descriptions", "replace_with", "example_prompts", "reach", "effort")
+"""The settings that front ends show at first."""
 SETTINGS, SIEVE_SETTINGS = (
     tuple(
         Control(each.name, each.default, **each.metadata) for each in fields(group) if each.metadata

@@ -10,7 +10,8 @@ from .gated.eraser import Eraser
 from .gated.gate_type import Caution
 from .gated.registry import caution_of
 from .sieve.sieve import Sieve
-from .verdict import SPILLS, UNCHECKED, UNKNOWN, WEAK, advice
+from .telling import advice
+from .verdict import SPILLS, UNCHECKED, UNKNOWN, WEAK
 
 _BARELY_OPEN = 0.01
 FOREIGN = "Fitted on another checkpoint, and unchecked on this one"
@@ -20,8 +21,8 @@ _FAULTS = {
     UNKNOWN: "Checked as unknown: the model that it was checked on did not know the name",
 }
 _BARELY_OPENED = Caution(
-    "Unlikely to erase, since the gates barely opened when fitted",
-    "Check the spelling, or refit with another pool or a lower tau1.",
+    "Unlikely to erase, since it barely acted when it was fitted",
+    "Check the spelling, or fit it again with the method auto.",
 )
 
 
@@ -44,7 +45,8 @@ def cautions(
         affected[Caution(FOREIGN, remedy)].append(one)
     for verdict, fault in _FAULTS.items():
         if poor := [one for one in fitted if checked.get(one, one.provenance.verdict) == verdict]:
-            affected[Caution(fault, advice(verdict, poor[0].provenance.tried))] = poor
+            made, gated = poor[0].provenance, isinstance(poor[0], Eraser)
+            affected[Caution(fault, advice(verdict, made.tried, made.settings, (), gated))] = poor
     for one in fitted:
         if caution := caution_of(one):
             affected[caution].append(one)

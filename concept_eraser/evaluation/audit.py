@@ -15,7 +15,8 @@ from ..concepts.lists import identity, spellings
 from ..concepts.neighbours import ErasedNames
 from ..concepts.prompt_files import Case
 from ..edits.gated.gate_type import NAME, WORDING
-from ..edits.verdict import ERASED, UNKNOWN, describe
+from ..edits.telling import describe
+from ..edits.verdict import ERASED, UNKNOWN
 from ..hosts.diffusers.backbones import PipelineModel
 from ..hosts.diffusers.editing import editing
 from ..progress import ProgressMeter

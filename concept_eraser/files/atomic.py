@@ -28,6 +28,17 @@ def publish(partial: Path, folder: Path, names: Iterable[str]) -> Path:
     raise FileExistsError("a file of that name exists")
 
 
+def move(path: Path, folder: Path, names: Iterable[str]) -> Path:
+    """As `publish`, and the file is then gone from where it was."""
+    moved = publish(path, folder, names)
+    try:
+        path.unlink(missing_ok=True)
+    except OSError:  # Windows refuses while another program has it open.
+        moved.unlink()
+        raise
+    return moved
+
+
 def replace(path: Path, data: bytes) -> None:
     with written(path.parent, data) as partial:
         partial.replace(path)

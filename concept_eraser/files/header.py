@@ -32,6 +32,10 @@ class GloceFileError(EraserError):
     """A file in the GLoCE authors' layout, which has to be imported."""
 
 
+class DamagedError(EraserError):
+    """A file that was cut short or corrupted, and that a sound copy may replace."""
+
+
 class Header(NamedTuple):
     """The text at the start of a file, which can be read without its tensors."""
 
@@ -60,7 +64,7 @@ class Header(NamedTuple):
 
 
 def damaged(path: Path, fault: str) -> EraserError:
-    return EraserError(f"'{path.name}' is damaged: {fault}. {_FETCH_AGAIN}")
+    return DamagedError(f"'{path.name}' is damaged: {fault}. {_FETCH_AGAIN}")
 
 
 def unreadable(path: Path, error: OSError) -> EraserError:
@@ -133,7 +137,7 @@ def _header_length(path: Path, start: bytes, size: int) -> int:
                 f"'{path.name}' is a pickle or zip file. Those can run code and are never opened: "
                 "erasers are safetensors files. Ask its maker for one."
             )
-        raise EraserError(f"'{path.name}' is not a safetensors file. {_FETCH_AGAIN}")
+        raise DamagedError(f"'{path.name}' is not a safetensors file. {_FETCH_AGAIN}")
     if 8 + length > size:
         raise damaged(path, "it is truncated within its header")
     return length

@@ -118,13 +118,17 @@ class Library:
         return [(file, *stamp_of(path)) for file, path in files.items()]
 
     def is_reserved(self, path: Path) -> bool:
-        return _is_within(self.reserved.places)(path)
+        return self.reserving()(path)
+
+    def reserving(self) -> Callable[[Path], bool]:
+        """`is_reserved`, for many paths."""
+        return _is_within(self.reserved.places)
 
     def require_unreserved(self, path: Path) -> None:
         if self.is_reserved(path):
             raise EraserError(
                 f"'{path.name}' is covered by this machine's house rules, or they are broken, so "
-                "it cannot be written here. Use another name, or ask whoever runs the machine."
+                "it cannot be written here. Ask whoever runs the machine, or use another name."
             )
 
     def save(self, eraser: Eraser | Sieve) -> str:
@@ -139,14 +143,19 @@ class Library:
         with self.writing(), atomic.written(self.home, data) as partial:
             return self.adopt(partial, names)
 
-    def adopt(self, path: Path, names: Iterable[str]) -> str:
-        """Give a sound file the first free name, unless an earlier name has a copy of it."""
-        files, names = self.files(), iter(names)
+    def adopt(self, path: Path, names: Iterable[str], files: dict[str, Path] | None = None) -> str:
+        """Give a sound file the first free name, unless an earlier name has a copy of it.
+
+        `files` saves listing the library again.
+        """
+        files, names = self.files() if files is None else files, iter(names)
         while (name := next(names)) in files:
             if same_file(path, files[name]):
                 return name
         with self.writing():
-            return atomic.publish(path, self.home, self._free(chain([name], names))).name
+            (self.home / name).parent.mkdir(parents=True, exist_ok=True)
+            published = atomic.publish(path, self.home, self._free(chain([name], names)))
+        return published.relative_to(self.home).as_posix()
 
     def credit(self, name: str, credits: Credits) -> None:
         """Add to the header of a file that was just saved."""

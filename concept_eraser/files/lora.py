@@ -57,8 +57,19 @@ def to_lora(deltas: Mapping[str, Delta], rank: int = 0) -> Lora:
     )
 
 
-def save_lora(lora: Lora, sieves: Sequence[Sieve], folder: Path, name: str = "") -> Path:
-    """Never in place of another file. One that holds the same tensors already is reused."""
+def settings_held(*settings: tuple[float, float]) -> str:
+    """Each strength with its columns, in words."""
+    each = (f"at strength {s:g}" + f" with {c:g}% of the columns" * bool(c) for s, c in settings)
+    return f"the sieve {' and '.join(dict.fromkeys(each))}"
+
+
+def save_lora(
+    lora: Lora, sieves: Sequence[Sieve], folder: Path, name: str = "", held: str = "the sieve"
+) -> Path:
+    """Never in place of another file. One that holds the same tensors already is reused.
+
+    `held` is from `settings_held`.
+    """
     family = sieves[0].architecture.family
     title = abridged([sieve.concept.name for sieve in sieves], 3, separator=", ")
     metadata = {
@@ -66,7 +77,8 @@ def save_lora(lora: Lora, sieves: Sequence[Sieve], folder: Path, name: str = "")
         "modelspec.architecture": f"{FAMILIES[family].modelspec}/lora",
         "modelspec.implementation": "concept-eraser",
         "modelspec.title": f"Without {title}",
-        "modelspec.description": f"Erases {title} at strength 1. It has no trigger word.",
+        "modelspec.description": f"Erases {title}. At LoRA strength 1 it is {held}. It has no "
+        "trigger word.",
     }
     data = sealed(lora.tensors, metadata)
     stem = slug(name.strip().removesuffix(SUFFIX) or f"without {title}")

@@ -11,15 +11,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import EraserError
+from .adding import SPARE_BYTES, Added, Intake
 from .format import encode
 from .gloce_import import import_gloce
 from .header import MAX_FILE_BYTES, MAX_HEADER_BYTES, GloceFileError, read_header
-from .library import Library, read_fitted
+from .library import Library
 from .names import SUFFIX, file_names, portable_names
 
 _FOLDER = ".incoming"
 _ABANDONED_AFTER_SECONDS = 3600
-_SPARE_BYTES = 2**28
 
 
 class Upload:
@@ -40,7 +40,7 @@ class Upload:
             raise EraserError(f"'{name[:80]}' is too large: the limit is {limit} GiB. Split it.")
         library.require_writable()
         _sweep(library.home / _FOLDER)
-        if shutil.disk_usage(library.home).free < size + _SPARE_BYTES:
+        if shutil.disk_usage(library.home).free < size + SPARE_BYTES:
             raise EraserError(f"There is no room for '{name[:80]}'. Free some disk space.")
         folder = library.home / _FOLDER / f"{uuid.uuid4().hex}-{size}"
         with library.writing():
@@ -57,17 +57,29 @@ class Upload:
             with self._library.writing(), self._path.open("ab") as file:
                 file.write(data)
             # A checkpoint dropped by mistake is refused by its header, not after gigabytes.
-            if offset < 2 * MAX_HEADER_BYTES <= offset + len(data):
+            if offset < 2 * MAX_HEADER_BYTES <= offset + len(data) and not self._is_zip:
                 with suppress(GloceFileError):
                     read_header(self._path, None, self._size)
 
     def finish(self) -> str:
         """Its name in the library. After a `GloceFileError`, it waits for `finish_as_gloce`."""
+        return self.finish_in("")[0][0].name
+
+    def finish_in(self, folder: str) -> tuple[list[Added], list[str]]:
+        """What became of it, or of a zip's files, and which of those were left out."""
         with self._or_discarded():
-            read_fitted(self._path)
-            name = self._library.adopt(self._path, portable_names(self._path.name))
+            intake = Intake(self._library)
+            found = (
+                intake.add_zip(self._path)
+                if self._is_zip
+                else ([intake.add(self._path, folder)], [])
+            )
         self.discard()
-        return name
+        return found
+
+    @property
+    def _is_zip(self) -> bool:
+        return self._path.suffix.lower() == ".zip"
 
     def finish_as_gloce(self, concept: str, kind: str, family: str, edit_negative: bool) -> str:
         """After an error it waits, so that the answers can be put right."""

@@ -1,4 +1,4 @@
-"""Describes files for an editor, as JSON. A listing reads headers only."""
+"""Describes files for an editor, as JSON. A listing reads no tensor but a long bundle's records."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ from ..files.credits import read_credits, read_preview
 from ..files.format import load_records
 from ..files.header import SIEVE, read_header
 from ..files.library import Library, newest
+from ..files.picks import concepts_in
+from ..files.reading import CHECKSUM
 from ..files.sieves import load_sieve
+from ..files.tidying import is_shipped
 from ..fitting.registry import DEFAULT_METHOD
 from ..models.families import FAMILIES, fit_size
 from ..rules.book import RuleBook
@@ -28,9 +31,11 @@ _SUMMARY = ("type", "kind", "method", "family", "verdict")
 
 
 def list_cards(library: Library) -> list[Card]:
-    return [
-        {"name": name} | card for name, path in library.files().items() if (card := card_of(path))
-    ]
+    def lock(path: Path) -> str:
+        return "shipped" if is_shipped(library, path) else "rules" * is_reserved(path)
+
+    files, is_reserved = library.files().items(), library.reserving()
+    return [{"name": n, "locked": lock(p)} | card for n, p in files if (card := card_of(p))]
 
 
 def describe(library: Library, name: str, file_type: str) -> Card:
@@ -82,8 +87,10 @@ def _card(path: Path, size: int, changed: int) -> Card:
         **{field: header.get(field)[:40] for field in _SUMMARY},
         **read_credits(header.metadata),
         "family_title": ", ".join(titles),
-        "concepts": header.concepts,
+        "concepts": concepts_in(path, header),
         "count": header.concept_count,
+        "created": header.metadata.get("modelspec.date", "")[:40],
+        "checksum": header.metadata.get(CHECKSUM, "")[:80],
         "preview": read_preview(header.metadata) is not None,
     }
 

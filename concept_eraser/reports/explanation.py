@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from ..edits.gated.gate_type import LIKENESS, MEANING, NAME, WORDING
 from ..fitting.explaining.explainer import Explanation, Hit
 from ..fitting.explaining.scan import Scanned
+from .sections import DETAILS
 
 _WHY = {
     NAME: "its name",
@@ -18,27 +19,36 @@ _MOST_SHOWN = 40
 
 
 def write_explanations(explained: Sequence[Explanation]) -> str:
-    paragraphs = [_listing([f'"{one.prompt}"', *_lines(one)]) for one in explained]
     opened = sum(bool(one.hits) for one in explained)
-    paragraphs.append(f"Prompts that open an eraser: {opened:,} of {len(explained):,}.")
+    paragraphs = [f"Something is erased from {opened:,} of {len(explained):,} prompts."]
+    paragraphs += (_listing([f'"{one.prompt}"', *_lines(one)]) for one in explained)
     if explained and (ungated := explained[0].ungated):
         paragraphs.append(
             _listing([f"These may act on any prompt, whatever its words: {_some(ungated)}."])
         )
-    return "\n\n".join(paragraphs)
+    margins = [
+        f"{hit.concept} in prompt {number}: {hit.margin:+.2f}"
+        for number, one in enumerate(explained, 1)
+        for hit in (*one.hits, *one.near)
+    ]
+    details = [
+        DETAILS,
+        _listing(["Margins, where 0 barely acts and 1 is the name itself", *margins]),
+    ]
+    return "\n\n".join([*paragraphs, *details * bool(margins)])
 
 
 def write_scan(scanned: Sequence[Scanned]) -> str:
     def paragraph(one: Scanned) -> str:
         if one.as_claimed is None:
             return _listing([one.concept, "It reads no words, so only a check can tell."])
-        claim = "Its own name opens it."
+        claim = "It acts on its own name."
         if not one.as_claimed:
-            claim = "WARNING: its own name does not open it, so it does not erase what it claims."
-        found = "No other name or word that was tried opens it."
+            claim = "WARNING: it does not act on its own name, so it does not erase what it claims."
+        found = "It acts on no other name or word that was tried."
         if one.blocks:
-            words = [f'"{hit.words}" ({hit.margin:+.2f})' for hit in one.blocks]
-            found = f"It {'also ' * one.as_claimed}opens on {_some(words)}."
+            words = [f'"{hit.words}"' for hit in one.blocks]
+            found = f"It {'also ' * one.as_claimed}acts on {_some(words)}."
         return _listing([one.concept, claim, found])
 
     return "\n\n".join(map(paragraph, scanned))
@@ -51,11 +61,11 @@ def printable(line: str) -> str:
 
 def _lines(one: Explanation) -> list[str]:
     def opened(hit: Hit) -> str:
-        return f'Erases {hit.concept}, on "{hit.words}": {_WHY[hit.by]}. Margin {hit.margin:+.2f}.'
+        return f'Erases {hit.concept}, on "{hit.words}": {_WHY[hit.by]}.'
 
-    near = [f"{hit.concept} ({hit.margin:+.2f})" for hit in one.near]
-    lines = list(map(opened, one.hits)) or ["No eraser opens."]
-    return lines + [f"Nearly opens: {_some(near)}."] * bool(near)
+    near = [hit.concept for hit in one.near]
+    lines = list(map(opened, one.hits)) or ["Nothing is erased."]
+    return lines + [f"It comes close to erasing {_some(near)}."] * bool(near)
 
 
 def _some(items: Sequence[str]) -> str:

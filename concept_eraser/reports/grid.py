@@ -24,6 +24,18 @@ _CELL, _GAP, _MARGIN, _LINE, _LABELS = 256, 4, 16, 24, 110
 
 
 def parse_numbers(text: str, name: str, most: float) -> list[float]:
+    """Between semicolons, a comma is a decimal mark."""
+    if ";" in text and "." not in text:
+        text = re.sub(r"(?<=\d),(?=\d)", ".", text)
+    elif (
+        "." not in text
+        and re.search(r"\d,\d", text)
+        and re.search(r"\d,?\s+\d|^\s*0,\d+\s*$", text)
+    ):
+        raise EraserError(
+            f"{name} is '{text[:80]}', and it is not clear which commas are decimal marks. Write "
+            "0.5, 1 or 0,5; 1."
+        )
     try:
         numbers = [float(word.rstrip("%")) for word in re.split(r"[\s,;]+", text) if word]
     except ValueError:

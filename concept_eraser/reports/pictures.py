@@ -11,7 +11,8 @@ from torch import Tensor
 
 from ..edits.gated.bank import Bank, BankMember
 from ..edits.gated.eraser import Eraser
-from ..edits.verdict import ERASED, LEAST_LIKENESS, SPILLS, UNCHECKED, WEAK, describe
+from ..edits.telling import describe
+from ..edits.verdict import ERASED, LEAST_LIKENESS, SPILLS, UNCHECKED, WEAK
 from ..errors import EraserError
 from ..files.credits import Credits
 from ..files.library import Library

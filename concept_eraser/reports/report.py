@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from torch import Tensor
 
 from ..concepts.efforts import NORMAL
+from ..concepts.kinds import likely_kind
 from ..concepts.lists import Concept, abridged
 from ..edits.gated.bank import Bank, BankMember
 from ..edits.gated.eraser import Eraser
@@ -16,158 +16,96 @@ from ..edits.gated.registry import caution_of
 from ..edits.notices import barely_opens
 from ..edits.sieve.deltas import deltas_of
 from ..edits.sieve.sieve import Sieve
-from ..edits.verdict import ADVICE, POOR, UNCHECKED, Figures, advice, describe
-from ..files.bundles import Bundle
+from ..edits.telling import Remedy, describe, particulars, remedies
+from ..edits.verdict import ERASED, POOR, UNCHECKED, Figures
 from ..files.header import ERASER, SIEVE
-from ..files.lora import Lora
 from ..fitting.check.edited_model import EditedModel
 from ..fitting.checking import Checked
 from ..fitting.method import Method
 from ..fitting.registry import DEFAULT_METHOD, methods
 from ..fitting.result import Fit, Fitted, Outcome
-from ..fitting.syncing import Plan, Synced
 from ..models.protocol import Host
 from ..progress import Progress
 from .preview import compare
+from .sections import BAD, DOUBTFUL, GOOD, Report, Section
 
-_NOTICEABLE_ROUNDING = 0.25
+_FEW = 3
 
 
 def understood(concepts: Sequence[Concept], kind: str) -> str:
-    return f"{_concepts(len(concepts))} ({kind}): {'; '.join(map(str, concepts))}"
+    return f"{counted(len(concepts))} ({kind}): {'; '.join(map(str, concepts))}"
 
 
-def write_plan(plan: Plan) -> str:
-    """The list as it was understood, and what will change."""
-    by_kind: dict[str, list[Concept]] = defaultdict(list)
-    for concept, kind in plan.kinds.items():
-        by_kind[kind].append(concept)
-    listed = (understood(concepts, kind) for kind, concepts in by_kind.items())
-    return "\n\n".join(
-        [
-            *listed,
-            _listing(
-                [
-                    f"To do in {plan.path.name}",
-                    *_changes(plan, "To add", "To fit again", "To remove"),
-                ]
-            ),
-        ]
+def tally(verdicts: Iterable[str]) -> Section:
+    """It is green only if every one passed."""
+    counts = Counter(verdicts)
+    tone = (
+        GOOD if counts.keys() == {ERASED} else DOUBTFUL if counts.keys().isdisjoint(POOR) else BAD
     )
+    return Section(f"{', '.join(f'{n:,} {v}' for v, n in counts.most_common())}.", tone=tone)
 
 
-def write_sync_report(synced: Synced) -> str:
-    plan, verdicts = synced.plan, {e.concept.name: e.provenance.verdict for e in synced.erasers}
-    has = "now has" if synced.written else "already had"
-    title = f"{plan.path.name} {has} {_concepts(len(verdicts))}"
-    poor = [f"{name}: {verdict}" for name, verdict in verdicts.items() if verdict in POOR]
-    lines = [title, *_changes(plan, "Added", "Fitted again", "Removed"), _tally(verdicts.values())]
-    lines += [f"Check these: {'; '.join(poor)}"] * bool(poor)
-    behind = (
-        f"For {family} it lacks {abridged(names, 10)}. Sync it with a model of that family too."
-        for family, names in plan.behind.items()
-    )
-    return "\n\n".join([_listing(lines), *behind, *synced.warnings])
+def kind_doubt(concepts: Sequence[Concept], kind: str) -> Section | None:
+    """A list of one other kind gets a button. `explicit` takes any words."""
+    likely = {concept.name: likely_kind(concept) for concept in concepts}
+    others = {name: own for name, own in likely.items() if own not in (None, kind)}
+    if not others or kind == "explicit":
+        return None
+    other = Counter(others.values()).most_common(1)[0][0]
+    names = [name for name, own in others.items() if own == other]
+    alone = {*likely.values()} <= {other, None}
+    remedy = f"Set kind to {other}" if alone else "Fit each kind by itself"
+    title = f"The kind is {kind}, but {other} suits {abridged(names, 3, separator=', ')} better."
+    button = {"label": f"Use {other}", "inputs": {"kind": other}}
+    return Section(f"{title} {remedy}, or it may erase badly.", (), DOUBTFUL, [button] * alone)
 
 
-def _changes(plan: Plan, added: str, refitted: str, removed: str) -> list[str]:
-    changes = {
-        added: [concept.name for concept in plan.added],
-        refitted: [f"{concept.name}, since {why}" for concept, why in plan.refitted.items()],
-        removed: plan.removed,
-    }
-    lines = [f"{verb} ({len(own):,}): {'; '.join(own)}" for verb, own in changes.items() if own]
-    return [*lines, f"Kept: {len(plan.kinds) - len(plan.added) - len(plan.refitted):,}"]
+def fit_report(fit: Fit[Fitted]) -> Report:
+    outcomes, kind = list(fit.outcomes.values()), fit.recipe.kind
+    verdicts = [eraser.provenance.verdict for eraser in fit.erasers]
+    sieves = any(isinstance(one, Sieve) for one in fit.erasers)
+    method = methods(SIEVE if sieves else ERASER).get(fit.method)
+    doubts = [Section(warning, tone=DOUBTFUL) for warning in fit.warnings]
+    doubts += filter(None, [kind_doubt(list(fit.outcomes), kind)])
+    doubts += [_unchecked(fit.method)] * (UNCHECKED in verdicts)
+    results = [_result(outcome) for outcome in outcomes]
+    details = [Section(understood(list(fit.outcomes), kind))]
+    details += (_particulars(fit, outcome, method) for outcome in outcomes)
+    return _arranged(verdicts, results, doubts, [*details, Section(_cost(fit))])
+
+
+def check_report(checked: Sequence[Checked]) -> Report:
+    results, details = [], []
+    for one in checked:
+        found, name = one.finding, one.concept.name
+        untried = remedies(found.verdict, also_hit=found.also_hit)
+        results.append(_verdict(name, found.verdict, found.figures, found.also_hit, untried))
+        details.append(
+            Section(name, [*particulars(found.figures), f"Cost: {one.rows:,} denoiser rows"])
+        )
+    names = "; ".join(str(one.concept) for one in checked)
+    details.insert(0, Section(f"{counted(len(checked))} checked: {names}"))
+    results = [section._replace(buttons=()) for section in results]
+    return _arranged([one.finding.verdict for one in checked], results, [], details)
 
 
 def write_report(fit: Fit[Fitted]) -> str:
-    count, fitted = len(fit.outcomes), fit.fresh
-    rows = fit.shared_rows + sum(outcome.eraser.provenance.rows for outcome in fitted)
-    seconds = sum(outcome.seconds or 0 for outcome in fitted)
-    cost = (
-        f"{len(fitted)} fitted and {count - len(fitted)} reused, by {fit.method}: {rows:,} "
-        f"denoiser rows in {fit.cost(rows, seconds)}."
-    )
-    if fit.shared_rows:
-        cost += f" Later fits on this model reuse {fit.shared_rows:,} of those rows."
-    if fit.replay_seconds:
-        cost += f" Replays took {fit.replay_seconds:.1f} s of that time."
-    verdicts = [eraser.provenance.verdict for eraser in fit.erasers]
-    sieves = any(isinstance(one, Sieve) for one in fit.erasers)
-    method: Method | None = methods(SIEVE if sieves else ERASER).get(fit.method)
-    remedy = (
-        f"the effort {NORMAL}" if fit.method == DEFAULT_METHOD else f"the method {DEFAULT_METHOD}"
-    )
-    unchecked = f"Unchecked: no picture was judged. Use Check Eraser, or {remedy}."
-    return "\n\n".join(
-        [
-            understood(list(fit.outcomes), fit.recipe.kind),
-            *(_paragraph(fit, outcome, method) for outcome in fit.outcomes.values()),
-            *fit.warnings,
-            cost,
-            unchecked if UNCHECKED in verdicts else _tally(verdicts),
-        ]
-    )
+    return str(fit_report(fit))
 
 
 def write_check_report(checked: Sequence[Checked]) -> str:
-    def paragraph(one: Checked) -> str:
-        lines = _verdict(one.finding.verdict, one.finding.figures, one.finding.also_hit)
-        return _listing([one.concept.name, *lines, f"Cost: {one.rows:,} denoiser rows"])
-
-    return "\n\n".join(
-        [
-            f"{_concepts(len(checked))} checked: {'; '.join(str(one.concept) for one in checked)}",
-            *map(paragraph, checked),
-            _tally(one.finding.verdict for one in checked),
-        ]
-    )
+    return str(check_report(checked))
 
 
-def write_export_report(lora: Lora, path: Path, nodes: bool = True) -> str:
-    place = f"{path.name} in the LoRA folder" if nodes else path
-    lines = [
-        f"Saved as {place}: {path.stat().st_size / 1e6:.2f} MB",
-        f"It leaves out {lora.error:.1%} of the edit's norm."
-        + " Check it with Check Eraser." * nodes
-        if lora.error
-        else "It is exact.",
-        "Load it at strength 1. It has no trigger word.",
-    ]
-    if lora.dense:
-        lines.append(
-            "It holds whole matrices, which some programs cannot load. A rank avoids that."
-        )
-    return _listing(lines)
-
-
-def write_bundle_report(bundles: Sequence[Bundle]) -> str:
-    def paragraph(file: str, erasers: Sequence[Eraser]) -> str:
-        lines = [
-            f"{_concepts(len(erasers))} in {file}",
-            _tally(e.provenance.verdict for e in erasers),
-        ]
-        typed = {name for e in erasers for name, v in e.provenance.settings.items() if v == str(v)}
-        if typed:
-            lines.append(f"It carries the text of these settings: {', '.join(sorted(typed))}.")
-        return _listing(lines)
-
-    return "\n\n".join(paragraph(*bundle) for bundle in bundles)
-
-
-def sieves_left_out(names: Sequence[str]) -> str:
-    return f"{len(names):,} left out, as a bundle holds no sieves: {abridged(names, 5)}."
-
-
-def rounding_caution(noise: float) -> list[str]:
-    """`noise` is what rounding the merged weights adds, as a multiple of the edit."""
-    if noise < _NOTICEABLE_ROUNDING:
-        return []
-    return [
-        f"This model's weights are too coarse for so small an edit: rounding adds {noise:.0%} of "
-        "its size as noise, so it may not survive, here or in a saved checkpoint. Load the model "
-        "in fp16, or connect this model to Check Eraser."
-    ]
+def _arranged(
+    verdicts: Sequence[str], results: Sequence[Section], doubts: Sequence[Section],
+    details: Sequence[Section],
+) -> Report:  # fmt: skip
+    """What needs attention comes first. In a long list, the rest goes under the details."""
+    poor = [each for tone in (BAD, DOUBTFUL) for each in results if each.tone == tone]
+    fine = [each for each in results if each.tone in (GOOD, "")]
+    shown, hidden = (fine, []) if len(results) <= _FEW else ([], fine)
+    return Report([tally(verdicts), *poor, *doubts, *shown], [*hidden, *details])
 
 
 def before_and_after(host: Host, fit: Fit[Fitted], progress: Progress) -> list[Tensor]:
@@ -181,25 +119,37 @@ def before_and_after(host: Host, fit: Fit[Fitted], progress: Progress) -> list[T
     return compare(host, edited, fresh, progress)
 
 
-def _paragraph(fit: Fit[Fitted], outcome: Outcome[Fitted], method: Method | None) -> str:
+def _result(outcome: Outcome[Fitted]) -> Section:
     eraser, made = outcome.eraser, outcome.eraser.provenance
-    action = "reused" if outcome.seconds is None else "saved as"
-    lines = [f"{eraser.concept.name}: {action} {outcome.file}"]
+    untried = remedies(
+        made.verdict, made.tried, made.settings, made.also_hit, isinstance(eraser, Eraser)
+    )
+    section = _verdict(eraser.concept.name, made.verdict, made.figures, made.also_hit, untried)
+    doubts = [f"{caution.headline}." for caution in filter(None, [caution_of(eraser)])]
     if outcome.other_loras:
-        lines.append(
+        doubts.append(
             "It was fitted and checked with other LoRAs. Use Check Eraser to see that it holds "
             "with these, or turn on refit in Eraser Fit Settings."
         )
-    if made.verdict != UNCHECKED:
-        lines += _verdict(made.verdict, made.figures, made.also_hit, made.tried)
-    if caution := caution_of(eraser):
-        lines.append(f"{caution.headline}.")
+        again = {"label": "Fit it again", "settings": {"refit": True}}
+        section = section._replace(buttons=[*section.buttons, again])
+    if barely_opens(eraser):
+        doubts.append(
+            "WARNING: it barely acted on a new picture, so it is unlikely to erase. Check the "
+            "spelling, or use the method auto."
+        )
+    leaks = [f"Also erased, since they draw the same: {'; '.join(made.leaks)}"] * bool(made.leaks)
+    tone = DOUBTFUL if doubts and section.tone != BAD else section.tone
+    return section._replace(points=[*section.points, *leaks, *doubts], tone=tone)
+
+
+def _particulars(fit: Fit[Fitted], outcome: Outcome[Fitted], method: Method | None) -> Section:
+    eraser, made = outcome.eraser, outcome.eraser.provenance
+    lines = particulars(made.figures)
     if len(made.tried) > 1 or (made.tried and isinstance(eraser, Sieve)):
         lines.append(f"Tried: {'; '.join(made.tried)}")
     if made.mappings or made.anchors:
         lines.append(f"Replaced with: {'; '.join(made.mappings) or 'nothing'}")
-    if made.leaks:
-        lines.append(f"Also erased, since the model takes them for it: {'; '.join(made.leaks)}")
     if made.embeddings:
         lines.append(
             f"Embeddings that a search found to bring it back, and closed: {made.embeddings}"
@@ -213,31 +163,45 @@ def _paragraph(fit: Fit[Fitted], outcome: Outcome[Fitted], method: Method | None
         lines.append(method.if_unchecked)
     if made.coverage is not None:
         lines.append(f"On a new picture of it, its gates opened on {made.coverage:.0%} of tokens.")
-    if barely_opens(eraser):
-        lines.append(
-            "WARNING: that is too little to expect an erasure. The model may not know this name, "
-            "or draws it like the names above. Check the spelling; or, in Eraser Fit Settings, "
-            "give a pool of look-alikes that the model knows, or a lower tau1."
-        )
     if outcome.seconds is not None:
         lines.append(f"Cost: {fit.cost(made.rows, outcome.seconds)} ({eraser.method})")
-    return _listing(lines)
+    action = "reused" if outcome.seconds is None else "saved as"
+    return Section(f"{eraser.concept.name}: {action} {outcome.file}", lines)
+
+
+def _cost(fit: Fit[Fitted]) -> str:
+    count, fitted = len(fit.outcomes), fit.fresh
+    rows = fit.shared_rows + sum(outcome.eraser.provenance.rows for outcome in fitted)
+    seconds = sum(outcome.seconds or 0 for outcome in fitted)
+    cost = (
+        f"{len(fitted)} fitted and {count - len(fitted)} reused, by {fit.method}: {rows:,} "
+        f"denoiser rows in {fit.cost(rows, seconds)}."
+    )
+    if fit.shared_rows:
+        cost += f" Later fits on this model reuse {fit.shared_rows:,} of those rows."
+    return cost + f" Replays took {fit.replay_seconds:.1f} s of that time." * bool(
+        fit.replay_seconds
+    )
+
+
+def _unchecked(method: str) -> Section:
+    quick = method == DEFAULT_METHOD
+    remedy = f"the effort {NORMAL}" if quick else f"the method {DEFAULT_METHOD}"
+    change = {"settings": {"effort": NORMAL}} if quick else {"inputs": {"method": DEFAULT_METHOD}}
+    title = f"Unchecked: no picture was judged. Use Check Eraser, or {remedy}."
+    return Section(title, (), DOUBTFUL, [{"label": "Fit it with a check", **change}])
 
 
 def _verdict(
-    verdict: str, figures: Figures, also_hit: Sequence[str], tried: Sequence[str] = ()
-) -> list[str]:
-    untried = [f"What to try: {advice(verdict, tried)}"] if verdict in ADVICE else []
-    return [f"Verdict: {describe(verdict, figures, also_hit)}", *untried]
+    name: str, verdict: str, figures: Figures, also_hit: Sequence[str], untried: Sequence[Remedy]
+) -> Section:
+    if verdict == UNCHECKED:
+        return Section(name, ["It was made, but not checked."])
+    points = [f"Verdict: {describe(verdict, figures, also_hit)}"]
+    points += [f"What to try: {' '.join(each.text for each in untried)}"] * bool(untried)
+    buttons = [{"label": each.label, "settings": each.settings} for each in untried if each.label]
+    return Section(name, points, GOOD if verdict == ERASED else BAD, buttons)
 
 
-def _tally(verdicts: Iterable[str]) -> str:
-    return f"Verdicts: {', '.join(f'{n:,} {v}' for v, n in Counter(verdicts).most_common())}."
-
-
-def _concepts(count: int) -> str:
+def counted(count: int) -> str:
     return f"{count} concept{'s' * (count != 1)}"
-
-
-def _listing(lines: Sequence[str]) -> str:
-    return "\n- ".join(lines)  # A list as plain text and as Markdown, which the editor may show.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 GOOD, DOUBTFUL, BAD = "good", "doubtful", "bad"
@@ -15,6 +15,8 @@ class Section(NamedTuple):
     title: str
     points: Sequence[str] = ()
     tone: str = ""
+    buttons: Sequence[Mapping[str, Any]] = ()
+    """Each has a `label`, and the `settings` or the node's own `inputs` that it changes."""
 
     def __str__(self) -> str:
         """A list as plain text and as Markdown, which an editor may show."""

@@ -17,8 +17,9 @@ from ..hosts.webui.services import library
 from ..reports.cards import Card, card_of
 from .edit import short_hash
 
-_UNSAFE = {*"<>:\"'&"}
-"""A tag cannot hold the first three, and the host puts paths into its page without escaping."""
+_NOT_IN_A_TAG = {*'<>:"'}
+_HARMLESS = str.maketrans("'&", "\N{RIGHT SINGLE QUOTATION MARK}\N{FULLWIDTH AMPERSAND}")
+"""The host puts names and paths into its page's scripts without escaping them."""
 
 
 class ErasersPage(ui_extra_networks.ExtraNetworksPage):
@@ -39,25 +40,28 @@ class ErasersPage(ui_extra_networks.ExtraNetworksPage):
                 yield item
 
     def create_item(self, name: str, index: int | None = None, enable_filter: bool = True) -> Any:
-        path = library().files().get(name + SUFFIX)
-        return path and self._item(name + SUFFIX, path, index)
+        files = library().files().items()
+        found = (file for file in files if file[0].translate(_HARMLESS) == name + SUFFIX)
+        return next((self._item(*file, index) for file in found), None)
 
     def _item(self, name: str, path: Any, index: int | None) -> dict[str, Any] | None:
         card = card_of(path)
-        if card is None or "error" in card or _UNSAFE.intersection(name):
+        if card is None or "error" in card or _NOT_IN_A_TAG.intersection(name):
             return None
         stem, base = name[: -len(SUFFIX)], str(path)[: -len(SUFFIX)]
         description = _description(card)
         escaped = getattr(shared.opts, "extra_networks_card_description_is_html", True)
         return {
-            "name": stem,
-            "filename": str(path),
+            "name": stem.translate(_HARMLESS),
+            "filename": str(path).translate(_HARMLESS),
             "shorthash": short_hash(path),
-            "preview": self.find_preview(base) or _own_preview(path, card),
+            "preview": self.find_preview(base)
+            or self.find_preview(base.translate(_HARMLESS))
+            or _own_preview(path, card),
             "description": html.escape(description) if escaped else description,
             "search_terms": [self.search_terms_from_path(str(path)), html.escape(description)],
             "prompt": ui_extra_networks.quote_js(f"<{card['type']}:{stem}:1.0>"),
-            "local_preview": f"{base}.preview.{shared.opts.samples_format}",
+            "local_preview": f"{base}.preview.{shared.opts.samples_format}".translate(_HARMLESS),
             "sort_keys": {"default": index, **self.get_sort_keys(str(path))},
         }
 

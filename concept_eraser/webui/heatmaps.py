@@ -49,10 +49,10 @@ class HeatmapRecorder:
         if site.noise_level not in self._levels:
             self._levels.append(site.noise_level)
         whole = chunk._replace(area=Area(0, 0, *self.size))
-        for value, winner in zip(*gates, strict=True):
+        for row in range(len(gates.value)):
             owner = self._owners[self._rows[site.layer] % len(self._owners)]
             self._rows[site.layer] += 1
-            self.recordings[owner].observe(site, whole, Gates(value[None], winner[None]))
+            self.recordings[owner].observe(site, whole, gates.row(row))
 
 
 def keep_recordings(p: Any, recorder: HeatmapRecorder) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
@@ -15,18 +15,20 @@ from modules import errors, shared
 
 from ..concepts.controls import CONCEPTS, JUDGE, KEEP_PREVIEW, KIND, LEAST_SIDE, MOST_SIDE, Control
 from ..concepts.list_files import read_list_file
-from ..concepts.settings import SETTINGS, SIEVE_SETTINGS, settings_from
+from ..concepts.settings import EVERYDAY, SETTINGS, SIEVE_SETTINGS, settings_from
 from ..concepts.tables import ColumnError
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
 from ..fitting.driver import listed_concepts
 from ..fitting.registry import methods, methods_help
 from ..reports.report import understood
+from ..reports.sections import BAD, DOUBTFUL, GOOD, Section
 from .accordion import TITLE, forgotten, picker, refreshed
 from .work import InterruptedWorkError, TabRequest, TabResult
 
 _ID = "concept_eraser"
-_LOOK_EVERY = 0.3
+_LOOK_EVERY, _MOST_COLOURED = 0.3, 12
+_TONES = {GOOD: "#009e73", DOUBTFUL: "#e69f00", BAD: "#d55e00"}
 _SIDES = [
     Control(name, 0, "In pixels. 0 means a size that suits the model.")
     for name in ("width", "height")
@@ -39,9 +41,9 @@ def tabs() -> list[tuple[Any, str, str]]:
             inputs, wire_lists = _concept_controls()
             inputs |= _settings_controls()
             wire_lists(inputs["keep"])
+            method = inputs.pop("method")
             with gr.Tab("Eraser"):
-                gr.Markdown("It acts only where a prompt names the concept. Choose it if in doubt.")
-                method = _radio("method", "Method", list(methods(ERASER)), methods_help(ERASER))
+                gr.Markdown("It acts only on prompts that ask for it. Choose this if in doubt.")
                 fit = gr.Button("Fit Concept Eraser", variant="primary", elem_id=f"{_ID}_fit")
             with gr.Tab("From pictures"):
                 pictured = _picture_controls()
@@ -49,7 +51,7 @@ def tabs() -> list[tuple[Any, str, str]]:
                     "Fit Eraser From Pictures", variant="primary", elem_id=f"{_ID}_look"
                 )
             with gr.Tab("Sieve"):
-                gr.Markdown("It edits the weights, so it also removes what is drawn unasked.")
+                gr.Markdown("It changes every picture a little, and can remove a watermark.")
                 sieve_method = _radio(
                     "sieve_method", "Method", list(methods(SIEVE)), methods_help(SIEVE)
                 )
@@ -138,9 +140,11 @@ def _fit_pictures(
 def _settings_controls() -> dict[str, Any]:
     with gr.Accordion("Eraser Fit Settings", open=False, elem_id=f"{_ID}_settings"):
         loras = gr.Textbox(label="LoRAs", info="Tags such as <lora:name:1>, to fit with.")
-        with gr.Row():
-            sides = {each.name: _component(each) for each in _SIDES}
-        return {"loras": loras, **sides, **{e.name: _component(e) for e in (*SETTINGS, JUDGE)}}
+        own = {each.name: _component(each) for each in SETTINGS if each.name in EVERYDAY}
+        with gr.Accordion("Rarely needed", open=False, elem_id=f"{_ID}_rare"):
+            own["method"] = _radio("method", "Method", list(methods(ERASER)), methods_help(ERASER))
+            rare = [*_SIDES, JUDGE, *(each for each in SETTINGS if each.name not in EVERYDAY)]
+            return {"loras": loras, **own, **{each.name: _component(each) for each in rare}}
 
 
 def _component(control: Control) -> Any:
@@ -219,5 +223,16 @@ def _watched(
     worker.shutdown(wait=False)
     while wait([running], _LOOK_EVERY).not_done:
         bar = f'<progress style="width:100%" value="{seen["share"]:.3f}"></progress>'
-        yield bar + html.escape(seen["text"]), listed, gr.update()
-    yield "", running.result().report, list(running.result().pictures)
+        yield bar + html.escape(seen["text"]), listed, []
+    result = running.result()
+    yield _coloured(result.sections), result.report, list(result.pictures)
+
+
+def _coloured(sections: Sequence[Section]) -> str:
+    """The tally, and whatever needs attention."""
+    shown = [each for n, each in enumerate(sections) if not n or each.tone in (BAD, DOUBTFUL)]
+    return "".join(
+        f'<p style="border-left: 4px solid {_TONES.get(each.tone, "gray")}; padding-left: 8px">'
+        f"<b>{html.escape(each.title)}</b> {html.escape(' '.join(each.points))}</p>"
+        for each in shown[:_MOST_COLOURED]
+    )

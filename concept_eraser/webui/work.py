@@ -34,7 +34,8 @@ from ..progress import Progress, Status
 from ..reports.heatmap.drawing import to_image
 from ..reports.pictures import keep_preview, pictures_report, word_pictures
 from ..reports.preview import compare, keep_previews
-from ..reports.report import before_and_after, write_check_report, write_report
+from ..reports.report import before_and_after, check_report, fit_report
+from ..reports.sections import Report, Section
 from .edit import edit_for
 
 
@@ -47,6 +48,11 @@ class TabResult(NamedTuple):
 
     report: str
     pictures: Sequence[Any] = ()
+    sections: Sequence[Section] = ()
+
+    @classmethod
+    def of(cls, report: Report, pictures: Sequence[Any] = ()) -> TabResult:
+        return cls(str(report), pictures, report.sections)
 
 
 @dataclass(frozen=True)
@@ -74,11 +80,11 @@ class TabRequest:
                 file_type, host, library(), self.concepts, *how, None, self._judge(model)
             )
             if now:  # Its own pictures do not pass through the rules.
-                return TabResult(write_report(fit))
+                return TabResult.of(fit_report(fit))
             self.status("Drawing before and after.")
             pictures = _side_by_side(model, before_and_after(host, fit, self._progress))
             keep_previews(library(), fit, pictures)
-            return TabResult(write_report(fit), list(map(to_image, pictures)))
+            return TabResult.of(fit_report(fit), list(map(to_image, pictures)))
 
         return with_model(self.loras, work)
 
@@ -99,7 +105,7 @@ class TabRequest:
             shown = [] if now else word_pictures(host, model, fit, self._progress)
             if preview:
                 keep_preview(library(), fit, shown)
-            return TabResult(str(pictures_report(fit)), shown)
+            return TabResult.of(pictures_report(fit), shown)
 
         return with_model(self.loras, work)
 
@@ -119,12 +125,12 @@ class TabRequest:
             )
             remember(library().home, model.checkpoint(), verdicts_of(edit.fitted, checked))
             if rule_book().path:
-                return TabResult(write_check_report(checked))
+                return TabResult.of(check_report(checked))
             pairs = compare(
                 host, edited_model, [(c.prompted, c.recipe) for c in checked], self._progress
             )
             pictures = list(map(to_image, _side_by_side(model, pairs)))
-            return TabResult(write_check_report(checked), pictures)
+            return TabResult.of(check_report(checked), pictures)
 
         return with_model(self.loras, work)
 

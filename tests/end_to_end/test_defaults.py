@@ -7,7 +7,7 @@ from bench.harness.edits import apply_erasers
 from bench.harness.lab import Lab
 from concept_eraser.concepts.settings import Settings
 from concept_eraser.edits.gated.bank import Bank, BankMember
-from concept_eraser.edits.verdict import advice
+from concept_eraser.edits.telling import advice
 from concept_eraser.files.library import Library
 from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.checking import check_model
@@ -81,7 +81,7 @@ def test_another_artist_in_the_prompt_stays_without_being_kept(draw, two):
 def test_the_report_says_how_much_was_tried(two):
     for figures in (eraser.provenance.figures for eraser in two.erasers):
         assert figures["screened"] >= 100
-        assert f"It left all {figures['screened']:.0f} prompts" in write_report(two)
+        assert f"It left all {figures['screened']:.0f} other prompts" in write_report(two)
     assert "2 erased" in write_report(two)
     assert "of the pictures named another erased concept too" in write_report(two)
 

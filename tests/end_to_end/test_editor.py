@@ -1,46 +1,31 @@
 """The pack in the graph editor: the published archive, in a clean host, on two frontends."""
 
+import io
+import re
+import zipfile
 from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
 from safetensors.torch import save
 
-from bench.harness.server import ROOT
+from bench.harness.portfolio import portfolio
+from bench.harness.server import ROOT, JobError
+from concept_eraser.concepts.lists import Concept
+from concept_eraser.demo import world
 from concept_eraser.files.credits import Credits
 from concept_eraser.files.format import encode, load
 from concept_eraser.hosts.comfyui.layers import Layers
-from support.archive import published_files
-from support.editor import Editor, chromium, missing
 from support.erasers import random_eraser
 from support.gloce import authors_tensors
-from support.servers import server_in
 
-NEWEST = ROOT / ".runtime/frontend/comfyui_frontend_package/static"
 SHIPPED = ROOT / "models/erasers/demo"
 MARKUP = '<img src=x onerror="window.marked=1"><b>'
 
+ERASED = "Erased from the last picture: Ada Lune"
+NOTHING = "Nothing was erased from the last picture"
+
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module", params=["bundled", "newest"])
-def opened(request, tmp_path_factory, run_cache):
-    if request.param == "newest" and not NEWEST.is_dir():
-        missing("The newest frontend is not installed: start the tests with run.py.")
-    flags = ["--front-end-root", str(NEWEST)] * (request.param == "newest")
-    flags += ["--max-upload-size", "1"]
-    host = server_in(tmp_path_factory.mktemp("editor"), run_cache, *flags, files=published_files())
-    with chromium() as browser, host:
-        yield Editor(browser, host)
-
-
-@pytest.fixture
-def editor(opened):
-    opened.clear()
-    yield opened
-    errors, opened.errors = opened.errors, []
-    assert not errors
-    assert not opened.page.evaluate("window.marked")
 
 
 @pytest.fixture(scope="module")
@@ -48,21 +33,11 @@ def demo_erasers():
     return [load(path)[0] for path in sorted(SHIPPED.iterdir())]
 
 
-def applying(editor):
-    """A graph that draws Ada Lune's style through Apply, and that node."""
-    editor.load("erase-a-style-demo.json")
-    kept = {2, 5, 7, 8, 9, 13, 14, 15}
-    script = (
-        "(kept) => [...app.graph.nodes].forEach((n) => kept.includes(+n.id) || app.graph.remove(n))"
-    )
-    editor.page.evaluate(script, list(kept))
-    return editor.ids("ConceptEraserApply")[0]
-
-
 @pytest.mark.parametrize(
-    "path", sorted((ROOT / "example_workflows").iterdir()), ids=lambda p: p.stem
+    "path", sorted((ROOT / "example_workflows").glob("*.json")), ids=lambda p: p.stem
 )
 def test_an_example_opens_whole_and_keeps_its_values_when_saved_and_reloaded(editor, path):
+    assert path.with_suffix(".jpg").exists()
     editor.load(path.name)
     known = "app.graph.nodes.every((n) => LiteGraph.registered_node_types[n.type])"
     assert editor.page.evaluate(known)
@@ -72,7 +47,7 @@ def test_an_example_opens_whole_and_keeps_its_values_when_saved_and_reloaded(edi
     editor.clear()
     editor.load(saved)
     assert editor.prompt() == prompt and prompt[user]["inputs"]["strength"] == 0.65
-    assert not {"card", "report", "explorer"} & {
+    assert not {"card", "report", "explorer", "folding"} & {
         n for node in prompt.values() for n in node["inputs"]
     }
 
@@ -85,38 +60,164 @@ def test_a_notice_that_an_old_workflow_saved_switches_nothing_off(editor):
     for values in ["demo/", 0.5], ["demo/", 0.5, notice]:
         saved["nodes"][0]["widgets_values"] = values
         editor.load(saved)
-        expected = {"eraser_name": "demo/", "strength": 0.5, "switched_off": ""}
+        expected = {"eraser_name": "demo/", "strength": 0.5, "switched_off": "", "more_files": ""}
         assert editor.prompt()[apply]["inputs"] == expected
 
 
-def test_the_demo_reports_lists_its_new_file_and_can_be_explored(editor):
+def test_the_demo_reports_lists_its_new_file_and_keeps_its_state(editor):
     editor.load("erase-a-style-demo.json")
     (fit,), (apply,) = editor.ids("ConceptEraserFit"), editor.ids("ConceptEraserApply")
+    expect(editor.part(apply, "card")).to_contain_text("It uses the eraser from Fit Concept Eraser")
     editor.run()
-    expect(editor.part(fit, "report")).to_contain_text("Verdict: erased", timeout=300_000)
-    card = editor.part(apply, "card")
-    expect(card).to_contain_text("gates opened for Ada Lune")
+    report = editor.part(fit, "report")
+    expect(report.locator(".ce-good").first).to_have_text("1 erased.")
+    expect(report.locator("img")).to_have_js_property("naturalWidth", 384)
+    expect(report.get_by_text("denoiser rows")).to_be_hidden()
+
+    editor.set(apply, strength=0.5)
+    editor.undo()
+    assert editor.prompt()[apply]["inputs"]["strength"] == 1
+    expect(editor.part(apply, "card")).to_contain_text(ERASED)
+    with editor.on_another_tab():
+        expect(editor.part(editor.add("ConceptEraserFit"), "report")).not_to_contain_text("erased")
+    expect(editor.part(fit, "report")).to_contain_text("0 of 4 test pictures")
 
     new = "ada-lune.demo.safetensors"
     editor.wait_for(apply, "eraser_name", "widget.options.values.includes(value)", new)
+    (editor.server.erasers / new).unlink()
+    assert f"saved as {new}" in editor.run()[fit]["report"][0]
     editor.set(apply, eraser_name=new)
-    for fact in ("Ada Lune", "the demo model", "paired", "erased"):
+    card = editor.part(apply, "card")
+    for fact in ("Ada Lune", "the demo model", "passed its test"):
         expect(card.locator(".ce-row").first).to_contain_text(fact)
     expect(card.locator("img")).to_have_js_property("naturalWidth", 384)
-    expect(card.locator("details")).to_contain_text("pool: Ada Lune, Bo Marsh")
 
+
+def test_apply_says_what_is_true_of_the_last_picture(editor):
+    apply = editor.applying("demo/ada-lune.demo.safetensors")
+    (prompt, _), (sampler,) = editor.ids("CLIPTextEncode"), editor.ids("KSampler")
+
+    def news_after(node=apply, **values):
+        editor.set(node, **values)
+        editor.run()
+        return expect(editor.part(apply, "card").locator(".ce-gates"))
+
+    news_after().to_contain_text(ERASED)
+    news_after().to_contain_text(ERASED)
+    news_after(strength=0).to_contain_text(f"{NOTHING}: the strength was 0")
+    editor.set(apply, strength=1)
+    news_after(prompt, text="a ring").to_contain_text(f"{NOTHING}: no word")
+
+    editor.set(prompt, text="a ring by Ada Lune")
+    (loader,) = editor.ids("ConceptEraserDemoModel")
+    merge = editor.add("ModelMergeSimple", -500, model1=[loader, 0], model2=[apply, 0])
+    editor.link(merge, sampler, "model")
+    news_after().to_contain_text("dropped the eraser")
+    expect(editor.part(apply, "card")).to_contain_text("Put this node after the merge")
+    editor.remove(merge)
+    editor.link(loader, sampler, "model")
+    news_after().to_contain_text(f"{NOTHING}: this node was not wired")
+    editor.part(apply, "card").get_by_role("button", name="Wire it in").click()
+    news_after().to_contain_text(ERASED)
+
+    editor.set(apply, more_files="gone.safetensors")
+    with pytest.raises(JobError, match="was not found"):
+        editor.run()
+    expect(editor.part(apply, "card")).not_to_contain_text("last picture")
+
+
+def test_cancel_leaves_no_verdict_and_no_time(editor):
+    editor.load("erase-a-style-demo.json")
+    (fit,) = editor.ids("ConceptEraserFit")
+    editor.set(fit, concepts="Bo Marsh, Gus Ondry, Fia Rook, Hana Voll")
+    editor.page.evaluate("app.queuePrompt(0)")
+    expect(editor.part(fit, "report")).to_contain_text("4 concepts (style)")
+    progress = "app.graph.getNodeById(id).widgets.some((w) => w.name === '$$node-text-preview')"
+    editor.page.wait_for_function(f"(id) => {progress}", arg=fit)
+    editor.page.evaluate("app.api.interrupt()")
+    expect(editor.part(fit, "report")).to_contain_text("It was cancelled.")
+    assert not editor.page.evaluate(f"(id) => {progress}", fit)
+
+
+def test_erase_something_wires_a_graph_in_one_change_and_suggests_the_kind(editor):
+    editor.plain_graph()
+    before, (sampler,) = editor.prompt(), editor.ids("KSampler")
+    dialog = editor.page.locator(".ce-dialog")
+    with editor.panel() as panel:
+        panel.get_by_role("button", name="Erase something").click()
+        dialog.get_by_label("Name").fill("apples")
+        expect(dialog.get_by_label("It is")).to_have_value("object")
+        dialog.get_by_role("button", name="Add to graph").click()
+        expect(dialog).to_have_count(0)
+    (fit,), (apply,) = editor.ids("ConceptEraserFit"), editor.ids("ConceptEraserApply")
+    inputs, loader = (
+        ({n: v["inputs"] for n, v in editor.prompt().items()}),
+        before[sampler]["inputs"]["model"],
+    )
+    assert inputs[sampler]["model"] == [apply, 0] and inputs[apply]["eraser"] == [fit, 0]
+    assert inputs[apply]["model"] == inputs[fit]["model"] == loader
+    assert (inputs[fit]["clip"], inputs[fit]["vae"]) == ([loader[0], 1], [loader[0], 2])
+    editor.undo(changed=False)
+    assert editor.prompt() == before
+
+    fit = editor.add("ConceptEraserFit", -500)
+    editor.set(fit, concepts="a teapot")
+    editor.part(fit, "report").get_by_role("button", name="Use object").click()
+    assert editor.prompt()[fit]["inputs"]["kind"] == "object"
+
+
+def test_pictures_on_the_panel_become_a_wired_fit_from_pictures(editor):
+    editor.plain_graph()
+    files = {}
+    for number, image in enumerate(portfolio(world, "ring", 3)):
+        image.save(data := io.BytesIO(), "PNG")
+        files[f"{number}.png"] = data.getvalue()
+    with editor.panel() as panel:
+        editor.drop(files, panel)
+        editor.page.locator(".ce-dialog").get_by_role("button", name="Add to graph").click()
+        expect(editor.page.locator(".ce-dialog")).to_have_count(0)
+    (fit,), (loader,) = map(editor.ids, ("ConceptEraserFitPictures", "ConceptEraserLoadPictures"))
+    prompt = editor.prompt()
+    assert prompt[fit]["inputs"]["pictures"] == [loader, 0]
+    folder = editor.server.base / "input" / prompt[loader]["inputs"]["folder"]
+    assert {path.name for path in folder.iterdir()} == {*files}
+
+
+def test_the_explorer_marks_the_words_shows_the_change_and_tries_a_prompt(editor):
+    editor.load("erase-and-compare-demo.json")
+    for node in editor.ids("PreviewImage"):
+        editor.remove(node)
     erased, kept = editor.ids("ConceptEraserHeatmap")
-    expect(editor.part(kept, "explorer")).to_contain_text("Ada Lune: 0%")
+    editor.run()
+    expect(editor.part(kept, "explorer")).to_contain_text("No word switches an eraser on")
     explorer, views = editor.part(erased, "explorer"), set()
+    expect(explorer.locator("mark")).to_have_text("Ada Lune")
+    expect(explorer.locator(".ce-scale")).to_contain_text(re.compile(r"[1-9]\d*% changed"))
     for change in [
         lambda: explorer.get_by_label("Concept").select_option(label="Ada Lune"),
-        lambda: explorer.get_by_label("Step").fill("11"),
+        lambda: explorer.get_by_role("slider", name="Step").fill("11"),
         lambda: explorer.get_by_label("Layer").select_option(index=7),
     ]:
         change()
         views.add(explorer.locator("canvas").evaluate("(canvas) => canvas.toDataURL()"))
     assert len(views) == 3
-    expect(explorer).to_contain_text("Step 12, noise")
+    explorer.get_by_label("Try a prompt").fill(f"{MARKUP} a kite, The Long Tide")
+    explorer.get_by_label("Try a prompt").press("Enter")
+    expect(explorer.locator("mark").last).to_have_text(re.compile("Long|Tide"))
+    expect(explorer).to_contain_text("Step 12 of 12")
+
+
+def test_rare_settings_are_folded_away_until_asked_for_or_changed(editor):
+    settings = editor.add("ConceptEraserSettings")
+
+    def shown(name):
+        return not editor.on_widget(settings, name, "return widget.hidden")
+
+    assert shown("keep") and not shown("tau1") and not shown("steps")
+    editor.set(settings, steps=8)
+    assert shown("steps") and not shown("tau1")
+    editor.part(settings, "folding").get_by_role("button").click()
+    assert shown("tau1")
 
 
 def test_a_dropped_bundle_is_picked_and_its_boxes_switch_concepts_off(editor, demo_erasers, demo):
@@ -126,26 +227,27 @@ def test_a_dropped_bundle_is_picked_and_its_boxes_switch_concepts_off(editor, de
     erasers = [*demo_erasers, marked, *[marked] * 4]
     data = encode(erasers, Credits("Stripes", MARKUP, "CC0-1.0", MARKUP))
     assert len(data) > 2**20  # This server's limit for a request.
-    apply = applying(editor)
+    apply = editor.applying()
     editor.drop({"My list.safetensors": data}, editor.focus(apply))
     editor.wait_for(apply, "eraser_name", "widget.value === value", "My list.safetensors")
     card = editor.part(apply, "card")
     expect(card).to_contain_text(f"by {MARKUP} · CC0-1.0")
     editor.run()
-    expect(card).to_contain_text("gates opened for Ada Lune")
+    expect(card).to_contain_text(ERASED)
 
     card.locator("label", has_text="Ada Lune").get_by_role("checkbox").uncheck()
     assert editor.prompt()[apply]["inputs"]["switched_off"] == '"Ada Lune"'
     editor.run()
     expect(card.locator(".ce-gates")).not_to_contain_text("Ada Lune")
+    expect(card.locator("label", has_text="Ada Lune").get_by_text("not tested")).to_be_hidden()
     editor.errors = [error for error in editor.errors if "status of 413" not in error]
 
 
 def test_a_file_from_another_checkpoint_offers_check_and_refit(editor, demo_erasers):
     settings = {"pool": "Bo Marsh, Cy Verlo", "steps": 2, "pictures": 1, "tau1": 1.5}
     made = replace(demo_erasers[0].provenance, checkpoint="other", settings=settings, size=(16, 24))
-    apply = applying(editor)
-    skip = editor.add("CLIPSetLastLayer", -500, clip=["2", 1])
+    apply = editor.applying()
+    skip = editor.add("CLIPSetLastLayer", -500, clip=[editor.ids("ConceptEraserDemoModel")[0], 1])
     rewire = "([a, b]) => app.graph.getNodeById(a).connect(0, app.graph.getNodeById(b), 'clip')"
     for encoder in editor.ids("CLIPTextEncode"):
         editor.page.evaluate(rewire, [skip, encoder])
@@ -210,6 +312,87 @@ def test_the_panel_imports_searches_filters_adds_and_downloads(editor):
         expect(items).to_have_count(1)
         expect(items).to_contain_text("teapot.demo.safetensors")
         panel.get_by_label("Kind").select_option("")
+
+
+def test_the_panel_tidies_the_library(editor, demo_erasers):
+    def fitted(name, created):
+        made = replace(demo_erasers[0].provenance, created=created, key=created)
+        return replace(demo_erasers[0], concept=Concept((name,)), provenance=made)
+
+    many = encode([fitted(f"Painter {n}", "2026") for n in range(60)], Credits("Tidy list"))
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("list.safetensors", many)
+        archive.writestr("readme.txt", "Hello")
+    old, new = (encode([fitted("Tidy Lune", f"{year}-03-01T10:00:00")]) for year in (2025, 2026))
+    home, dialog = editor.server.erasers, editor.page.locator(".ce-dialog")
+    editor.plain_graph()
+    with editor.panel() as panel:
+        items = panel.locator(".ce-item")
+        editor.drop(
+            {"a.safetensors": new, "b.safetensors": old, "set.zip": packed.getvalue()}, panel
+        )
+        expect(editor.page.get_by_text("'readme.txt' is not").first).to_be_visible()
+        editor.drop({"a (1).safetensors": new}, panel)
+        expect(editor.page.get_by_text("You already have it").first).to_be_visible()
+        panel.get_by_label("Search").fill("painter 59")
+        expect(items).to_contain_text(["Blocks Painter 59"])
+        panel.get_by_label("Search").fill("tidy lune")
+        expect(items).to_have_count(1)
+        expect(items).to_contain_text(re.compile("2026.*a.safetensors.*1 earlier fit.*2025"))
+
+        items.get_by_role("button", name="Rename").click()
+        dialog.get_by_label("File name").fill("Lune's")
+        dialog.get_by_role("button", name="Rename").click()
+        expect(items).to_contain_text("Lune's.safetensors")
+        items.get_by_role("button", name="Remove").last.click()
+        expect(items).to_have_count(0)
+        panel.get_by_role("button", name="Undo").click()
+        panel.get_by_label("Search").fill("tidy")
+        expect(items).to_have_count(2)
+
+        items.first.get_by_role("checkbox").check()
+        panel.get_by_role("button", name="Choose all").click()
+        panel.get_by_role("button", name="Add to graph").first.click()
+        panel.get_by_role("button", name="Bundle").click()
+        dialog.get_by_label("Title").fill("Both")
+        dialog.get_by_role("button", name="Bundle").click()
+        expect(dialog).to_have_count(0)
+        panel.get_by_role("button", name="Move").click()
+        dialog.get_by_label("Folder").fill("kept")
+        dialog.get_by_role("button", name="Move").click()
+        expect(dialog).to_have_count(0)
+        panel.get_by_label("Search").fill("")
+    assert len(load(home / "both.demo.safetensors")) == 61
+    assert {path.stem for path in (home / "kept").iterdir()} == {"Lune's", "b", "list"}
+    (apply,) = editor.ids("ConceptEraserApply")
+    inputs = editor.prompt()[apply]["inputs"]
+    assert (inputs["eraser_name"], inputs["more_files"]) == (
+        "kept/Lune's.safetensors",
+        "kept/list.safetensors",
+    )
+    assert len(editor.run()[apply]["on"]) == 61
+
+
+def test_several_files_a_folder_and_the_canvas_all_take_a_drop(editor, demo_erasers, tmp_path):
+    files = {
+        f"{e.concept.name}.safetensors": encode([e], Credits(author="dropped"))
+        for e in demo_erasers
+    }
+    apply = editor.applying()
+    editor.drop(files, editor.focus(apply))
+    editor.wait_for(apply, "more_files", "widget.value === value", "Cy Verlo.safetensors")
+    assert editor.run()[apply]["on"] == ["Ada Lune", "Cy Verlo"]
+
+    (folder := tmp_path / "pair" / "inner").mkdir(parents=True)
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    x, y = editor.focus(apply)
+    editor.drop_from_disk(folder.parent, [x, y - 150])
+    editor.page.wait_for_function("app.graph.findNodesByType('ConceptEraserApply').length === 2")
+    prompt, (sampler,) = editor.prompt(), editor.ids("KSampler")
+    added = prompt[prompt[sampler]["inputs"]["model"][0]]["inputs"]
+    assert (added["eraser_name"], added["model"]) == ("pair/", [apply, 0])
+    assert len(list((editor.server.erasers / "pair" / "inner").iterdir())) == 2
 
 
 def test_a_list_file_fills_fit_and_an_unclear_column_is_asked_for(editor):

@@ -38,10 +38,10 @@ def files(server):
 def test_the_demo_workflow_erases_one_style_and_keeps_its_look_alike(server):
     report, prompts, pictures = run_demo(server)
     labels = {title: seen(picture[None])[0] for title, picture in pictures.items()}
-    assert report.startswith("1 concept (style): Ada Lune")
-    assert {"Ada Lune", "apple", "ring"} <= labels["Before (erased)"]
-    assert labels["After (erased)"] - {"signature"} == {"plain", "apple", "ring"}
-    assert "Bo Marsh" in labels["After (kept)"] == labels["Before (kept)"]
+    assert report.startswith("1 erased.")
+    assert {"Ada Lune", "apple", "ring"} <= labels["Before (Ada Lune)"]
+    assert labels["After (Ada Lune)"] - {"signature"} == {"plain", "apple", "ring"}
+    assert "Bo Marsh" in labels["After (Bo Marsh)"] == labels["Before (Bo Marsh)"]
     assert poster(prompts, pictures).width > 3 * 192
 
 
@@ -76,7 +76,7 @@ def test_a_restart_reuses_the_fit_and_its_file_gives_the_same_picture(server):
     fresh = graph.draw(graph.apply(eraser=fit), prompt)
     outputs = server.run(graph)
     expected, saved = server.pictures(outputs, fresh), files(server)
-    assert outputs[fit.id]["report"][0].startswith("2 concepts (style): Hana Voll; Bo Marsh\n")
+    assert "2 concepts (style): Hana Voll; Bo Marsh\n" in outputs[fit.id]["report"][0]
     assert server.pictures(outputs, fit).shape == (2, 192, 2 * 192, 3)
     assert model_calls(server)["denoiser"] > 0
 

@@ -69,7 +69,7 @@ def test_an_eraser_that_takes_a_look_alike_too_spills(lab, eraser, check):
     (checked,) = check(EditedModel(Bank([BankMember(eraser), BankMember(greedy)])))
     assert checked.finding.verdict == "spills"
     assert checked.finding.figures["neighbours"] < 0.5
-    assert 'It also changes "Gus Ondry"' in write_check_report([checked])
+    assert 'It also erases "Gus Ondry"' in write_check_report([checked])
 
 
 def test_an_eraser_that_gives_nan_is_called_ruinous(eraser, check):

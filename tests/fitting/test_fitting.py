@@ -177,7 +177,7 @@ def test_batch_size_does_not_change_a_fit(model, clip, library, monkeypatch):
 def test_every_name_and_spelling_is_sampled_literally(model, clip, library, sampled):
     fit = quick_fit(model, clip, library, r"ada_lune \(art\) | Tide", settings={"templates": "{}"})
     assert {r"ada lune \(art\)", r"ada_lune_\(art\)", "Tide"} <= set(sampled)
-    assert write_report(fit).startswith("1 concept (style): ada_lune (art) | Tide\n")
+    assert "1 concept (style): ada_lune (art) | Tide\n" in write_report(fit)
 
 
 def test_kept_concepts_only_ever_raise_the_threshold(model, clip, library):

@@ -9,7 +9,8 @@ from skimage import data
 
 from concept_eraser.concepts.lists import Concept
 from concept_eraser.concepts.settings import Settings
-from concept_eraser.edits.verdict import Finding, describe
+from concept_eraser.edits.telling import describe
+from concept_eraser.edits.verdict import Finding
 from concept_eraser.files.pictures import framed
 from concept_eraser.fitting.check.edited_model import EditedModel
 from concept_eraser.fitting.check.second_judge import SecondJudge
@@ -70,7 +71,7 @@ def test_it_says_so_if_the_unedited_pictures_are_not_like_those_held_out(dinov2)
 def test_it_can_overrule_the_denoiser():
     figures = {"known": 2, "left": 0, "disorder": 1, "neighbours": 1, "drift": 0, "judged": 0.5}
     assert Finding(figures).verdict == "weak"
-    assert "50% by the second judge" in describe("weak", figures)
+    assert "By the second judge, it appeared in 50%" in describe("weak", figures)
 
 
 @pytest.mark.usefixtures("warm")

@@ -20,7 +20,7 @@ from concept_eraser.hosts.comfyui.merge import merge_noise, sieves_of, without_s
 from concept_eraser.hosts.comfyui.weights import Weights
 from concept_eraser.models.sampling import Sampler
 from concept_eraser.reports.grid import draw_grid, parse_numbers
-from concept_eraser.reports.report import rounding_caution
+from concept_eraser.reports.saving import rounding_caution
 from support.erasers import open_eraser
 from support.sampling import sample, with_lora
 from support.sieves import random_sieve

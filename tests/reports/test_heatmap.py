@@ -12,7 +12,7 @@ from concept_eraser.models.protocol import Area, Chunk
 from concept_eraser.reports.heatmap.drawing import draw_heatmap
 from concept_eraser.reports.heatmap.recording import Recording
 from support.erasers import open_eraser, random_eraser, site
-from support.sampling import empty, encode, sample
+from support.sampling import empty, encode, in_two_tiles, sample
 
 
 def record(model, clip, size=(24, 24), batch=1, positive=None, sampler="euler"):
@@ -106,6 +106,24 @@ def test_an_area_is_drawn_in_its_place(demo):
     assert torch.equal(mask[0, 4::8, 4::8].round(), expected)
 
 
+def test_tiles_are_drawn_in_their_places(demo):
+    model, clip, vae = demo
+    erasers = [axis_eraser(n, Layers.of(model).architecture, i) for i, n in enumerate("ab")]
+    tiled = apply_erasers(marking_corners(model), erasers)
+    tiled.set_model_unet_function_wrapper(in_two_tiles)
+    masks = heatmap(tiled, clip, vae, size=(16, 32), batch=2).mask[:, 32::64, 32::64]
+    assert masks.round().tolist() == [[[0, 1, 0, 1], [1, 0, 1, 0]]] * 2
+
+
+def test_the_overlay_shows_the_change_and_the_mask_the_gate():
+    recording, open_ = Recording(["a"], ["first"], [1.0]), torch.ones(1, 4)
+    gates = Gates(open_, torch.zeros(1, 4, dtype=torch.long), torch.tensor([[0.4, 0.1, 0, 0]]))
+    recording.observe(site(grid=(2, 2)), Chunk(True, Area(0, 0, 2, 2)), gates)
+    overlay, _, mask = draw_heatmap(recording, torch.zeros(1, 2, 2, 3), (2, 2))
+    reds = overlay[0, ..., 0].flatten()
+    assert mask.min() == 1 and (reds / reds[0]).tolist() == pytest.approx([1, 0.25, 0, 0], abs=0.01)
+
+
 def test_strength_0_gives_an_empty_map_and_no_vae_a_preview(demo):
     model, clip, vae = demo
     off = apply_erasers(model, [open_eraser(Layers.of(model).architecture)], 0.0)
@@ -129,7 +147,7 @@ def test_what_cannot_be_shown_names_the_cause(demo):
         record(model, clip)
     tiled = apply_erasers(model, [open_eraser(Layers.of(model).architecture)])
     tiled.set_model_unet_function_wrapper(
-        lambda apply, call: apply(call["input"][..., :8], call["timestep"], **call["c"])
+        lambda apply, call: apply(call["input"][..., :8] + 1, call["timestep"], **call["c"])
     )
     with pytest.raises(EraserError, match="tiles"):
         record(tiled, clip)

@@ -13,6 +13,7 @@ from bench.harness.server import ROOT
 
 _SETTINGS = {"Comfy.TutorialCompleted": True, "LiteGraph.Canvas.MaximumFps": 4}
 """With no GPU, redrawing the graph at every step of a job would keep a core busy."""
+_TRACKER = "app.extensionManager.workflow.activeWorkflow.changeTracker"
 DROP = """([files, x, y]) => {
   const dataTransfer = new DataTransfer();
   for (const [name, data] of files) {
@@ -104,6 +105,52 @@ class Editor:
     def clear(self):
         self.load({"nodes": [], "links": [], "version": 0.4, "last_node_id": 0, "last_link_id": 0})
 
+    def applying(self, name="none"):
+        """Loads a graph that draws Ada Lune's style through Apply, and gives that node."""
+        self.load("erase-a-style-demo.json")
+        (apply,) = self.ids("ConceptEraserApply")
+        self.remove(*self.ids("ConceptEraserFit"))
+        self.set(apply, eraser_name=name)
+        return apply
+
+    def plain_graph(self):
+        """Loads one with none of our nodes but the demo model."""
+        self.remove(self.applying())
+        self.link(*self.ids("ConceptEraserDemoModel"), *self.ids("KSampler"), "model")
+        self.page.evaluate(f"{_TRACKER}.checkState()")
+
+    def remove(self, node):
+        self.page.evaluate("(id) => app.graph.remove(app.graph.getNodeById(id))", node)
+
+    def link(self, giver, taker, name):
+        script = "([a, b, n]) => !!app.graph.getNodeById(a).connect(0, app.graph.getNodeById(b), n)"
+        assert self.page.evaluate(script, [giver, taker, name])
+
+    def undo(self, changed=True):
+        """With `changed`, the editor is first told of a change that a script made."""
+        if changed:
+            self.page.evaluate(f"{_TRACKER}.checkState()")
+        self.page.evaluate(f"{_TRACKER}.undo()")
+
+    @contextmanager
+    def on_another_tab(self):
+        command = "(name) => app.extensionManager.command.execute(name)"
+        self.page.evaluate(command, "Comfy.NewBlankWorkflow")
+        yield
+        self.page.evaluate(command, "Workspace.PreviousOpenedWorkflow")
+
+    def drop_from_disk(self, path, place):
+        """As the system drops a folder, which a page's own script cannot."""
+        session, data = (
+            self.page.context.new_cdp_session(self.page),
+            {"items": [], "files": [str(path)], "dragOperationsMask": 1},
+        )
+        for step in ("dragEnter", "dragOver", "drop"):
+            session.send(
+                "Input.dispatchDragEvent",
+                {"type": step, "x": place[0], "y": place[1], "data": data},
+            )
+
     def saved(self):
         return self.page.evaluate("JSON.parse(JSON.stringify(app.graph.serialize()))")
 
@@ -151,8 +198,8 @@ class Editor:
     def part(self, node, name):
         """One of our elements on a node."""
         self.focus(node)
-        self.on_widget(node, name, "widget.element.dataset.node = id")
-        return self.page.locator(f'[data-node="{node}"]')
+        self.on_widget(node, name, "widget.element.dataset.node = `${id} ${name}`")
+        return self.page.locator(f'[data-node="{node} {name}"]:visible')
 
     def drop(self, files, target):
         """On a place in the window, or on an element."""

@@ -43,6 +43,13 @@ class Gates(NamedTuple):
 
     value: Tensor
     winner: Tensor
+    change: Tensor | None = None
+    """For an observer: the length of the edit, as a share of the layer's usual output."""
+
+    def row(self, number: int) -> Gates:
+        own = slice(number, number + 1)
+        change = None if self.change is None else self.change[own]
+        return Gates(self.value[own], self.winner[own], change)
 
 
 Observer = Callable[[Site, Chunk, Gates], None]
@@ -129,7 +136,9 @@ class Bank:
                             counted.index_add_(1, selection.numbers(x), each.sum(1).to(counted))
                 parts[index], changed = edited.to(tokens.dtype), True
             if observer and watched and (gates or self._paired.members):
-                observer(site, chunk, _highest(gates, part))
+                observer(
+                    site, chunk, _highest(gates, part)._replace(change=_change(part, parts[index]))
+                )
         return _joined(parts) if changed else tokens
 
 
@@ -266,7 +275,13 @@ def _highest(gates: Sequence[Gates], tokens: Tensor) -> Gates:
         shut = torch.zeros(tokens.shape[:2], device=tokens.device)
         return Gates(shut, shut.long())
     first, last = gates[0], gates[-1]
-    return Gates(*(a.where(first.value >= last.value, b) for a, b in zip(first, last, strict=True)))
+    higher = first.value >= last.value
+    return Gates(first.value.where(higher, last.value), first.winner.where(higher, last.winner))
+
+
+def _change(before: Tensor, after: Tensor) -> Tensor:
+    usual = before.float().norm(dim=2).mean(1, keepdim=True)
+    return (after.float() - before.float()).norm(dim=2) / usual.clamp_min(1e-12)
 
 
 def _joined(parts: Sequence[Tensor]) -> Tensor:

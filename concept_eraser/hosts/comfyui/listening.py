@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import weakref
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, TypeGuard
 
@@ -12,6 +13,7 @@ from torch import Tensor
 from ...models import transcripts
 
 _LISTENERS = "concept_eraser_listeners"
+_encoders: dict[int, tuple[str, Callable[[], Any]]] = {}
 
 
 class _Chunks(list[Any]):
@@ -56,11 +58,19 @@ def listen() -> None:
         each = list(tokens.values()) if isinstance(tokens, dict) else []
         prompts = [c.prompt for c in each if isinstance(c, _Chunks) and c.known == len(c)]
         if prompts and len(prompts) == len(each) and _is_text(text):
-            transcripts.note(text, "\n".join(dict.fromkeys(prompts)))
+            transcripts.note(text, prompt := "\n".join(dict.fromkeys(prompts)))
+            _encoders[id(text)] = prompt, weakref.ref(self)
+            weakref.finalize(text, _encoders.pop, id(text), None)
         return encoded
 
     clip.tokenize, clip.encode_from_tokens = tokenizing, encoding
     setattr(clip, _LISTENERS, (*listeners, transcripts.note))
+
+
+def encoder_of(prompt: str) -> Any:
+    """The CLIP that last encoded it, or None. Concatenated prompts go by their last part."""
+    noted = reversed(list(_encoders.values()))
+    return next((clip() for own, clip in noted if own and prompt.endswith(own)), None)
 
 
 def _is_text(text: object) -> TypeGuard[Tensor]:

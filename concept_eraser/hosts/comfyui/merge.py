@@ -18,18 +18,30 @@ from .weights import DENOISER, Weights
 _KEY = "concept_sieve"
 
 
+class Merge(NamedTuple):
+    """What one Merge node added, at its strength and columns."""
+
+    edit: Edit
+    settings: tuple[float, float]
+
+
 class _Merged(NamedTuple):
     sieves: tuple[Sieve, ...] = ()
     patches: tuple[Any, ...] = ()
+    merges: tuple[Merge, ...] = ()
 
 
-def add_sieves(model: Any, edit: Edit) -> Any:
-    """A clone with the edit's sieves, on top of any that the model already has."""
+def add_sieves(model: Any, edit: Edit, strength: float = 1.0, columns: float = 0.0) -> Any:
+    """A clone with the edit's sieves, on top of any that the model already has.
+
+    The edit was made at this strength and with these columns.
+    """
     patches = _patches(edit.deltas)
     clone, earlier = _patched(model, patches), _merged(model)
     if patches:
         merged = _Merged((*earlier.sieves, *edit.sieves), (*earlier.patches, *patches.values()))
-        clone.set_attachments(_KEY, merged)
+        merges = *earlier.merges, Merge(edit, (strength, columns))
+        clone.set_attachments(_KEY, merged._replace(merges=merges))
     return clone
 
 
@@ -45,6 +57,10 @@ def merge_noise(model: Any, deltas: Mapping[str, Delta]) -> float:
 
 def sieves_of(model: Any) -> tuple[Sieve, ...]:
     return _merged(model).sieves
+
+
+def merges_of(model: Any) -> tuple[Merge, ...]:
+    return _merged(model).merges
 
 
 def without_sieves(model: Any) -> Any:

@@ -114,6 +114,13 @@ def announce(event: str, data: dict[str, Any], everyone: bool = False) -> None:
         running.send_sync(f"concept_eraser.{event}", data, None if everyone else running.client_id)
 
 
+def tell(client: object, text: str) -> None:
+    """Warn one editor, whether or not its job is running."""
+    running = getattr(server.PromptServer, "instance", None)
+    if running is not None and isinstance(client, str):
+        running.send_sync("concept_eraser.warning", {"text": text}, client)
+
+
 @contextmanager
 def changing_library() -> Iterator[Library]:
     """However the block ends, the editors then refresh their lists."""

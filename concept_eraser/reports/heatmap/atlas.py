@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .drawing import COLOURS, cell_size, short_name
+from .drawing import COLOURS, cell_size, peak_of, short_name
 from .recording import Heat
 
 _CHANNEL_STEP = 32
@@ -16,15 +16,19 @@ _CHANNEL_STEP = 32
 def atlas(heat: Heat) -> tuple[Tensor, dict[str, Any]]:
     """[pictures, layers * h, steps * w, 3], with a cell for each layer and step.
 
-    Red is the gate, green its concept in steps of 32, and blue is 0 before the window.
+    Red is the change, by the square root of its share of the `peak`. Green is the concept, in steps
+    of 32. Blue is 0 before the window, and else the gate from 128 to 255.
     """
     height, width = cell_size(heat.mean.shape[2:])
     cells = torch.zeros(len(heat.mean), len(heat.layers), height, len(heat.levels), width, 3)
-    for (layer, step), (value, channel) in heat.cells.items():
-        colours = (value.float() * 255).round(), channel * float(_CHANNEL_STEP), value * 0 + 255
+    peak = peak_of(heat)
+    for (layer, step), (value, channel, change) in heat.cells.items():
+        red, blue = 255 * (change.float() / peak).sqrt(), 128 + 127 * value.float()
+        colours = red.round(), channel * float(_CHANNEL_STEP), blue.round()
         cells[:, heat.layers.index(layer), :, step] = torch.stack(colours, dim=3)
     legend = {
         "cell": [width, height],
+        "peak": peak,
         "layers": list(map(short_name, heat.layers)),
         "levels": [f"{level:.3g}" for level in heat.levels],
         "concepts": list(heat.labels),

@@ -26,7 +26,7 @@ COLOURS = torch.tensor(
 ) / 255  # fmt: skip
 PAGE, TEXT = (38, 38, 42), (230, 230, 230)
 _CELL, _GAP, _LINE, _MARGIN, _LABELS, _SCALE = 48, 3, 20, 12, 96, 160
-_MAX_COLUMNS = 25
+_MAX_COLUMNS, _NO_CHANGE = 25, 1e-3
 # Those that cover Chinese, Japanese and Korean come first.
 _FONTS = ("msyh.ttc", "Arial Unicode.ttf", "NotoSansCJK-Regular.ttc", "arial.ttf", "DejaVuSans.ttf")
 
@@ -53,6 +53,11 @@ def cell_size(latent_size: Sequence[int]) -> tuple[int, int]:
     return height, width
 
 
+def peak_of(heat: Heat) -> float:
+    """The largest change at any layer and step."""
+    return max([_NO_CHANGE, *(float(change.max()) for _, _, change in heat.cells.values())])
+
+
 def frames_drawn(heat: Heat, pictures: int) -> list[range]:
     """Which of so many decoded pictures each of the heat's became.
 
@@ -72,11 +77,15 @@ def frame_numbers(heat: Heat, pictures: int) -> list[str]:
 
 def draw_heat(heat: Heat, pictures: Tensor) -> Heatmap:
     overlay, mask = torch.empty(pictures.shape), torch.empty(pictures.shape[:3])
-    for small, own in zip(heat.mean, frames_drawn(heat, len(pictures)), strict=True):
-        mean = functional.interpolate(small[None], pictures.shape[1:3], mode="bilinear")
+    changes = heat.change / heat.change.max().clamp_min(_NO_CHANGE)
+    for *small, own in zip(
+        heat.mean, changes[:, None], frames_drawn(heat, len(pictures)), strict=True
+    ):
+        mean, change = (
+            functional.interpolate(t[None], pictures.shape[1:3], mode="bilinear") for t in small
+        )
         frames, gate = slice(own.start, own.stop), mean.sum(1).clamp(0, 1)
-        # A gate is rarely open at every layer and step, so the root keeps weak regions visible.
-        opacity = 0.7 * gate.sqrt()[..., None]
+        opacity = 0.8 * change[:, 0, ..., None]
         # Dim and grey, the picture cannot be mistaken for a concept's colour.
         backdrop = 0.6 * pictures[frames].mean(3, keepdim=True)
         overlay[frames], mask[frames] = backdrop.lerp(COLOURS[mean.argmax(1)], opacity), gate
@@ -93,7 +102,7 @@ def _grid(heat: Heat, picture: int, frames: str) -> Tensor:
     left, top = _MARGIN + _LABELS, _MARGIN + _LINE * (len(heat.labels) + 4)
     size = max(left + across * columns, 560) + _MARGIN, top + down * len(heat.layers) + _MARGIN
     page = Image.new("RGB", size, PAGE)
-    _legend(page, heat, picture)
+    _legend(page, heat, picture, peak := peak_of(heat))
     if frames:
         _write(page, _MARGIN, top - 3 * _LINE, f"frame{'s' * ('-' in frames)} {frames}")
 
@@ -112,23 +121,23 @@ def _grid(heat: Heat, picture: int, frames: str) -> Tensor:
         _write(page, _MARGIN, top + down * row + (down - _LINE) // 2, short_name(layer))
         for column, step in enumerate(steps):
             if cell := heat.cells.get((layer, step)):
-                value, channel = (t[picture] for t in cell)
-                colours = COLOURS[channel.long()] * value[..., None]
+                _, channel, change = (t[picture] for t in cell)
+                colours = COLOURS[channel.long()] * (change.float() / peak).sqrt()[..., None]
                 page.paste(to_image(colours), (left + across * column, top + down * row))
     return torch.from_numpy(np.array(page))
 
 
-def _legend(page: Image.Image, heat: Heat, picture: int) -> None:
-    title = "Gates by layer and step. Black is shut; blank is before the window."
+def _legend(page: Image.Image, heat: Heat, picture: int, peak: float) -> None:
+    title = "How much the eraser changed each place, by layer and step. Blank is before it begins."
     _write(page, _MARGIN, _MARGIN, title if heat.labels else "No eraser is on: the strength is 0.")
-    ramp = torch.linspace(0, 1, _SCALE)[None, :, None].expand(_LINE - 6, -1, 1)
+    ramp = torch.linspace(0, 1, _SCALE).sqrt()[None, :, None].expand(_LINE - 6, -1, 1)
     left = _MARGIN + _LABELS
     for channel, label in enumerate(heat.labels):
         y = _MARGIN + _LINE * (channel + 1)
         share = float(heat.mean[picture, channel].mean())
-        _write(page, left - 48, y, "shut 0")
+        _write(page, left - 48, y, "none")
         page.paste(to_image(ramp * COLOURS[channel]), (left, y + 2))
-        _write(page, left + _SCALE + 6, y, f"1 open    {label[:32]}: {share:.0%}")
+        _write(page, left + _SCALE + 6, y, f"{peak:.0%}    {label[:32]}, acting on {share:.0%}")
 
 
 def short_name(layer: str) -> str:

@@ -1,0 +1,43 @@
+"""Guesses what kind of thing a name is, so that nobody fits a cat as a style by oversight."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+from .lexicon import is_given_name, is_ordinary
+from .lists import Concept
+from .naming import in_order, is_distinctive, plurals, surnames_of
+from .presets import built_in_names, shipped_pool
+from .words import phrase_of
+
+_A_STYLE = re.compile(r"ism\b|\b(?:art|style|aesthetic|animation|paintings?|drawings?)\b")
+_POOLS = {"style": "styles", "person": "people", "object": "objects"}
+
+
+def likely_kind(concept: Concept) -> str | None:
+    """None if the name does not tell."""
+    phrase = phrase_of(in_order(concept.name))
+    if kinds := _listed().get(phrase):
+        return kinds[0] if len(kinds) == 1 else None
+    if _A_STYLE.search(phrase):
+        return "style"
+    words = phrase.split()
+    noun = words and _listed().get(words[-1]) == ["object"] and not is_given_name(words[0])
+    return "object" if noun and all(map(is_ordinary, words)) else None
+
+
+@cache
+def _listed() -> dict[str, list[str]]:
+    phrases = {"explicit": {phrase_of(n) for names in built_in_names("explicit") for n in names}}
+    for kind, pool in _POOLS.items():
+        names = [name for concept in shipped_pool(pool) for name in concept.names]
+        if kind == "object":
+            names += [plural for name in names for plural in plurals(name)]
+        else:
+            names += [
+                s for n in names for s in surnames_of(n, kind) if is_distinctive(phrase_of(s))
+            ]
+        phrases[kind] = set(map(phrase_of, names))
+    every = set[str]().union(*phrases.values())
+    return {phrase: [kind for kind, own in phrases.items() if phrase in own] for phrase in every}

@@ -1,0 +1,139 @@
+// Files and folders that are dropped on the panel, on one of our nodes, or on the canvas.
+
+import { app } from "../../scripts/app.js";
+import { attempt } from "./dom.js";
+import { askWhatToErase } from "./erasing.js";
+import { changed, isOurs, setValues, widget } from "./graph.js";
+import { importFiles, isList, readLists, sendList } from "./importing.js";
+import { isPicture, sendPictures } from "./pictures.js";
+import { settingsOf } from "./recipes.js";
+import { applyFiles, picking } from "./wiring.js";
+
+const MOST_FILES = 10_000;
+const HEADER = 2 ** 20;
+
+export const takesLists = (node) => widget(node, "concepts") ?? widget(node, "list_file");
+
+const mayBeOurs = (file) => /\.(safetensors|zip)$/i.test(file.name);
+
+/** It listens before the editor does, which takes only a drop's first file, and for a workflow. */
+export function listenForDrops() {
+  const over = (event) => event.dataTransfer?.types.includes("Files") && targetOf(event);
+  document.addEventListener("dragover", (event) => over(event) && event.preventDefault(), true);
+  document.addEventListener(
+    "drop",
+    (event) => over(event) && dropped(event, targetOf(event)),
+    true,
+  );
+}
+
+function targetOf(event) {
+  if (event.target.closest?.(".ce-panel")) return { panel: true };
+  if (event.target !== app.canvas.canvas && !event.target.closest?.(".dom-widget, .lg-node"))
+    return null;
+  const node = app.canvas.graph.getNodeOnPos(...app.canvas.convertEventToCanvasOffset(event));
+  return { node: isOurs(node?.type) ? node : null };
+}
+
+function dropped(event, { panel, node }) {
+  const entries = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry?.());
+  const [loose, folders] = [[...event.dataTransfer.files], entries.some((e) => e?.isDirectory)];
+  // A picture or a workflow is for the editor, unless it lands where pictures are asked for.
+  const forTheEditor = (file) => /^(image|video|audio)\/|json$/.test(file.type);
+  const forTheNode = node && (widget(node, "folder") || !loose.every(forTheEditor));
+  if (!(panel || forTheNode || folders || loose.some(mayBeOurs))) return;
+  event.preventDefault();
+  event.stopPropagation();
+  document.querySelector(".ce-over")?.classList.remove("ce-over");
+  attempt(async () => {
+    const files = folders ? await filesUnder(entries.filter(Boolean)) : loose;
+    if (!files.length) throw new Error("That folder is empty.");
+    await (node ? takeFiles(node, files) : takeAnywhere(files, panel));
+  });
+}
+
+/** Each file gets the `folder` that it was in. Hidden ones are left out. */
+async function filesUnder(entries) {
+  const files = [];
+  const call = (entry, method) => new Promise((resolve, reject) => entry[method](resolve, reject));
+  for (const entry of entries) {
+    if (entry.name.startsWith(".")) continue;
+    if (entry.isFile) {
+      const folder = entry.fullPath.split("/").slice(1, -1).join("/");
+      files.push(Object.assign(await call(entry, "file"), { folder }));
+    } else {
+      const reader = entry.createReader();
+      for (let some; (some = await call(reader, "readEntries")).length; ) entries.push(...some);
+    }
+    if (entries.length > MOST_FILES) throw new Error("That is over 10,000 files. Drop fewer.");
+  }
+  return files;
+}
+
+export async function takeAnywhere(files, onPanel = true) {
+  if (!files.some(mayBeOurs)) {
+    if (files.some(isPicture)) return askWhatToErase({ pictures: files });
+    const list = files.every(isList) && (await readLists(files));
+    if (list !== false) return list && askWhatToErase({ list });
+  }
+  const foreign = !onPanel && files.length === 1 && !(await isAnEraser(files[0]));
+  if (foreign) return app.handleFile(files[0]);
+  const added = await importFiles(files);
+  if (added.length && !onPanel) applyFiles(asPicks(added));
+}
+
+/** Other safetensors files may hold a workflow. */
+async function isAnEraser(file) {
+  return (
+    /\.zip$/i.test(file.name) ||
+    /concept_eraser\.|lora_gloce_/.test(await file.slice(0, HEADER).text())
+  );
+}
+
+export async function takeFiles(node, files) {
+  if (widget(node, "folder")) {
+    setValues(node, { folder: await sendPictures(files) });
+    return changed();
+  }
+  const lists = files.filter((file) => isList(file) && !file.folder);
+  if (lists.length && !takesLists(node)) throw new Error("Drop a list on a Fit node.");
+  if (lists.length) await takeLists(node, lists);
+  const added = asPicks(await importFiles(files.filter((file) => !lists.includes(file))));
+  const own = added.filter(({ type }) => widget(node, `${type}_name`));
+  if (own.length > 1 && !widget(node, "more_files")) {
+    throw new Error(`They are in the library, but ${node.title} takes one file or folder.`);
+  }
+  if (own.length)
+    setValues(
+      node,
+      picking(
+        own[0].type,
+        own.map(({ name }) => name),
+      ),
+    );
+  if (own.length < added.length) applyFiles(added.filter((file) => !own.includes(file)));
+  else changed();
+}
+
+/** Files that came in a folder or a zip are picked as that folder. */
+function asPicks(added) {
+  const picks = added.map(({ name, type, inFolder }) => ({
+    name: inFolder ? `${name.split("/")[0]}/` : name,
+    type,
+  }));
+  return [...new Map(picks.map((pick) => [`${pick.type} ${pick.name}`, pick])).values()];
+}
+
+async function takeLists(node, files) {
+  if (widget(node, "list_file") && files.length > 1) throw new Error("Drop one list at a time.");
+  const list = await readLists(files);
+  if (!list) return;
+  if (widget(node, "list_file")) {
+    setValues(node, { list_file: await sendList(files[0]), column: list.column });
+    node.showText([[files[0].name, ...list.concepts].join("\n- "), ...list.notes].join("\n\n"));
+  } else {
+    setValues(node, { concepts: list.concepts.join("\n") });
+    if (list.keep.length) setValues(settingsOf(node), { keep: list.keep.join("\n") });
+  }
+  changed();
+}

@@ -1,0 +1,70 @@
+// "Erase something": from a name or some pictures to a graph that is ready to run.
+
+import { ask, button, chooseFiles, counted, el, select } from "./dom.js";
+import { PICTURE_TYPES, isPicture, sendPictures } from "./pictures.js";
+import { request } from "./server.js";
+import { eraseSomething } from "./wiring.js";
+
+const FEWEST_PICTURES = 3;
+const KINDS = [
+  ["style", "An artist or a style"],
+  ["person", "A person"],
+  ["object", "An object"],
+  ["explicit", "Explicit content"],
+];
+
+/** A `list` or some `pictures` fill it in. */
+export function askWhatToErase({ list = null, pictures = [] } = {}) {
+  const placeholder = "Vincent van Gogh";
+  const name = el("textarea.field", {
+    rows: 2,
+    placeholder,
+    value: list?.concepts.join("\n") ?? "",
+  });
+  let kindChosen = false;
+  const kind = select("It is", KINDS, () => (kindChosen = true));
+  const choose = button("", () => chooseFiles(PICTURE_TYPES, showPictures));
+
+  function showPictures(files) {
+    pictures = files;
+    const count = files.filter(isPicture).length;
+    choose.textContent = count ? counted(count, "picture") : "Choose pictures";
+    name.placeholder = count ? "A label, such as: my style" : placeholder;
+  }
+
+  async function suggest() {
+    const text = name.value;
+    const reply = await request("kind", {}, text).catch(() => ({}));
+    if (!kindChosen && !pictures.length && text === name.value) kind.value = reply.kind ?? "style";
+  }
+
+  async function submit() {
+    await suggest();
+    if (pictures.length) {
+      if (pictures.filter(isPicture).length < FEWEST_PICTURES) {
+        throw new Error(`Choose at least ${FEWEST_PICTURES} pictures. About ten is best.`);
+      }
+      const folder = await sendPictures(pictures);
+      return eraseSomething({ name: name.value.trim() || "my pictures", kind: kind.value, folder });
+    }
+    if (!name.value.trim() && kind.value !== "explicit")
+      throw new Error("Type a name, or choose some pictures.");
+    eraseSomething({ name: name.value.trim(), kind: kind.value, keep: list?.keep });
+  }
+
+  name.oninput = suggest;
+  name.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    name.form.requestSubmit();
+  };
+  showPictures(pictures);
+  suggest();
+  return ask(
+    "Erase something",
+    "Name what your model should stop drawing, or show it some pictures. The nodes are added to this workflow.",
+    { Name: name, "Or pictures of it": choose, "It is": kind },
+    submit,
+    "Add to graph",
+  );
+}

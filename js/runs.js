@@ -1,0 +1,171 @@
+// What each node showed, and what each eraser did, in a workflow's last run.
+//
+// Undo and switching tabs make every node anew, so nothing is kept on the nodes themselves.
+
+import { api } from "../../scripts/api.js";
+import { app } from "../../scripts/app.js";
+import { after, isOurs, nodeById, rootGraph, widget } from "./graph.js";
+import { samplersAfter, samplersOf, signature } from "./prompts.js";
+
+const MOST_JOBS = 200;
+const APPLY = "ConceptEraserApply";
+
+/** By workflow and then by node: `output`, `text` while it works, `ended` and `news`. */
+const states = new Map();
+const jobs = new Map();
+const drawn = new Map();
+const watchers = new Set();
+let [latest, running] = [null, null];
+
+/** Calls `draw` with the node's state, now and whenever that changes. */
+export function watch(node, draw) {
+  const watcher = { node, draw, seen: null };
+  after(node, "onAdded", () => watchers.add(watcher));
+  after(node, "onRemoved", () => watchers.delete(watcher));
+  draw({});
+}
+
+export function redraw() {
+  const own = new Map([...statesOf(rootGraph().id)].map(([id, state]) => [nodeById(id), state]));
+  for (const watcher of watchers) {
+    const state = own.get(watcher.node) ?? null;
+    if (state !== watcher.seen) watcher.draw((watcher.seen = state) ?? {});
+  }
+}
+
+export function listenToRuns() {
+  const queue = api.queuePrompt;
+  api.queuePrompt = async function (number, data, ...more) {
+    const job = (latest = newJob(data?.workflow?.id, data?.output));
+    const reply = await queue.call(this, number, data, ...more);
+    remember(jobs, reply?.prompt_id, job);
+    return reply;
+  };
+  on("execution_start", ({ prompt_id }) => {
+    // It may start before its request has been answered.
+    running = jobs.get(prompt_id) ?? (latest?.started === false ? latest : newJob());
+    running.started = true;
+  });
+  on("execution_cached", ({ nodes }, job) => nodes.forEach((id) => job.cached.add(String(id))));
+  on("executing", (id, job) => id && job.ran.add(String(id.node ?? id)));
+  on("concept_eraser.report", ({ node, text }, job) => update(job, node, { text }));
+  on("executed", ({ node, output }, job) => {
+    job.done.add(String(node));
+    if (isOurs(job.prompt[node]?.class_type ?? nodeById(node)?.comfyClass)) {
+      update(job, node, { output, news: statesOf(job.workflow).get(String(node))?.news });
+    }
+  });
+  on("concept_eraser.gates", ({ node, opened }, job) => {
+    const names = job.erased.get(String(node)) ?? new Set();
+    job.erased.set(String(node), new Set([...names, ...opened.map(([name]) => name)]));
+  });
+  on("execution_success", (_, job) => finish(job));
+  on("execution_interrupted", (_, job) => abandon(job, "It was cancelled."));
+  on("execution_error", (_, job) => abandon(job, "The run stopped with an error."));
+}
+
+/** Runs one further node beside a prompt, and resolves to what it shows. It draws no picture. */
+export async function runAside(prompt, node) {
+  const [id, prompt_id] = ["concept_eraser_aside", window.LiteGraph.uuidv4()];
+  const job = newJob();
+  const answer = new Promise((resolve, reject) => (job.aside = { id, resolve, reject }));
+  remember(jobs, prompt_id, job);
+  // With the whole prompt there, ComfyUI keeps all that it has cached.
+  const request = { prompt: { ...prompt, [id]: node }, partial_execution_targets: [id] };
+  const body = JSON.stringify({ ...request, prompt_id, client_id: api.clientId });
+  const response = await api.fetchApi("/prompt", { method: "POST", body });
+  if (!response.ok) throw new Error("The workflow has a fault. Press Run to see which.");
+  return answer;
+}
+
+function on(event, action) {
+  api.addEventListener(event, ({ detail }) => {
+    if (event === "execution_start") action(detail);
+    else if (running?.aside) answerAside(running.aside, event, detail);
+    else if (running) action(detail, running);
+  });
+}
+
+function answerAside({ id, resolve, reject }, event, detail) {
+  if (event === "executed" && detail.node === id) resolve(detail.output);
+  if (event === "execution_error") reject(new Error(detail.exception_message));
+  if (event === "execution_interrupted") reject(new Error("It was cancelled."));
+}
+
+function newJob(workflow = rootGraph().id, prompt = {}) {
+  const [cached, ran, done] = [new Set(), new Set(), new Set()];
+  return { workflow, prompt, cached, ran, done, erased: new Map(), started: false };
+}
+
+function statesOf(workflow) {
+  if (!states.has(workflow)) states.set(workflow, new Map());
+  return states.get(workflow);
+}
+
+function update(job, id, state) {
+  statesOf(job.workflow).set(String(id), state);
+  redraw();
+}
+
+function remember(map, key, value) {
+  map.delete(key);
+  map.set(key, value);
+  if (map.size > MOST_JOBS) map.delete(map.keys().next().value);
+}
+
+function finish(job) {
+  const own = statesOf(job.workflow);
+  const samplers = samplersOf(job.prompt).filter((id) => job.ran.has(id) || job.cached.has(id));
+  const known = Object.keys(job.prompt).length > 0;
+  const applies = Object.keys(job.prompt).filter((id) => job.prompt[id].class_type === APPLY);
+  const earlier = [...own].filter(([, state]) => state.news).map(([id]) => id);
+  for (const id of samplers.length || !known
+    ? [...applies, ...earlier, ...job.erased.keys()]
+    : []) {
+    const output = own.get(id)?.output;
+    own.set(id, { output, news: known ? newsOf(job, id, samplers, output) : heard(job, id) });
+  }
+  tidy(job);
+}
+
+/** For a job from before the page was loaded, whose graph is not known. */
+function heard(job, id) {
+  return job.erased.has(id) ? { erased: [...job.erased.get(id)], why: "words" } : undefined;
+}
+
+/** What was erased, or else why nothing was. */
+function newsOf(job, id, samplers, output) {
+  if (!job.prompt[id]) return { erased: [], why: "bypassed" };
+  const fed = samplersAfter(job.prompt, id).filter((sampler) => samplers.includes(sampler));
+  const key = signature(job.prompt, [id, ...fed]);
+  const fresh = fed.some((sampler) => !job.cached.has(sampler));
+  if (!fed.length) return { erased: [], why: "unwired" };
+  if (!fresh && !drawn.has(key)) return { erased: [], why: "earlier" };
+  if (fresh) {
+    const erased = [...(job.erased.get(id) ?? [])];
+    let why = job.erased.has(id) ? "words" : "lost";
+    if (output?.on?.length === 0) why = "off";
+    if (job.prompt[id].inputs.strength === 0) why = "strength";
+    remember(drawn, key, { erased, why });
+  }
+  return { ...drawn.get(key), others: samplers.length - fed.length };
+}
+
+/** Whatever it did not finish must not go on showing an earlier result. */
+function abandon(job, ended) {
+  const own = statesOf(job.workflow);
+  for (const [id, state] of own) {
+    const unfinished = id in job.prompt && !job.done.has(id) && !job.cached.has(id);
+    own.set(id, unfinished || state.text ? { ended } : { output: state.output });
+  }
+  tidy(job);
+}
+
+/** The editor keeps a node's line of progress after the node has stopped. */
+function tidy(job) {
+  for (const { node } of job.workflow === rootGraph().id ? watchers : []) {
+    const progress = widget(node, "$$node-text-preview");
+    if (progress) node.removeWidget(progress);
+  }
+  redraw();
+}

@@ -1,0 +1,30 @@
+"""Makes ComfyUI run a Fit node again once a file that it reported has gone."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..concept_eraser.files.library import Library
+from ..concept_eraser.fitting.result import Fit
+
+_given: set[Path] = set()
+_losses: list[None] = []
+
+
+def note(library: Library, fit: Fit[Any]) -> None:
+    places = (root / o.file for o in fit.outcomes.values() for root in library.roots)
+    _given.update(filter(Path.exists, places))
+
+
+class FitNode(io.ComfyNode):
+    """The library's stamp would not do, since every fit changes that."""
+
+    @classmethod
+    def fingerprint_inputs(cls, **_: Any) -> int:
+        if gone := {path for path in _given if not path.exists()}:
+            _given.difference_update(gone)
+            _losses.append(None)
+        return len(_losses)

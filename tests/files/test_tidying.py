@@ -1,0 +1,137 @@
+"""Adding, renaming and removing a library's files."""
+
+import io
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from concept_eraser.errors import EraserError
+from concept_eraser.files import tidying
+from concept_eraser.files.format import encode
+from concept_eraser.files.library import Library, Reserved
+from concept_eraser.files.uploads import Upload
+from concept_eraser.reports.cards import list_cards
+from support.erasers import random_eraser
+
+MONET, KLIMT = (encode([random_eraser(name)]) for name in ("Monet", "Klimt"))
+
+
+def uploaded(library, name, data, folder=""):
+    (upload := Upload.begin(library, name, len(data))).append(0, data)
+    added, notes = upload.finish_in(folder)
+    return [(one.name, one.outcome) for one in added], notes
+
+
+def zipped(members):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def contents(library):
+    return {name: path.read_bytes() for name, path in library.files().items()}
+
+
+@pytest.fixture
+def filled(library):
+    uploaded(library, "monet.safetensors", MONET)
+    uploaded(library, "klimt.safetensors", KLIMT, "gold")
+    return library
+
+
+def test_a_copy_is_found_under_any_name_but_a_folder_stays_whole(filled):
+    assert uploaded(filled, "x (1).safetensors", KLIMT)[0] == [
+        ("gold/klimt.safetensors", "already there")
+    ]
+    assert uploaded(filled, "m.safetensors", MONET, "gold")[0] == [("gold/m.safetensors", "new")]
+
+
+@pytest.mark.parametrize("damage", [MONET[:-9], MONET[:-1] + b"!", b"<html>Not found</html>"])
+def test_a_sound_file_replaces_a_damaged_one_which_goes_to_the_trash(filled, damage):
+    (filled.home / "monet.safetensors").write_bytes(damage)
+    assert uploaded(filled, "monet.safetensors", MONET)[0][0][1] == "replaced a damaged file"
+    assert contents(filled)["monet.safetensors"] == MONET
+    assert list(tidying.trashed(filled).values()) == [["monet.safetensors"]]
+
+
+def test_a_file_from_a_newer_version_is_not_replaced(filled):
+    newer = MONET.replace(b'format":"1"', b'format":"9"')
+    (filled.home / "monet.safetensors").write_bytes(newer)
+    assert uploaded(filled, "monet.safetensors", MONET)[0] == [("monet.2.safetensors", "new")]
+
+
+def test_a_zip_becomes_a_folder_that_nothing_leaves(library):
+    members = {
+        "Set/a.safetensors": MONET,
+        "../../b.SAFETENSORS": KLIMT,
+        "__MACOSX/._a.safetensors": "",
+    }
+    added, notes = uploaded(library, "Set.ZIP", zipped(members | {"bad.safetensors": "?" * 20}))
+    assert (
+        [name for name, _ in added]
+        == ["Set/a.safetensors", "Set/b.safetensors"]
+        == [*library.files()]
+    )
+    assert len(notes) == 1 and "'bad.safetensors'" in notes[0]
+    for data, cause in [
+        (zipped({"a.txt": "a"}), "holds no eraser"),
+        (zipped(members)[:-30], "not a whole zip"),
+    ]:
+        with pytest.raises(EraserError, match=cause):
+            uploaded(library, "other.zip", data)
+
+
+def test_what_is_removed_comes_back_whole_even_if_its_name_was_taken(filled):
+    ticket = tidying.remove(filled, list(filled.files()))
+    assert not filled.files() and not (filled.home / "gold").exists()
+    uploaded(filled, "monet.safetensors", KLIMT)
+    tidying.restore(filled, ticket)
+    assert contents(filled) == {
+        "gold/klimt.safetensors": KLIMT,
+        "monet.2.safetensors": MONET,
+        "monet.safetensors": KLIMT,
+    }
+    for stale in (ticket, "..", ""):
+        with pytest.raises(EraserError, match="no longer in the trash"):
+            tidying.restore(filled, stale)
+
+
+def test_renaming_moves_and_changes_case_but_never_overwrites_or_leaves(filled):
+    tidying.rename(
+        filled, {"monet.safetensors": "Monet", "gold/klimt.safetensors": " a\\b / O'Klimt "}
+    )
+    before = contents(filled)
+    assert before == {"Monet.safetensors": MONET, "a/b/O'Klimt.safetensors": KLIMT}
+    for name, cause in [
+        ("A/B/o'klimt", "already a file"),
+        ("../x", "outside"),
+        (".trash/x", "cannot be"),
+        ("con", "cannot be"),
+        ("", "cannot be"),
+    ]:
+        with pytest.raises(EraserError, match=cause):
+            tidying.rename(filled, {"Monet.safetensors": name})
+    assert contents(filled) == before
+
+
+def test_the_rules_files_and_the_packs_cannot_be_changed(filled, tmp_path):
+    uploaded(shipped := Library(tmp_path / "pack"), "demo.safetensors", MONET)
+    ticket = tidying.remove(filled, [uploaded(filled, "old.safetensors", MONET, "gold")[0][0][0]])
+    ruled = replace(filled, shipped=shipped.home, reserved=Reserved((filled.home / "gold",)))
+    before = contents(ruled)
+    for attempt in [
+        lambda: tidying.remove(ruled, ["monet.safetensors", "gold/klimt.safetensors"]),
+        lambda: tidying.rename(ruled, {"gold/klimt.safetensors": "klimt"}),
+        lambda: tidying.rename(ruled, {"monet.safetensors": "GOLD/monet"}),
+        lambda: tidying.restore(ruled, ticket),
+        lambda: uploaded(ruled, "new.safetensors", MONET, "gold"),
+        lambda: uploaded(ruled, "gold.zip", zipped({"new.safetensors": MONET})),
+    ]:
+        with pytest.raises(EraserError, match="house rules"):
+            attempt()
+    with pytest.raises(EraserError, match="comes with the pack"):
+        tidying.remove(ruled, ["demo.safetensors"])
+    assert contents(ruled) == before
+    assert [card["locked"] for card in list_cards(ruled)] == ["shipped", "rules", ""]
