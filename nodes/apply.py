@@ -16,7 +16,7 @@ from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.apply import add_erasers
 from .picking import more_input, name_input, picked_edit, shown, stamp, validate_name
 from .sockets import CATEGORY, EraserSocket
-from .widgets import widget
+from .widgets import folded, widget
 from .wiring import merged_away
 
 
@@ -38,7 +38,7 @@ class ApplyGatedEraser(io.ComfyNode):
                     optional=True,
                     tooltip="From Fit Concept Eraser. With a name too, both apply.",
                 ),
-                widget(SWITCHED_OFF, optional=True, rare=True),
+                folded(widget(SWITCHED_OFF, optional=True)),
                 more_input(),
             ],
             outputs=[io.Model.Output(tooltip="For a sampler, or for Gate Heatmap.")],

@@ -19,7 +19,7 @@ from ..concept_eraser.reports.report import before_and_after, fit_report, unders
 from . import given_files
 from .previews import reported, side_by_side
 from .sockets import SettingsSocket
-from .widgets import RARE, widget
+from .widgets import folded, widget
 
 _MOST_PREVIEWS = 4
 
@@ -36,11 +36,12 @@ def fit_inputs(makes: str, settings_tooltip: str) -> list[io.Input]:
             tooltip=CONCEPTS.help,
         ),
         widget(KIND),
-        io.Combo.Input(
-            "method",
-            options=list(methods(makes)),
-            tooltip=f"Leave it on auto. {methods_help(makes)}",
-            extra_dict=RARE,
+        folded(
+            io.Combo.Input(
+                "method",
+                options=list(methods(makes)),
+                tooltip=f"Leave it on auto. {methods_help(makes)}",
+            )
         ),
         SettingsSocket.Input("settings", optional=True, tooltip=settings_tooltip),
         io.Latent.Input(

@@ -17,7 +17,7 @@ from ..concept_eraser.files.picks import Pick, load_edit
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.model import ComfyModel
 from .sockets import SieveSocket
-from .widgets import RARE
+from .widgets import folded
 
 NONE = "none"
 _MOST_FILES = 200
@@ -32,13 +32,13 @@ def name_input(file_type: str) -> io.Input:
 
 
 def more_input() -> io.Input:
-    return io.String.Input(
+    more = io.String.Input(
         "more_files",
         default="",
         optional=True,
         tooltip="Further files or folders, with | between them. Dropping several fills it in.",
-        extra_dict=RARE,
     )
+    return folded(more)
 
 
 def names_in(name: str | None, more_files: str | None) -> list[str]:

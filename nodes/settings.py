@@ -8,7 +8,7 @@ from comfy_api.latest import io
 
 from ..concept_eraser.concepts.settings import EVERYDAY, SETTINGS, settings_from
 from .sockets import CATEGORY, SettingsSocket
-from .widgets import widget
+from .widgets import folded, widget
 
 _REQUIRED = 9
 """API workflows that were saved earlier lack the later ones, so those are optional."""
@@ -24,7 +24,7 @@ class EraserFitSettings(io.ComfyNode):
             description="Optional choices for making an eraser. Whatever is blank or 0 is chosen "
             "for you.",
             inputs=[
-                widget(each, place >= _REQUIRED, each.name not in EVERYDAY)
+                folded(widget(each, place >= _REQUIRED), each.name not in EVERYDAY)
                 for place, each in enumerate(SETTINGS)
             ],
             outputs=[SettingsSocket.Output(display_name="settings", tooltip="For a Fit node.")],

@@ -14,7 +14,7 @@ from ..concept_eraser.hosts.comfyui.merge import add_sieves, merge_noise
 from ..concept_eraser.reports.saving import rounding_caution
 from .picking import SieveNode, more_input, name_input, picked_edit, shown, sieve_socket
 from .sockets import CATEGORY
-from .widgets import widget
+from .widgets import folded, widget
 
 
 class ConceptSieveMerge(SieveNode):
@@ -32,7 +32,7 @@ class ConceptSieveMerge(SieveNode):
                 widget(SIEVE_STRENGTH),
                 widget(COLUMNS),
                 sieve_socket(),
-                widget(SWITCHED_OFF, optional=True, rare=True),
+                folded(widget(SWITCHED_OFF, optional=True)),
                 more_input(),
             ],
             outputs=[io.Model.Output(tooltip="For a sampler, or for Save Checkpoint.")],

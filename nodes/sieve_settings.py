@@ -9,7 +9,7 @@ from comfy_api.latest import io
 
 from ..concept_eraser.concepts.settings import SIEVE_SETTINGS, Settings, settings_from
 from .sockets import CATEGORY, SettingsSocket
-from .widgets import widget
+from .widgets import folded, widget
 
 _REQUIRED = 10
 """As in Eraser Fit Settings."""
@@ -19,7 +19,7 @@ class SieveFitSettings(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         controls = [
-            widget(each, place >= _REQUIRED, place > 0, round=False)
+            folded(widget(each, place >= _REQUIRED, round=False), place > 0)
             for place, each in enumerate(SIEVE_SETTINGS)
         ]
         return io.Schema(

@@ -1,4 +1,4 @@
-"""Makes a node's widget from a declared control. The editor folds `rare` ones away."""
+"""Makes a node's widget from a declared control."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from comfy_api.latest import io
 
 from ..concept_eraser.concepts.controls import Control
 
-RARE = {"rarely_used": True}
+
+def folded(input_: io.Input, rare: bool = True) -> io.Input:
+    """Marks an input that the editor keeps out of a beginner's way."""
+    input_.extra_dict = {**(input_.extra_dict or {}), "rarely_used": rare}
+    return input_
 
 
-def widget(
-    control: Control, optional: bool = False, rare: bool = False, **for_floats: Any
-) -> io.Input:
+def widget(control: Control, optional: bool = False, **for_floats: Any) -> io.Input:
     name, kind = control.name, control.kind
-    shared: dict[str, Any] = {"tooltip": control.help, "optional": optional}
-    if rare:
-        shared["extra_dict"] = RARE
+    shared = {"tooltip": control.help, "optional": optional}
     if control.choices:
         return io.Combo.Input(name, options=control.options, **shared)
     shared["default"] = control.initial

@@ -96,7 +96,7 @@ class Search:
         )
 
     def _first_look(self) -> tuple[Tensor, Tensor]:
-        """Tries prompts that are as unlike as can be. Gives the features and scores of non-cues."""
+        """Tries prompts that are as unlike as can be, and gives their features and scores."""
         plan, views = self._plan, min(len(self._own), _MOST_VIEWS)
         self._describe(known := self._space.known_names())
         names = [known[n] for n in self._varied(self._encoded(known), plan.names)]
@@ -112,6 +112,8 @@ class Search:
             found.append(self._agreements([prompts[n] for n in part], unrelated=True))
         self._floor = _FAINT * float(torch.cat([each[0].power for each in found]).median())
         scores = torch.cat(list(map(self._score, found)))[torch.tensor([*chain(*parts)]).argsort()]
+        if plan.views == 1:  # One view is too little to rank a name by, or to pass it over.
+            return self._space.features(prompts), scores
         for name, score in zip(names * plan.views, scores.tolist(), strict=False):
             self._scores[name].append(score)
         return self._space.features(others), scores[-len(others) :]
