@@ -19,6 +19,9 @@ export function foldRareSettings(node) {
     for (const each of rare) {
       each.hidden = each.options.hidden =
         !open && each.value === usual.get(each) && !isLinked(each);
+      // Older editors leave a gap for a hidden widget.
+      if (each.hidden) each.computeSize = () => [0, -4];
+      else delete each.computeSize;
     }
     toggle.textContent = open ? "Fewer settings" : "More settings";
     growToFit(node);

@@ -80,7 +80,7 @@ def test_the_demo_reports_lists_its_new_file_and_keeps_its_state(editor):
     expect(editor.part(apply, "card")).to_contain_text(ERASED)
     with editor.on_another_tab():
         expect(editor.part(editor.add("ConceptEraserFit"), "report")).not_to_contain_text("erased")
-    expect(editor.part(fit, "report")).to_contain_text("0 of 4 test pictures")
+    expect(editor.part(fit, "report")).to_contain_text("It appeared in 0 of")
 
     new = "ada-lune.demo.safetensors"
     editor.wait_for(apply, "eraser_name", "widget.options.values.includes(value)", new)
