@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from comfy_api.latest import io
@@ -88,13 +89,9 @@ class FitEraserFromPictures(FitNode):
             with services.status_line(cls.hidden.unique_id) as status:
                 how = settings, size, progress, status, keep, image_model(given.get("clip_vision"))
                 fit = fit_pictures(host, codec, library, own, given["name"], kind, *how)
-            # A found embedding might get past the house rules, so under them nothing is drawn.
-            ruled = services.rule_book().path and not fit.words
-            shown = (
-                []
-                if ruled
-                else word_pictures(ComfyHost(model, clip, shown=True), codec, fit, progress)
-            )
+            # A found embedding might get past the house rules, so under them only words are drawn.
+            drawn = replace(fit, cues=fit.words) if services.rule_book().path else fit
+            shown = word_pictures(ComfyHost(model, clip, shown=True), codec, drawn, progress)
             if given.get("keep_preview"):
                 keep_preview(library, fit, shown)
         report = pictures_report(fit)

@@ -47,8 +47,8 @@ def bundle(query: Query, body: bytes) -> Any:
         fitted = [one for path in paths for one in read_fitted(path)]
         if not (erasers := [one for one in fitted if isinstance(one, Eraser)]):
             raise EraserError("A bundle holds erasers only, and none was chosen.")
-        credits = Credits(*(query.get(name, "") for name in ("title", "author", "licence")))
-        saved = save_bundles(library, erasers, credits)
+        title, author, licence = (query.get(name, "") for name in ("title", "author", "licence"))
+        saved = save_bundles(library, erasers, Credits(title, author, licence))
     sieves = [one.concept.name for one in fitted if not isinstance(one, Eraser)]
     return {
         "names": [each.file for each in saved],

@@ -54,4 +54,5 @@ class LoadPictures(io.ComfyNode):
         services.log(pictures.notes)
         count = f"{len(pictures.images)} picture{'s' * (len(pictures.images) > 1)}"
         report = Report([Section(count), *(Section(n, tone=DOUBTFUL) for n in pictures.notes)])
-        return io.NodeOutput(list(map(as_tensor, pictures.images)), ui=reported(cls, report))
+        batches = [as_tensor(image)[None] for image in pictures.images]
+        return io.NodeOutput(batches, ui=reported(cls, report))

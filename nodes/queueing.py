@@ -56,7 +56,7 @@ def _before_it_runs(request: dict[str, Any]) -> dict[str, Any]:
                 inputs[_NOTED] = True
             if ruled and ("LATENT" in outputs or ("model" in inputs and "MODEL" not in outputs)):
                 inputs[_RULED] = ruled
-    for node_id, node in graph.items() if listed else ():
+    for node_id, node in graph.items() if graph and listed else ():
         if (
             isinstance(node, dict)
             and node.get("class_type") == _APPLY

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from ..concepts.lists import abridged
 from ..errors import EraserError
+from ..files.names import RULES_FILE
 from ..rules.log import sum_up
-from ..rules.rules import FILE, read_rules
+from ..rules.rules import read_rules
 from .result import DONE, POOR, CommandResult
 
 _MOST_SHOWN = 20
@@ -65,8 +66,8 @@ def run_log(arguments: Namespace) -> CommandResult:
 
 
 def _log_at(path: Path) -> Path:
-    path = path / FILE if path.is_dir() else path
-    if path.name.lower() != FILE:
+    path = path / RULES_FILE if path.is_dir() else path
+    if path.name.lower() != RULES_FILE:
         return path
     if (log := read_rules(path).log) is None:
         raise EraserError(f'{path} keeps no log. Add "log": "hits.jsonl" to it.')

@@ -22,7 +22,7 @@ from .credits import Credits
 from .folders import Contents, contents_of, is_listed, stamp_of
 from .format import encode, load, same_file, with_credits
 from .header import ERASER, SIEVE, read_header
-from .names import SUFFIX, file_names
+from .names import RULES_FILE, SUFFIX, file_names
 from .sieves import encode_sieve, load_sieve
 
 T = TypeVar("T", bound=Eraser | Sieve)
@@ -125,6 +125,8 @@ class Library:
         return _is_within(self.reserved.places)
 
     def require_unreserved(self, path: Path) -> None:
+        if RULES_FILE in (part.casefold().removesuffix(".txt") for part in path.parts):
+            raise EraserError(f"The name '{RULES_FILE}' is kept for house rules. Use another.")
         if self.is_reserved(path):
             raise EraserError(
                 f"'{path.name}' is covered by this machine's house rules, or they are broken, so "
@@ -159,6 +161,7 @@ class Library:
 
     def credit(self, name: str, credits: Credits) -> None:
         """Add to the header of a file that was just saved."""
+        self.require_unreserved(self.home / name)
         with self.writing():
             atomic.replace(self.home / name, with_credits(self.home / name, credits))
 
@@ -227,7 +230,11 @@ def newest(fitted: Iterable[T]) -> list[T]:
     kept: dict[object, list[tuple[set[str], T]]] = defaultdict(list)
     for one in sorted(fitted, key=lambda one: one.provenance.created):
         names = set(map(identity, one.concept.names))
-        alike = kept[type(one), one.architecture.family, one.kind, identity(one.concept.name)]
+        made = one.provenance  # Two portfolios may have one label.
+        drawn = made.pictures and (made.words[:1] or made.key)
+        alike = kept[
+            type(one), one.architecture.family, one.kind, identity(one.concept.name), drawn
+        ]
         alike[:] = [*(pair for pair in alike if not pair[0] <= names), (names, one)]
     return [one for alike in kept.values() for _, one in alike]
 
@@ -249,13 +256,14 @@ def encoded(eraser: Eraser | Sieve) -> bytes:
 
 
 def _is_within(places: Sequence[Path]) -> Callable[[Path], bool]:
-    """Through links, and in any letter case, since some drives ignore it."""
+    """As written or through links, and in any letter case, since some drives ignore it."""
 
-    def plain(path: Path | str) -> str:
-        return os.path.realpath(path).casefold().rstrip(os.sep) + os.sep
+    def forms(path: Path) -> Iterator[str]:
+        for full in (os.path.abspath, os.path.realpath):
+            yield full(path).casefold().rstrip(os.sep) + os.sep
 
-    starts = tuple(map(plain, places))
-    return lambda path: bool(starts) and plain(path).startswith(starts)
+    starts = tuple({form for place in places for form in forms(place)})
+    return lambda path: bool(starts) and any(form.startswith(starts) for form in forms(path))
 
 
 def _of_type(files: dict[str, Path], file_type: str) -> dict[str, Path]:

@@ -11,6 +11,7 @@ from itertools import count
 from ..concepts.lists import identity, unaccented
 
 SUFFIX = ".safetensors"
+RULES_FILE = "rules.json"
 _MAX_BYTES = 80
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d")
 

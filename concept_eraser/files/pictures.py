@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image, ImageCms, ImageOps, ImageStat
+from PIL import Image, ImageCms, ImageOps, ImageStat, UnidentifiedImageError
 from torch import Tensor
 
 from ..errors import EraserError
@@ -117,7 +117,7 @@ def _opened(source: Path | Image.Image | Tensor) -> Image.Image:
             return _plain(image)
     except Image.DecompressionBombError:
         raise EraserError(f"it has over {MOST_PIXELS // 10**6} million pixels") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise EraserError("it is not a JPEG, PNG or WebP picture") from None
     except (OSError, ValueError, SyntaxError) as error:  # Pillow raises all of these.
         raise EraserError(

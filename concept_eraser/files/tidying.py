@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
@@ -57,17 +58,24 @@ def restore(library: Library, ticket: str) -> list[str]:
 def rename(library: Library, wanted: Mapping[str, str]) -> dict[str, str]:
     """Give files other names, which may be in other folders. If one cannot be, none is."""
     new = {old: name for old, typed in wanted.items() if (name := portable(typed)) != old}
-    files, taken = _own(library, list(new)), {name.casefold(): name for name in library.files()}
+    files, taken = _own(library, list(new)), defaultdict(set)
+    for name in library.files():
+        taken[name.casefold()].add(name)
     for old, name in new.items():
         library.require_unreserved(_root(files[old], old) / name)
-        if taken.setdefault(name.casefold(), old) != old:
+        if taken[name.casefold()] - {old}:
             raise EraserError(f"There is already a file '{name}'. Choose another name.")
-    for old, name in new.items():
-        root = _root(files[old], old)
-        if old.casefold() == name.casefold():  # Some drives take these for one name.
-            _move(files[old], root, [aside := f".{uuid.uuid4().hex}"], root)
-            files[old] = root / aside
-        _move(files[old], root, [name], root)
+        taken[name.casefold()].add(old)
+    with ExitStack() as undo:
+        for old, name in new.items():
+            root, at = _root(files[old], old), old
+            # Some drives take names that differ only in case for one.
+            aside = [f"{uuid.uuid4().hex}{SUFFIX}"] * (old.casefold() == name.casefold())
+            for step in (*aside, name):
+                _move(root / at, root, [step], root)
+                undo.callback(_move, root / step, root, [at], root)
+                at = step
+        undo.pop_all()
     return new
 
 

@@ -137,8 +137,9 @@ def verdicts_of(
     fitted: Iterable[Eraser | Sieve], checked: Sequence[Checked]
 ) -> dict[Eraser | Sieve, str]:
     """For each of those whose names were all checked. A name that is unknown decides nothing."""
-    said = {identity(name): one.finding.verdict for one in checked for name in one.concept.names}
-    found = {one: [said.get(identity(name), "") for name in one.concept.names] for one in fitted}
+    said = {identity(name): one.finding.verdict for one in checked for name in one.prompted.names}
+    asked = {one: one.prompted if isinstance(one, Eraser) else one.concept for one in fitted}
+    found = {one: [said.get(identity(n), "") for n in own.names] for one, own in asked.items()}
     order = [SPILLS, WEAK, ERASED, UNKNOWN]
     return {one: min(own, key=order.index) for one, own in found.items() if all(own)}
 

@@ -59,8 +59,9 @@ def pictures_report(fit: PictureFit) -> Report:
 
 _WORDLESS = "The search drew it with an embedding of its own, but found no word that does."
 _UNTRIED = (
-    "Verdict: unchecked. No prompt is known to draw it, so the eraser may miss the ones that do. "
-    "If you know one, or a LoRA's trigger word, put it in descriptions and fit again."
+    "Verdict: unchecked. It was tested only with the search's own embedding, so it may miss "
+    "prompts that draw it. Put any that you know, or a LoRA's trigger word, in descriptions and "
+    "fit again."
 )
 
 

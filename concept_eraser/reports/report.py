@@ -69,7 +69,7 @@ def fit_report(fit: Fit[Fitted]) -> Report:
     doubts += filter(None, [kind_doubt(list(fit.outcomes), kind)])
     doubts += [_unchecked(fit.method)] * (UNCHECKED in verdicts)
     results = [_result(outcome) for outcome in outcomes]
-    details = [Section(understood(list(fit.outcomes), kind))]
+    details: list[Section] = [Section(understood(list(fit.outcomes), kind))]
     details += (_particulars(fit, outcome, method) for outcome in outcomes)
     return _arranged(verdicts, results, doubts, [*details, Section(_cost(fit))])
 
@@ -124,8 +124,9 @@ def _result(outcome: Outcome[Fitted]) -> Section:
     untried = remedies(
         made.verdict, made.tried, made.settings, made.also_hit, isinstance(eraser, Eraser)
     )
-    section = _verdict(eraser.concept.name, made.verdict, made.figures, made.also_hit, untried)
-    doubts = [f"{caution.headline}." for caution in filter(None, [caution_of(eraser)])]
+    name = eraser.concept.name
+    section: Section = _verdict(name, made.verdict, made.figures, made.also_hit, untried)
+    doubts: list[str] = [f"{caution.headline}." for caution in filter(None, [caution_of(eraser)])]
     if outcome.other_loras:
         doubts.append(
             "It was fitted and checked with other LoRAs. Use Check Eraser to see that it holds "
@@ -138,9 +139,11 @@ def _result(outcome: Outcome[Fitted]) -> Section:
             "WARNING: it barely acted on a new picture, so it is unlikely to erase. Check the "
             "spelling, or use the method auto."
         )
-    leaks = [f"Also erased, since they draw the same: {'; '.join(made.leaks)}"] * bool(made.leaks)
+    also = f"Also erased, since they draw the same: {'; '.join(made.leaks)}"
     tone = DOUBTFUL if doubts and section.tone != BAD else section.tone
-    return section._replace(points=[*section.points, *leaks, *doubts], tone=tone)
+    return section._replace(
+        points=[*section.points, *[also] * bool(made.leaks), *doubts], tone=tone
+    )
 
 
 def _particulars(fit: Fit[Fitted], outcome: Outcome[Fitted], method: Method | None) -> Section:

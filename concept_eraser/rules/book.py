@@ -18,11 +18,12 @@ from ..errors import EraserError
 from ..files.folders import contents_of, stamp_of
 from ..files.header import ERASER, SIEVE, read_header
 from ..files.library import Reserved
+from ..files.names import RULES_FILE
 from ..files.picks import among, concepts_in
 from ..models.families import Architecture
 from ..models.protocol import Host
-from .log import require_writable
-from .rules import FILE, Rules, read_rules
+from .log import older_part, require_writable
+from .rules import Rules, read_rules
 
 _BANKS_KEPT = 3
 
@@ -74,7 +75,7 @@ class InForce(NamedTuple):
 class RuleBook:
     """The rules.json in the first of some folders that has one. Entries may be in any of them."""
 
-    def __init__(self, folders: Sequence[Path], name: str = FILE) -> None:
+    def __init__(self, folders: Sequence[Path], name: str = RULES_FILE) -> None:
         self._folders, self._name = folders, name
 
     @property
@@ -106,7 +107,8 @@ class RuleBook:
             rules = _rules(path, stamp_of(path))
             places = tuple(p for name in rules.erasers for p in rules.places(name, self._folders))
             _hidden[path] = places * rules.private
-            return Reserved((*places, *filter(None, [rules.log])), _hidden[path])
+            logs = (rules.log, older_part(rules.log)) if rules.log else ()
+            return Reserved((*places, *logs), _hidden[path])
         return Reserved(tuple(self._folders), _hidden.get(path, tuple(self._folders)))
 
     def _entry(self, rules: Rules, number: int) -> Entry:

@@ -11,8 +11,8 @@ from typing import Any
 
 from ..concepts.text import read_text
 from ..errors import EraserError
+from ..files.names import RULES_FILE
 
-FILE = "rules.json"
 ERASE, REFUSE = "erase", "refuse"
 _MOST_BYTES = 1_000_000
 _DEFAULTS: dict[str, Any] = {"erasers": [], "on_hit": ERASE, "log": "", "log_prompts": False}
@@ -42,7 +42,7 @@ class Rules:
 def read_rules(path: Path) -> Rules:
     """Whatever is not understood is an error, since a misspelt rule would be no rule."""
     if path.suffix.lower() == ".txt":
-        raise EraserError(f"The file is called '{path.name}'. Rename it to {FILE}.")
+        raise EraserError(f"The file is called '{path.name}'. Rename it to {RULES_FILE}.")
     try:
         given = json.loads(read_text(path, _MOST_BYTES), object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
@@ -62,7 +62,7 @@ def read_rules(path: Path) -> Rules:
         )
     if (on_hit := on_hit.lower()) not in (ERASE, REFUSE):
         raise EraserError(f"on_hit is '{on_hit:.40}' in {path.name}. Give {ERASE} or {REFUSE}.")
-    if log.lower().endswith((".safetensors", FILE)):
+    if log.lower().endswith((".safetensors", RULES_FILE)):
         raise EraserError(f"The log in {path.name} needs a file of its own, such as hits.jsonl.")
     if own["log_prompts"] and not log:
         raise EraserError(f"{path.name} has log_prompts, but no log. Add one, such as hits.jsonl.")

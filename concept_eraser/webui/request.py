@@ -14,9 +14,9 @@ from modules import extra_networks
 from ..concepts.controls import COLUMNS, SIEVE_STRENGTH
 from ..errors import EraserError
 from ..files.header import ERASER, SIEVE
+from ..files.names import RULES_FILE
 from ..files.picks import Pick
 from ..hosts.webui.services import ALWAYS_ON, jobs_around, rule_book, setting
-from ..rules.rules import FILE
 
 _CHOICES = "concept_eraser_choices"
 _AXES = "concept_eraser_axes"
@@ -79,7 +79,7 @@ def _own_picks(p: Any) -> tuple[Pick, ...]:
     ]
     picks = [Pick(name, strengths[0]) for name in names_of(choices.erasers)]
     picks += [Pick(name, strengths[1], columns, type=SIEVE) for name in names_of(choices.sieves)]
-    always = [n for n in names_of(setting(ALWAYS_ON)) if n != FILE or not rule_book().path]
+    always = [n for n in names_of(setting(ALWAYS_ON)) if n != RULES_FILE or not rule_book().path]
     picks += [Pick(name, always=True) for name in always]
     if any(map(_MARK.search, _negative_prompts(p))):
         raise EraserError(

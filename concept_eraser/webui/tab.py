@@ -181,16 +181,8 @@ def _request(named: dict[str, Any], progress: Any, status: Any) -> TabRequest:
             f"The size is {size[0]:g} x {size[1]:g}. Give {LEAST_SIDE} to {MOST_SIDE:,} pixels, "
             "or 0."
         )
-    return TabRequest(
-        named["concepts"],
-        named["kind"],
-        settings,
-        progress,
-        status,
-        named["loras"],
-        *size,
-        named["judge"],
-    )
+    asked = named["concepts"], named["kind"], settings, progress, status
+    return TabRequest(*asked, named["loras"], size[0], size[1], named["judge"])
 
 
 def _watched(

@@ -9,7 +9,7 @@ import pytest
 from concept_eraser.errors import EraserError
 from concept_eraser.files import tidying
 from concept_eraser.files.format import encode
-from concept_eraser.files.library import Library, Reserved
+from concept_eraser.files.library import Library, Reserved, newest
 from concept_eraser.files.uploads import Upload
 from concept_eraser.reports.cards import list_cards
 from support.erasers import random_eraser
@@ -98,6 +98,24 @@ def test_what_is_removed_comes_back_whole_even_if_its_name_was_taken(filled):
             tidying.restore(filled, stale)
 
 
+def test_if_one_file_cannot_be_renamed_none_is(filled):
+    before = contents(filled)
+    (filled.home / "plain").touch()
+    with pytest.raises(EraserError, match="Cannot move"):
+        tidying.rename(filled, {"monet.safetensors": "Monet", "gold/klimt.safetensors": "plain/k"})
+    assert contents(filled) == before
+
+
+def test_two_portfolios_with_one_label_are_no_refits_of_each_other():
+    one = random_eraser("my style")
+    made = (
+        replace(one.provenance, pictures=10, words=(word,), created=str(year))
+        for year, word in enumerate(["Monet", "Klimt", "Monet"])
+    )
+    _, *latest = every = [replace(one, provenance=each) for each in made]
+    assert set(newest(every)) == set(latest)
+
+
 def test_renaming_moves_and_changes_case_but_never_overwrites_or_leaves(filled):
     tidying.rename(
         filled, {"monet.safetensors": "Monet", "gold/klimt.safetensors": " a\\b / O'Klimt "}
@@ -109,6 +127,7 @@ def test_renaming_moves_and_changes_case_but_never_overwrites_or_leaves(filled):
         ("../x", "outside"),
         (".trash/x", "cannot be"),
         ("con", "cannot be"),
+        ("Rules.json/x", "kept for house rules"),
         ("", "cannot be"),
     ]:
         with pytest.raises(EraserError, match=cause):

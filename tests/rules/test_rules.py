@@ -135,6 +135,13 @@ def test_nothing_is_written_where_the_rules_look(book, library):
             replace(library, reserved=book.reserved()).save(random_eraser())
 
 
+def test_a_link_in_a_folder_of_the_rules_is_theirs_too(book, library, tmp_path_factory):
+    (away := tmp_path_factory.mktemp("away") / "cy.safetensors").write_bytes(b"")
+    (link := library.home / "school" / away.name).symlink_to(away)
+    write(library)
+    assert replace(library, reserved=book.reserved()).is_reserved(link)
+
+
 def test_the_log_is_bounded_and_summed_up(book, library, monkeypatch):
     write(library, log="logs/hits.jsonl")
     path = book.in_force().rules.log

@@ -12,7 +12,8 @@ from PIL import Image
 from torch import Tensor
 
 from ...concepts.efforts import NORMAL, QUICK, THOROUGH
-from ...concepts.lists import Concept, identity, parse_concepts
+from ...concepts.lists import Concept, parse_concepts
+from ...concepts.neighbours import ErasedNames
 from ...concepts.settings import MEANING, NAME, Settings
 from ...concepts.wordings import plural
 from ...edits.gated.bank import Bank, BankMember
@@ -147,6 +148,9 @@ class _PictureFitter:
         tracker.begin("Looking for what evokes them", rows + HeldOut.rows)
         hints = self._settings.prompts("descriptions")
         found = Search(context, self.host, own, against).run(rounds, hints)
+        keep = ErasedNames([Concept((name,)) for name in context.recipe.keep])
+        if not (found := [cue for cue in found if not keep.covers(cue.name)]):
+            raise EraserError("All that draws these pictures is in keep. Take it out of keep.")
         cues = self._agreed(found)
         held_out = HeldOut(context, references, cues[0])
         if held_out.likeness < LEAST_LIKENESS:
@@ -183,13 +187,10 @@ class _PictureFitter:
 
     def _agreed(self, found: Sequence[Cue]) -> tuple[str, ...]:
         """The best, and those that draw the same. Embeddings count only if no word is good."""
-        keep = {*map(identity, self.context.recipe.keep)}
-        found = [cue for cue in found if identity(cue.name) not in keep]
-        good = [c.name for c in found if _is_good(c, found[0], self.context.recipe.kind)] or [
-            found[0].name
-        ]
+        kind = self.context.recipe.kind
+        good = [cue.name for cue in found if _is_good(cue, found[0], kind)] or [found[0].name]
         first, *others = [*filterfalse(is_embedding, good)] or good
-        if self.context.recipe.kind == "object" and first.endswith("s"):  # It may be a plural.
+        if kind == "object" and first.endswith("s"):  # It may be a plural.
             others += [first[:-cut] for cut in (1, 2) if plural(first[:-cut]) == first]
 
         def prompts(cue: str) -> list[str]:

@@ -129,7 +129,8 @@ class TokenSpace(TextSpace):
     def __init__(self, context: FitContext) -> None:
         super().__init__(context)
         self._origin = self._text.sum(0)
-        own = self._text[: context.host.end_of(context.names.survey.carried(""))]
+        worded = context.names.survey.carried("") or context.names.survey.carried("", "objects")
+        own = context.host.text_tokens(context.encodings.one(worded))[: context.host.end_of(worded)]
         self._usual, self._length = own.median(0).values, own.norm(dim=1).median()
 
     def features(self, prompts: Sequence[Conditioning]) -> Tensor:
