@@ -17,6 +17,7 @@ const REASONS = {
   strength: "the strength was 0",
   off: "every concept was switched off",
   unwired: "this node was not wired to a sampler",
+  other: "its sampler does not use this node",
   bypassed: "this node was not part of the run",
   lost: "a node between this one and the sampler dropped the eraser",
 };
@@ -239,13 +240,23 @@ function goesBy(concept, name) {
   return concept.names.some((own) => identity(own) === identity(name));
 }
 
-function lastPicture({ erased, why, others = 0 }) {
+function lastPicture({ erased, why, others = 0, poor, strength }) {
   if (why === "earlier")
     return el("div.gates", "The last picture was not drawn anew, so there is no news of it.");
   const rest =
     others > 0 && el("div.quiet", `${counted(others, "other sampler")} drew without it.`);
-  if (erased.length)
-    return el("div.gates.good", `Erased from the last picture: ${abridged(erased)}.`, rest);
+  const failed = erased.filter((name) => poor.includes(name));
+  if (erased.length && (failed.length || strength < 1)) {
+    const doubt =
+      strength < 1
+        ? `${abridged(erased)} may still show at strength ${+strength.toFixed(2)}`
+        : `${abridged(failed)} did not pass its test, and may still show`;
+    return el("div.gates.doubtful", `It acted on the last picture, but ${doubt}.`, rest);
+  }
+  if (erased.length) {
+    const [tone, what] = others ? ["doubtful", "its own sampler's"] : ["good", "the last"];
+    return el(`div.gates.${tone}`, `Erased from ${what} picture: ${abridged(erased)}.`, rest);
+  }
   const text = `Nothing was erased from the last picture: ${REASONS[why]}.`;
   return el(`div.gates${why === "words" ? "" : ".doubtful"}`, text, rest);
 }

@@ -70,27 +70,26 @@ export function ask(title, text, fields, submit, verb = "Import") {
     const error = el("p.fault", { role: "alert" });
     const rows = Object.entries(fields).map(([name, field]) => el("label.row", name, field));
     const accept = el("button.button.primary", { type: "submit" }, verb);
-    const buttons = el(
-      "div.actions",
-      accept,
-      button("Cancel", () => dialog.close()),
-    );
+    const cancel = button("Cancel", () => dialog.close());
+    const buttons = el("div.actions", accept, cancel);
     const form = el("form.stack", el("h3", title), el("p", text), rows, error, buttons);
     const dialog = el("dialog.root.dialog", form);
     dialog.onkeydown = (event) => event.stopPropagation();
+    dialog.oncancel = (event) => cancel.disabled && event.preventDefault();
     dialog.onclose = () => {
       dialog.remove();
       resolve(null);
     };
     form.onsubmit = async (event) => {
       event.preventDefault();
-      accept.disabled = true;
+      if (accept.disabled) return;
+      accept.disabled = cancel.disabled = true;
       try {
         resolve(await submit());
         dialog.close();
       } catch (failure) {
         error.textContent = failure.message;
-        accept.disabled = false;
+        accept.disabled = cancel.disabled = false;
       }
     };
     document.body.append(dialog);

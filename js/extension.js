@@ -11,7 +11,7 @@ import { USERS, after, isOurs } from "./graph.js";
 import { registerPanel } from "./panel.js";
 import { addReport } from "./report.js";
 import { showRules } from "./rules.js";
-import { listenToRuns, redraw } from "./runs.js";
+import { listenToRuns } from "./runs.js";
 import { reload } from "./server.js";
 
 /** The nodes that have a report, with its least height. */
@@ -54,6 +54,4 @@ app.registerExtension({
     // So that Load LoRA lists the new file.
     if (id === "ConceptSieveExport") after(node, "onExecuted", () => app.refreshComboInNodes());
   },
-
-  afterConfigureGraph: redraw,
 });

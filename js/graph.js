@@ -14,6 +14,8 @@ export const isOurs = (type) => /^Concept(Eraser|Sieve)/.test(type ?? "");
 
 export const rootGraph = () => app.rootGraph ?? app.graph;
 
+export const everyGraph = () => [rootGraph(), ...(rootGraph().subgraphs?.values() ?? [])];
+
 export const widget = (node, name) => node.widgets?.find((each) => each.name === name);
 
 export function setValues(node, values) {
@@ -56,8 +58,14 @@ function freePlace(graph, [left, top], [width, height]) {
 export function source(node, name) {
   const slot = node.findInputSlot(name);
   const link = slot >= 0 && node.getInputLink(slot);
-  const origin = link && node.graph.getNodeById(link.origin_id);
-  return origin ? [origin, link.origin_slot] : null;
+  const giver = link && node.graph.getNodeById(link.origin_id);
+  return giver ? [giver, link.origin_slot] : null;
+}
+
+/** As `source`, from before any Reroute nodes. */
+export function origin(node, name) {
+  const found = source(node, name);
+  return found?.[0].type === "Reroute" ? origin(found[0], found[0].inputs[0].name) : found;
 }
 
 /** To the named input, or else to the first of the output's type. */

@@ -10,7 +10,7 @@ import { runAside } from "./runs.js";
 export function marked({ prompt, hits, ungated }) {
   const owners = Array(prompt.length).fill(null);
   for (const hit of hits) {
-    const start = prompt.indexOf(hit.words);
+    const start = placeOf(hit.words, prompt);
     if (start >= 0) owners.fill(hit.concept, start, start + hit.words.length);
   }
   const starts = [...owners.keys()].filter((at) => !at || owners[at] !== owners[at - 1]);
@@ -22,6 +22,13 @@ export function marked({ prompt, hits, ungated }) {
   const always = ungated.length > 0 && ` These may act on any prompt: ${abridged(ungated)}.`;
   const result = names ? `The marked words switch on: ${names}.` : "No word switches an eraser on.";
   return el("div.marked", el("div.prose", parts), el("div.quiet", result, always));
+}
+
+/** Where they stand by themselves, so that "cat" is not found in "cathedral". */
+function placeOf(words, prompt) {
+  const literal = words.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  const whole = prompt.search(new RegExp(`(?<!\\p{L})${literal}(?!\\p{L})`, "u"));
+  return whole >= 0 ? whole : prompt.indexOf(words);
 }
 
 export function tryBox(node) {

@@ -1,5 +1,7 @@
 // Reads a prompt, which is a graph as the server gets it.
 
+import { isOurs } from "./graph.js";
+
 const CARRY_A_MODEL = ["MODEL", "GUIDER", "*"];
 
 const outputsOf = (node) =>
@@ -9,10 +11,13 @@ const linksOf = (node) => Object.entries(node?.inputs ?? {}).filter(([, to]) => 
 
 const carriesAModel = (prompt, [id, slot]) => CARRY_A_MODEL.includes(outputsOf(prompt[id])[slot]);
 
-/** The nodes that take a model or a guider, and give a latent. */
+/** The nodes that take a model or a guider, and give a latent or, like a detailer, a picture. */
 export function samplersOf(prompt) {
   const takesAModel = (node) => linksOf(node).some(([, link]) => carriesAModel(prompt, link));
-  const samples = (node) => outputsOf(node).includes("LATENT") && takesAModel(node);
+  const details = (node) =>
+    outputsOf(node).includes("IMAGE") && "model" in node.inputs && !isOurs(node.class_type);
+  const samples = (node) =>
+    takesAModel(node) && (outputsOf(node).includes("LATENT") || details(node));
   return Object.keys(prompt).filter((id) => samples(prompt[id]));
 }
 

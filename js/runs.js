@@ -11,22 +11,30 @@ const MOST_JOBS = 200;
 const APPLY = "ConceptEraserApply";
 
 /** By workflow and then by node: `output`, `text` while it works, `ended` and `news`. */
-const states = new Map();
+const states = new WeakMap();
 const jobs = new Map();
 const drawn = new Map();
 const watchers = new Set();
 let [latest, running] = [null, null];
 
+/** The tab itself, since copies of a workflow share its id. */
+const openWorkflow = () => app.extensionManager.workflow.activeWorkflow ?? rootGraph();
+
 /** Calls `draw` with the node's state, now and whenever that changes. */
 export function watch(node, draw) {
   const watcher = { node, draw, seen: null };
-  after(node, "onAdded", () => watchers.add(watcher));
+  after(node, "onAdded", () => {
+    watchers.add(watcher);
+    // After an undo, a new node may get the id of one that has run.
+    const own = app.configuringGraph ? new Map() : statesOf(openWorkflow());
+    for (const id of own.keys()) if (nodeById(id) === node) own.delete(id);
+  });
   after(node, "onRemoved", () => watchers.delete(watcher));
   draw({});
 }
 
-export function redraw() {
-  const own = new Map([...statesOf(rootGraph().id)].map(([id, state]) => [nodeById(id), state]));
+function redraw() {
+  const own = new Map([...statesOf(openWorkflow())].map(([id, state]) => [nodeById(id), state]));
   for (const watcher of watchers) {
     const state = own.get(watcher.node) ?? null;
     if (state !== watcher.seen) watcher.draw((watcher.seen = state) ?? {});
@@ -34,9 +42,16 @@ export function redraw() {
 }
 
 export function listenToRuns() {
-  const queue = api.queuePrompt;
+  const [queue, load] = [api.queuePrompt, app.loadGraphData];
+  app.loadGraphData = async function (...given) {
+    const result = await load.apply(this, given);
+    // Undo and switching tabs say which tab it is. Anything else is a workflow opened anew.
+    if (!(given[3] instanceof Object)) states.delete(openWorkflow());
+    redraw();
+    return result;
+  };
   api.queuePrompt = async function (number, data, ...more) {
-    const job = (latest = newJob(data?.workflow?.id, data?.output));
+    const job = (latest = newJob(data?.output));
     const reply = await queue.call(this, number, data, ...more);
     remember(jobs, reply?.prompt_id, job);
     return reply;
@@ -92,7 +107,8 @@ function answerAside({ id, resolve, reject }, event, detail) {
   if (event === "execution_interrupted") reject(new Error("It was cancelled."));
 }
 
-function newJob(workflow = rootGraph().id, prompt = {}) {
+function newJob(prompt = {}) {
+  const workflow = openWorkflow();
   const [cached, ran, done] = [new Set(), new Set(), new Set()];
   return { workflow, prompt, cached, ran, done, erased: new Map(), started: false };
 }
@@ -119,16 +135,17 @@ function finish(job) {
   const known = Object.keys(job.prompt).length > 0;
   const applies = Object.keys(job.prompt).filter((id) => job.prompt[id].class_type === APPLY);
   const earlier = [...own].filter(([, state]) => state.news).map(([id]) => id);
-  for (const id of samplers.length || !known
-    ? [...applies, ...earlier, ...job.erased.keys()]
-    : []) {
+  for (const id of [...applies, ...earlier, ...job.erased.keys()]) {
     const output = own.get(id)?.output;
-    own.set(id, { output, news: known ? newsOf(job, id, samplers, output) : heard(job, id) });
+    const news = known && samplers.length ? newsOf(job, id, samplers, output) : heard(job, id);
+    own.set(id, { output, news: news && { ...news, ...doubts(output) } });
   }
   tidy(job);
 }
 
-/** For a job from before the page was loaded, whose graph is not known. */
+const doubts = (output) => ({ poor: output?.poor ?? [], strength: output?.strength?.[0] ?? 1 });
+
+/** For a job whose graph is not known, or whose samplers get their model in a pipe. */
 function heard(job, id) {
   return job.erased.has(id) ? { erased: [...job.erased.get(id)], why: "words" } : undefined;
 }
@@ -137,17 +154,17 @@ function heard(job, id) {
 function newsOf(job, id, samplers, output) {
   if (!job.prompt[id]) return { erased: [], why: "bypassed" };
   const fed = samplersAfter(job.prompt, id).filter((sampler) => samplers.includes(sampler));
+  if (!fed.length) return heard(job, id) ?? { erased: [], why: "unwired" };
   const key = signature(job.prompt, [id, ...fed]);
-  const fresh = fed.some((sampler) => !job.cached.has(sampler));
-  if (!fed.length) return { erased: [], why: "unwired" };
-  if (!fresh && !drawn.has(key)) return { erased: [], why: "earlier" };
-  if (fresh) {
+  const fresh = samplers.filter((sampler) => !job.cached.has(sampler));
+  if (fresh.some((sampler) => fed.includes(sampler))) {
     const erased = [...(job.erased.get(id) ?? [])];
     let why = job.erased.has(id) ? "words" : "lost";
     if (output?.on?.length === 0) why = "off";
-    if (job.prompt[id].inputs.strength === 0) why = "strength";
+    if (doubts(output).strength === 0) why = "strength";
     remember(drawn, key, { erased, why });
-  }
+  } else if (fresh.length) return { erased: [], why: "other" };
+  if (!drawn.has(key)) return { erased: [], why: "earlier" };
   return { ...drawn.get(key), others: samplers.length - fed.length };
 }
 
@@ -163,7 +180,7 @@ function abandon(job, ended) {
 
 /** The editor keeps a node's line of progress after the node has stopped. */
 function tidy(job) {
-  for (const { node } of job.workflow === rootGraph().id ? watchers : []) {
+  for (const { node } of job.workflow === openWorkflow() ? watchers : []) {
     const progress = widget(node, "$$node-text-preview");
     if (progress) node.removeWidget(progress);
   }

@@ -1,7 +1,7 @@
 // What the panel does with some of the library's files.
 
 import { abridged, ask, counted, el, toast } from "./dom.js";
-import { changed, isOurs, rootGraph, setValues, widget } from "./graph.js";
+import { changed, everyGraph, isOurs, setValues, widget } from "./graph.js";
 import { library, reload, request } from "./server.js";
 
 const SUFFIX = /\.safetensors$/i;
@@ -82,7 +82,8 @@ export function askForBundle(names) {
 async function rename(wanted) {
   const { names } = await post("rename", wanted);
   const now = (name) => (Object.hasOwn(names, name.trim()) ? names[name.trim()] : name.trim());
-  for (const node of rootGraph().nodes.filter((each) => isOurs(each.type))) {
+  const nodes = everyGraph().flatMap((graph) => graph.nodes);
+  for (const node of nodes.filter((each) => isOurs(each.type))) {
     for (const input of ["eraser_name", "sieve_name", "more_files"]) {
       const before = widget(node, input)?.value?.split("|") ?? [];
       if (before.some((name) => now(name) !== name.trim()))

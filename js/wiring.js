@@ -2,7 +2,18 @@
 
 import { app } from "../../scripts/app.js";
 import { toast } from "./dom.js";
-import { USERS, addNode, changed, isOurs, setValues, source, upstream, wire } from "./graph.js";
+import {
+  USERS,
+  addNode,
+  changed,
+  everyGraph,
+  isOurs,
+  origin,
+  setValues,
+  source,
+  upstream,
+  wire,
+} from "./graph.js";
 import { settingsOf } from "./recipes.js";
 
 const STEP = 400;
@@ -14,6 +25,7 @@ export function picking(type, [first, ...more]) {
 
 /** Each of `files` has a name and a type. It is one change, for undo. */
 export function applyFiles(files) {
+  goToSamplers();
   const added = Object.entries(USERS).flatMap(([type, user]) => {
     const names = files.filter((file) => file.type === type).map((file) => file.name);
     return names.length ? insert(() => place(user.node, picking(type, names))) : [];
@@ -23,6 +35,7 @@ export function applyFiles(files) {
 
 /** With a `folder` of pictures, `name` is only a label. */
 export function eraseSomething({ name, kind, folder, keep = [] }) {
+  goToSamplers();
   const added = [];
   const pictures = folder && place("ConceptEraserLoadPictures", { folder }, -2);
   const applies = insert((model, samplers) => {
@@ -43,7 +56,7 @@ export function eraseSomething({ name, kind, folder, keep = [] }) {
 /** For a node that is in the graph, but that no sampler uses. */
 export function wireIn(node) {
   const groups = samplersByModel(node.graph);
-  const own = source(node, "model");
+  const own = origin(node, "model");
   const group = groups.length === 1 ? groups[0] : groups.find(({ model }) => same(model, own));
   if (!group) throw new Error("Connect its model output to the sampler that should use it.");
   between(node, group);
@@ -60,6 +73,12 @@ export function isUsed(node) {
       (taker) => !isOurs(taker.type) || draws(taker) || (gives(taker, "MODEL") && isUsed(taker)),
     )
   );
+}
+
+/** Many templates keep the model and the sampler in a subgraph. */
+function goToSamplers() {
+  const found = [app.canvas.graph, ...everyGraph()].find((graph) => samplersByModel(graph).length);
+  if (found && found !== app.canvas.graph) app.canvas.setGraph(found);
 }
 
 /** Makes a node for each model that samplers use, and gives those nodes. */
@@ -81,18 +100,20 @@ const draws = (node) => ["LATENT", "GUIDER", "IMAGE"].some((type) => gives(node,
 
 const same = (a, b) => a?.[0] === b?.[0] && a?.[1] === b?.[1];
 
+/** A model whose samplers are all muted or bypassed is left out. */
 function samplersByModel(graph) {
   const groups = [];
   const ours = (node) => isOurs(node.type) && !gives(node, "LATENT");
   for (const node of graph.nodes.filter((each) => draws(each) && !ours(each))) {
     for (const { name } of node.inputs.filter((input) => input.type === "MODEL")) {
-      const model = source(node, name);
+      const model = origin(node, name);
       if (model && !groups.some((group) => same(group.model, model)))
         groups.push({ model, samplers: [] });
       groups.find((group) => same(group.model, model))?.samplers.push([node, name]);
     }
   }
-  return groups;
+  const live = groups.filter(({ samplers }) => samplers.some(([node]) => !node.mode));
+  return live.length ? live : groups;
 }
 
 /** The one that the prompts are encoded with, clip skip and LoRAs included. */

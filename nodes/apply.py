@@ -19,6 +19,9 @@ from .sockets import CATEGORY, EraserSocket
 from .widgets import folded, widget
 from .wiring import merged_away
 
+_FAINT = 0.005
+"""GLoCE's gates do not read the prompt, and are open about this far in any picture."""
+
 
 class ApplyGatedEraser(io.ComfyNode):
     @classmethod
@@ -29,6 +32,7 @@ class ApplyGatedEraser(io.ComfyNode):
             category=CATEGORY,
             description="Put it between your model and your sampler, and the model stops drawing "
             "what the erasers erase. Other prompts give the same pictures as before.",
+            not_idempotent=True,  # Each of two like nodes hears of its own sampler's run.
             inputs=[
                 io.Model.Input("model", tooltip="It is not changed."),
                 name_input(ERASER),
@@ -69,9 +73,13 @@ class ApplyGatedEraser(io.ComfyNode):
         listener = partial(_announce, cls.hidden.unique_id, {one.concept for one in edit.fitted})
         services.log(lost := merged_away(cls.hidden.prompt, cls.hidden.unique_id))
         erased = add_erasers(model, edit.bank, listener)
-        return io.NodeOutput(erased, ui=shown(model, edit, eraser, lost))
+        return io.NodeOutput(erased, ui=shown(model, edit, eraser, lost) | {"strength": [strength]})
 
 
 def _announce(node_id: str, own: set[Concept], shares: list[tuple[Eraser, float]]) -> None:
-    opened = [(e.concept.name, share) for e, share in shares if e.concept in own and share > AJAR]
+    opened = [
+        (e.concept.name, share)
+        for e, share in shares
+        if e.concept in own and share > (_FAINT if e.method == "gloce" else AJAR)
+    ]
     services.announce("gates", {"node": node_id, "opened": opened})

@@ -10,6 +10,7 @@ from comfy_api.latest import io
 from ..concept_eraser.edits.edit import Edit
 from ..concept_eraser.edits.gated.eraser import Eraser
 from ..concept_eraser.edits.sieve.sieve import Sieve
+from ..concept_eraser.edits.verdict import UNKNOWN, WEAK
 from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.checks import checks_stamp
 from ..concept_eraser.files.header import SIEVE
@@ -80,7 +81,9 @@ def shown(
     about = {"family": own.architecture.family, "checkpoint": own.checkpoint()}
     arrived = [{"names": e.concept.names, "verdict": e.provenance.verdict} for e in linked or ()]
     on = list(dict.fromkeys(one.concept.name for one in edit.fitted))
-    return {"text": [*edit.notices, *more], "model": [about], "linked": arrived, "on": on}
+    poor = [one.concept.name for one in edit.fitted if one.provenance.verdict in (WEAK, UNKNOWN)]
+    text = [*edit.notices, *more]
+    return {"text": text, "model": [about], "linked": arrived, "on": on, "poor": poor}
 
 
 def validate_name(name: str | None, file_type: str) -> bool | str:

@@ -105,6 +105,7 @@ def test_apply_says_what_is_true_of_the_last_picture(editor):
     news_after().to_contain_text(ERASED)
     news_after().to_contain_text(ERASED)
     news_after(strength=0).to_contain_text(f"{NOTHING}: the strength was 0")
+    news_after(strength=0.3).to_contain_text("Ada Lune may still show at strength 0.3")
     editor.set(apply, strength=1)
     news_after(prompt, text="a ring").to_contain_text(f"{NOTHING}: no word")
 
@@ -164,6 +165,24 @@ def test_erase_something_wires_a_graph_in_one_change_and_suggests_the_kind(edito
     editor.set(fit, concepts="a teapot")
     editor.part(fit, "report").get_by_role("button", name="Use object").click()
     assert editor.prompt()[fit]["inputs"]["kind"] == "object"
+
+
+def test_erase_something_finds_the_sampler_behind_a_reroute_in_a_subgraph(editor):
+    editor.plain_graph()
+    (loader,), (sampler,) = map(editor.ids, ("ConceptEraserDemoModel", "KSampler"))
+    editor.link(loader, reroute := editor.add("Reroute", -500), 0)
+    editor.link(reroute, sampler, "model")
+    editor.page.evaluate("() => { app.graph.convertToSubgraph(new Set(app.graph.nodes)) }")
+    with editor.panel() as panel:
+        panel.get_by_role("button", name="Erase something").click()
+        editor.page.locator(".ce-dialog").get_by_label("Name").fill("Ada Lune")
+        editor.page.keyboard.press("Enter")
+        expect(editor.page.locator(".ce-dialog")).to_have_count(0)
+    kinds = "ConceptEraserDemoModel", "ConceptEraserApply", "KSampler"
+    (loader,), (apply,), (sampler,) = map(editor.ids, kinds)
+    prompt = editor.prompt()
+    assert prompt[sampler]["inputs"]["model"] == [apply, 0]
+    assert prompt[apply]["inputs"]["model"] == [loader, 0]
 
 
 def test_pictures_on_the_panel_become_a_wired_fit_from_pictures(editor):
@@ -357,7 +376,7 @@ def test_the_panel_tidies_the_library(editor, demo_erasers):
         dialog.get_by_label("Title").fill("Both")
         dialog.get_by_role("button", name="Bundle").click()
         expect(dialog).to_have_count(0)
-        panel.get_by_role("button", name="Move").click()
+        panel.get_by_role("button", name="Move", exact=True).click()
         dialog.get_by_label("Folder").fill("kept")
         dialog.get_by_role("button", name="Move").click()
         expect(dialog).to_have_count(0)
@@ -386,8 +405,7 @@ def test_several_files_a_folder_and_the_canvas_all_take_a_drop(editor, demo_eras
     (folder := tmp_path / "pair" / "inner").mkdir(parents=True)
     for name, data in files.items():
         (folder / name).write_bytes(data)
-    x, y = editor.focus(apply)
-    editor.drop_from_disk(folder.parent, [x, y - 150])
+    editor.drop_from_disk(folder.parent, editor.empty_place())
     editor.page.wait_for_function("app.graph.findNodesByType('ConceptEraserApply').length === 2")
     prompt, (sampler,) = editor.prompt(), editor.ids("KSampler")
     added = prompt[prompt[sampler]["inputs"]["model"][0]]["inputs"]

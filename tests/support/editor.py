@@ -195,6 +195,12 @@ class Editor:
         )
         return place
 
+    def empty_place(self):
+        """Move the view off every node, and return a place on the bare canvas."""
+        self.page.evaluate("app.canvas.ds.offset = [9000, 9000]; app.canvas.setDirty(true, true)")
+        self.page.wait_for_function("document.elementFromPoint(800, 600) === app.canvas.canvas")
+        return [800, 600]
+
     def part(self, node, name):
         """One of our elements on a node."""
         self.focus(node)
