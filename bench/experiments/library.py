@@ -1,4 +1,4 @@
-"""How quickly a library of 2,000 files is listed, shown and searched in the editor's panel."""
+"""How quickly a library of 10,000 files is listed, shown and searched in the editor's panel."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def timed(label: str, work: Callable[[], object]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", type=int, default=2_000)
+    parser.add_argument("--files", type=int, default=10_000)
     count = parser.parse_args().files
     if not (chromium := shutil.which("chromium")):
         parser.error("chromium is not on the PATH")

@@ -119,14 +119,13 @@ def before_and_after(host: Host, fit: Fit[Fitted], progress: Progress) -> list[T
     return compare(host, edited, fresh, progress)
 
 
-def _result(outcome: Outcome[Fitted]) -> Section:
+def _result(outcome: Outcome[Eraser] | Outcome[Sieve]) -> Section:
     eraser, made = outcome.eraser, outcome.eraser.provenance
     untried = remedies(
         made.verdict, made.tried, made.settings, made.also_hit, isinstance(eraser, Eraser)
     )
-    name = eraser.concept.name
-    section: Section = _verdict(name, made.verdict, made.figures, made.also_hit, untried)
-    doubts: list[str] = [f"{caution.headline}." for caution in filter(None, [caution_of(eraser)])]
+    section = _verdict(eraser.concept.name, made.verdict, made.figures, made.also_hit, untried)
+    doubts = [f"{caution.headline}." for caution in filter(None, [caution_of(eraser)])]
     if outcome.other_loras:
         doubts.append(
             "It was fitted and checked with other LoRAs. Use Check Eraser to see that it holds "
