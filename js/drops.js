@@ -35,7 +35,7 @@ function targetOf(event) {
   return { node: isOurs(node?.type) ? node : null };
 }
 
-function dropped(event, { panel, node }) {
+function dropped(event, { panel = false, node }) {
   const entries = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry?.());
   const [loose, folders] = [[...event.dataTransfer.files], entries.some((e) => e?.isDirectory)];
   // A picture or a workflow is for the editor, unless it lands where pictures are asked for.

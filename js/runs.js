@@ -1,6 +1,6 @@
 // What each node showed, and what each eraser did, in a workflow's last run.
 //
-// Undo and switching tabs make every node anew, so nothing is kept on the nodes themselves.
+// Undo and switching tabs may make every node anew, so nothing is kept on the nodes themselves.
 
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
@@ -15,7 +15,7 @@ const states = new WeakMap();
 const jobs = new Map();
 const drawn = new Map();
 const watchers = new Set();
-let [latest, running] = [null, null];
+let [latest, running, shown] = [null, null, null];
 
 /** The tab itself, since copies of a workflow share its id. */
 const openWorkflow = () => app.extensionManager.workflow.activeWorkflow ?? rootGraph();
@@ -34,6 +34,7 @@ export function watch(node, draw) {
 }
 
 function redraw() {
+  shown = openWorkflow();
   const own = new Map([...statesOf(openWorkflow())].map(([id, state]) => [nodeById(id), state]));
   for (const watcher of watchers) {
     const state = own.get(watcher.node) ?? null;
@@ -50,6 +51,8 @@ export function listenToRuns() {
     redraw();
     return result;
   };
+  // Newer editors keep each tab's graph, and load nothing when the tab changes.
+  after(app.canvas, "onDrawForeground", () => shown === openWorkflow() || redraw());
   api.queuePrompt = async function (number, data, ...more) {
     const job = (latest = newJob(data?.output));
     const reply = await queue.call(this, number, data, ...more);

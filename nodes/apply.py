@@ -19,9 +19,6 @@ from .sockets import CATEGORY, EraserSocket
 from .widgets import folded, widget
 from .wiring import merged_away
 
-_FAINT = 0.005
-"""GLoCE's gates do not read the prompt, and are open about this far in any picture."""
-
 
 class ApplyGatedEraser(io.ComfyNode):
     @classmethod
@@ -77,9 +74,5 @@ class ApplyGatedEraser(io.ComfyNode):
 
 
 def _announce(node_id: str, own: set[Concept], shares: list[tuple[Eraser, float]]) -> None:
-    opened = [
-        (e.concept.name, share)
-        for e, share in shares
-        if e.concept in own and share > (_FAINT if e.method == "gloce" else AJAR)
-    ]
+    opened = [(e.concept.name, share) for e, share in shares if e.concept in own and share > AJAR]
     services.announce("gates", {"node": node_id, "opened": opened})

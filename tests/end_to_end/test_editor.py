@@ -107,7 +107,7 @@ def test_apply_says_what_is_true_of_the_last_picture(editor):
     news_after(strength=0).to_contain_text(f"{NOTHING}: the strength was 0")
     news_after(strength=0.3).to_contain_text("Ada Lune may still show at strength 0.3")
     editor.set(apply, strength=1)
-    news_after(prompt, text="a ring").to_contain_text(f"{NOTHING}: no word")
+    news_after(prompt, text="a ring by Cy Verlo").to_contain_text(f"{NOTHING}: no word")
 
     editor.set(prompt, text="a ring by Ada Lune")
     (loader,) = editor.ids("ConceptEraserDemoModel")
