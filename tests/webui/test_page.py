@@ -61,6 +61,8 @@ def test_an_artist_fits_picks_generates_and_pastes(page, tmp_path):
     chooser.value.set_files(tmp_path / "list.csv")
     expect(field("concept_eraser_concepts")).to_have_value("Bo Marsh")
     page.get_by_text("Eraser Fit Settings").click()
+    page.get_by_text("Rarely needed").click()
+    page.locator("#concept_eraser_method").get_by_text("paired", exact=True).click()
     field("concept_eraser_pool").fill(POOL)
     field("concept_eraser_tau1").fill("21")
     page.click("#concept_eraser_fit")
@@ -76,7 +78,6 @@ def test_an_artist_fits_picks_generates_and_pastes(page, tmp_path):
     page.get_by_role("button", name="Eraser", exact=True).or_(
         page.get_by_role("tab", name="Eraser", exact=True)
     ).click()
-    page.locator("#concept_eraser_method").get_by_text("paired", exact=True).click()
     page.click("#concept_eraser_fit")
     status = page.locator("#concept_eraser_status").first
     expect(status).to_contain_text(re.compile("Preparing|Fitting"))
