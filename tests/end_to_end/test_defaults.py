@@ -83,7 +83,7 @@ def test_the_report_says_how_much_was_tried(two):
         assert figures["screened"] >= 100
         assert f"It left all {figures['screened']:.0f} other prompts" in write_report(two)
     assert "2 erased" in write_report(two)
-    assert "of the pictures named another erased concept too" in write_report(two)
+    assert "Test pictures with another erased concept too" in write_report(two)
 
 
 def test_a_title_does_not_take_another_artist_along(draw, fit):

@@ -125,6 +125,7 @@ def test_apply_says_what_is_true_of_the_last_picture(editor):
     with pytest.raises(JobError, match="was not found"):
         editor.run()
     expect(editor.part(apply, "card")).not_to_contain_text("last picture")
+    editor.open()  # The editor's own dialog about the error would cover the next test's page.
 
 
 def test_cancel_leaves_no_verdict_and_no_time(editor):

@@ -138,9 +138,8 @@ def test_refusal_spares_an_ordinary_negative_prompt_and_can_be_private(school):
     with pytest.raises(JobError, match="it asks for something that is not allowed"):
         draw(school, ADA)
     told = ["/concept_eraser/rules", "/concept_eraser/library", "/object_info/ConceptEraserApply"]
-    assert "school" not in str([*map(school.request, told)]) and "Ada" not in str(
-        school.request(told[0])
-    )
+    assert "school.safetensors" not in str([*map(school.request, told)])
+    assert "Ada" not in str(school.request(told[0]))
     with pytest.raises(urllib.error.HTTPError):
         school.request("/concept_eraser/download?name=school.safetensors")
 

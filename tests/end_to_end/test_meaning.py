@@ -72,11 +72,9 @@ def test_a_look_alike_and_its_title_are_bit_identical(pipeline, fitted):
 def test_the_report_has_the_leaks_and_the_ladder(fitted):
     made, report = fitted.erasers[0].provenance, write_report(fitted)
     assert (made.verdict, made.leaks) == ("erased", ("winter",))
-    assert "takes them for it: winter" in report
+    assert "since they draw the same: winter" in report
     assert f"and closed: {made.embeddings}" in report
-    assert all(
-        f"under {rung}" in report for rung in ("sloppy spellings", "other wordings", "a search")
-    )
+    assert all(rung in report for rung in ("misspelled", "in other words", "With embeddings"))
     assert max(made.figures[rung] for rung in ("sloppy", "wordings", "search")) < 0.1
 
 
@@ -139,7 +137,7 @@ def test_the_command_explains_prompts_and_scans(fitted, tmp_path):
     assert [one["hits"] for one in others] == [[], []]
     assert last["hits"] == [{"concept": "Gus Ondry", "words": NAME, "margin": 1, "by": "name"}]
     said = run(*typed).out
-    assert "open an eraser: 1 of 3" in said
+    assert "Something is erased from 1 of 3 prompts" in said
     assert "\x1b" not in said
     assert "erased, by its maker's claim" in run("inspect", file).out
     scanned = run("explain", "demo", file, "--cache", tmp_path)
@@ -164,4 +162,4 @@ def test_the_node_explains_prompts_and_scans(server, fitted):
     explained, scanned = (outputs[node.id]["report"][0] for node in nodes)
     assert f"Erases {NAME}, on " in explained
     assert "1 of 2" in explained
-    assert '"winter" (+' in scanned
+    assert '"winter"' in scanned

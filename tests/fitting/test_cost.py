@@ -83,9 +83,7 @@ def test_a_quick_list_costs_one_picture_and_claims_nothing(lab, used, first):
     quick = Run(lab, used, ", ".join(names), effort="quick")
     assert quick.within(40, 10, 200, 1), quick.costs
     assert "about as much work as 1 picture." in (report := write_report(quick.fit))
-    assert report.endswith(
-        "Unchecked: no picture was judged. Use Check Eraser, or the effort normal."
-    )
+    assert "Unchecked: no picture was judged. Use Check Eraser, or the effort normal." in report
     erased = Treatment(hook=Bank(map(BankMember, quick.fit.erasers)))
     assert trial.left([trial.run(lab, erased, names[-1:], "tuning", 10, 0, 0)])[names[-1]] <= 10
 

@@ -30,7 +30,8 @@ devices = SimpleNamespace(
 _PACKAGES = (
     _module(
         "modules", devices=devices, extra_networks=None, paths=None, processing=None,
-        sd_models=None, prompt_parser=SimpleNamespace(SdConditioning=lambda texts, **_: texts),
+        sd_models=None, sd_samplers_common=None,
+        prompt_parser=SimpleNamespace(SdConditioning=lambda texts, **_: texts),
         shared=SimpleNamespace(sd_model=None, opts=SimpleNamespace(CLIP_stop_at_last_layers=1)),
     ),
     _module(
