@@ -142,7 +142,7 @@ def test_the_command_explains_prompts_and_scans(fitted, tmp_path):
     assert "erased, by its maker's claim" in run("inspect", file).out
     scanned = run("explain", "demo", file, "--cache", tmp_path)
     assert scanned.code == 3
-    assert "does not erase what it claims" in scanned.out
+    assert "does not act on its own name" in scanned.out
 
 
 def test_the_node_explains_prompts_and_scans(server, fitted):
