@@ -169,7 +169,7 @@ def test_gates_decide_as_in_fp32_under_half_precision_and_autocast(dtype):
 
     assert edited.dtype == dtype
     assert torch.equal(edited, expected.to(dtype))
-    assert all(map(torch.equal, *seen))
+    assert all(map(torch.equal, *((gates.value, gates.winner) for gates in seen)))
     assert 0.1 < seen[0].value.mean() < 0.9
 
 

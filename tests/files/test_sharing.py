@@ -72,7 +72,7 @@ def test_an_upload_never_replaces_or_hides_another_file_and_a_twin_is_not_stored
     first, second = encode([random_eraser()]), encode_sieve(random_sieve(model))
     library = replace(library, others=[library.home.with_name("other")])
     library.others[0].mkdir()
-    (library.others[0] / "a.safetensors").write_bytes(first[:-1] + b"x")
+    (library.others[0] / "a.safetensors").write_bytes(encode([random_eraser("Another")]))
     names = [send(library, "a.safetensors", data) for data in (first, second, first, second)]
     assert names == ["a.2.safetensors", "a.3.safetensors"] * 2
     assert [library.files()[name].read_bytes() for name in names[:2]] == [first, second]
@@ -215,10 +215,11 @@ def test_a_listing_reads_headers_only_and_one_bad_file_hides_nothing(library, mo
         "modelspec.thumbnail": "data:image/svg+xml;base64,PHN2Zz4=",
     }
     rewrite(paths[1], lambda tensors, records, metadata: metadata.update(odd))
+    assert cards.card_of(paths[1])["concepts"] == ["b"]  # From its records, and then kept.
     monkeypatch.setattr("concept_eraser.files.format.read_tensors", None)
     broken, strange, sound = json.loads(json.dumps(cards.list_cards(library), allow_nan=False))
     assert "not a safetensors file" in broken["error"]
-    assert (strange["concepts"], strange["preview"], sound["concepts"]) == ([], False, ["c"])
+    assert (strange["concepts"], strange["preview"], sound["concepts"]) == (["b"], False, ["c"])
 
 
 def test_the_tally_counts_each_open_gate_on_the_positive_prompt_only():
