@@ -29,8 +29,7 @@ class ExplainErasers(io.ComfyNode):
             display_name="Explain Erasers",
             category=CATEGORY,
             description="Says what would be erased from a prompt, and for which words, without "
-            "drawing."
-            "With no prompt, it finds what the erasers really block.",
+            "drawing. With no prompt, it finds what the erasers really block.",
             is_output_node=True,
             inputs=[
                 io.Model.Input("model", tooltip="From Apply Gated Eraser."),
