@@ -1,10 +1,9 @@
 // Brings dropped files in: erasers and sieves to the library, and concept lists to a Fit node.
 
-import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { abridged, ask, counted, el, select, toast } from "./dom.js";
 import { isPicture } from "./pictures.js";
-import { reload, request } from "./server.js";
+import { reload, request, sendToInput } from "./server.js";
 
 const LARGEST_PIECE = 8 * 2 ** 20;
 const SMALLEST_PIECE = 2 ** 16;
@@ -112,13 +111,9 @@ export async function readLists(files) {
 
 /** Puts a list in ComfyUI's input folder, in place of any earlier one, and resolves to its name. */
 export async function sendList(file) {
-  const body = new FormData();
-  body.append("image", file);
-  body.append("overwrite", "true");
-  const response = await api.fetchApi("/upload/image", { method: "POST", body });
-  if (!response.ok) throw new Error(`ComfyUI refused ${file.name}: ${response.statusText}.`);
+  const { name } = await sendToInput(file, { overwrite: "true" });
   await app.refreshComboInNodes();
-  return (await response.json()).name;
+  return name;
 }
 
 async function readList(file) {

@@ -1,8 +1,8 @@
 // Puts an artist's pictures in a new folder of ComfyUI's input folder, for Load Pictures.
 
-import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { counted, toast } from "./dom.js";
+import { sendToInput } from "./server.js";
 
 export const PICTURE_TYPES = ".jpg,.jpeg,.png,.webp";
 const MOST = 200;
@@ -21,13 +21,7 @@ export async function sendPictures(files) {
   }
   if (!pictures.length) throw new Error("Choose some JPEG, PNG or WebP pictures.");
   const folder = `pictures-${new Date().toISOString().replace(/[T:.]/g, "-").slice(0, -1)}`;
-  for (const file of pictures) {
-    const body = new FormData();
-    body.append("image", file);
-    body.append("subfolder", folder);
-    const response = await api.fetchApi("/upload/image", { method: "POST", body });
-    if (!response.ok) throw new Error(`ComfyUI refused ${file.name}: ${response.statusText}.`);
-  }
+  for (const file of pictures) await sendToInput(file, { subfolder: folder });
   await app.refreshComboInNodes();
   toast("success", counted(pictures.length, "picture"), `They are in input/${folder}.`);
   return folder;

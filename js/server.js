@@ -17,6 +17,15 @@ export async function request(route, query = {}, body = undefined) {
   throw Object.assign(new Error(message), { reply, status: response.status });
 }
 
+/** Puts any file in ComfyUI's input folder, through the editor's own route. */
+export async function sendToInput(file, fields) {
+  const body = new FormData();
+  for (const field of Object.entries({ image: file, ...fields })) body.append(...field);
+  const response = await api.fetchApi("/upload/image", { method: "POST", body });
+  if (!response.ok) throw new Error(`ComfyUI refused ${file.name}: ${response.statusText}.`);
+  return response.json();
+}
+
 export const library = { files: [], folder: "", watchers: new Set() };
 
 let known = null;

@@ -18,7 +18,7 @@ from ..concept_eraser.hosts.comfyui.latents import size_of
 from ..concept_eraser.hosts.comfyui.pictures import ComfyCodec, image_model
 from ..concept_eraser.reports.pictures import keep_preview, pictures_report, word_pictures
 from . import given_files
-from .fitting import judge_input, report_output, require_clear, show
+from .fitting import judge_input, report_output, require_clear, show, size_input
 from .given_files import FitNode
 from .previews import reported
 from .sockets import CATEGORY, EraserSocket, SettingsSocket
@@ -50,11 +50,7 @@ class FitEraserFromPictures(FitNode):
                 SettingsSocket.Input(
                     "settings", optional=True, tooltip="From Eraser Fit Settings."
                 ),
-                io.Latent.Input(
-                    "latent",
-                    optional=True,
-                    tooltip="Sets the size to fit at. Without it, a size that suits the model.",
-                ),
+                size_input(),
                 io.Image.Input(
                     "keep_pictures",
                     optional=True,

@@ -44,11 +44,7 @@ def fit_inputs(makes: str, settings_tooltip: str) -> list[io.Input]:
             )
         ),
         SettingsSocket.Input("settings", optional=True, tooltip=settings_tooltip),
-        io.Latent.Input(
-            "latent",
-            optional=True,
-            tooltip="Sets the size to fit at. Without it, a size that suits the model.",
-        ),
+        size_input(),
         io.Vae.Input(
             "vae",
             optional=True,
@@ -57,6 +53,14 @@ def fit_inputs(makes: str, settings_tooltip: str) -> list[io.Input]:
         ),
         judge_input(),
     ]
+
+
+def size_input() -> io.Input:
+    return io.Latent.Input(
+        "latent",
+        optional=True,
+        tooltip="Sets the size to fit at. Without it, a size that suits the model.",
+    )
 
 
 def judge_input() -> io.Input:

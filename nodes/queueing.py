@@ -13,7 +13,7 @@ from ..concept_eraser.files.folders import stamp_of
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.enforcing import enforce
 from ..concept_eraser.hosts.comfyui.listening import listen
-from .wiring import demo_too_large, merged_away
+from .wiring import demo_too_large, merged_away, nodes_of
 
 _APPLY, _NOTED, _RULED = "ConceptEraserApply", "concept_eraser_noted", "concept_eraser_ruled"
 _LOST = "concept_eraser_lost"
@@ -46,23 +46,20 @@ def _before_it_runs(request: dict[str, Any]) -> dict[str, Any]:
     """
     enforce()
     graph, ruled = request.get("prompt"), _rules_mark(request.get("client_id"))
-    listed = [n for n in graph.values() if isinstance(n, dict)] if isinstance(graph, dict) else []
-    if ruled or any(node.get("class_type") == _APPLY for node in listed):
+    listed = nodes_of(graph)
+    applies = [node_id for node_id, node in listed.items() if node.get("class_type") == _APPLY]
+    if ruled or applies:
         listen()
-        for node in (node for node in listed if isinstance(node.get("inputs"), dict)):
+        for node in listed.values():
             declared = host_nodes.NODE_CLASS_MAPPINGS.get(str(node.get("class_type")))
             inputs, outputs = node["inputs"], getattr(declared, "RETURN_TYPES", ())
             if "clip" in inputs and "CONDITIONING" in outputs:
                 inputs[_NOTED] = True
             if ruled and ("LATENT" in outputs or ("model" in inputs and "MODEL" not in outputs)):
                 inputs[_RULED] = ruled
-    for node_id, node in graph.items() if graph and listed else ():
-        if (
-            isinstance(node, dict)
-            and node.get("class_type") == _APPLY
-            and merged_away(graph, node_id)
-        ):
-            node.get("inputs", {})[_LOST] = True  # So that it runs again, and says so.
+    for node_id in applies:
+        if merged_away(graph, node_id):
+            listed[node_id]["inputs"][_LOST] = True  # So that it runs again, and says so.
     for notice in demo_too_large(graph):
         services.log([notice])
         services.tell(request.get("client_id"), notice)

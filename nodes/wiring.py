@@ -33,7 +33,7 @@ def merged_away(graph: Any, node_id: Any) -> list[str]:
 
 def demo_too_large(graph: Any) -> list[str]:
     """A notice, if the demo model is the only one and an empty latent is far too large for it."""
-    nodes = list(_nodes(graph).values())
+    nodes = list(nodes_of(graph).values())
     kinds = [str(node.get("class_type")) for node in nodes]
     if _DEMO not in kinds or any("Loader" in kind and "Lora" not in kind for kind in kinds):
         return []
@@ -42,14 +42,14 @@ def demo_too_large(graph: Any) -> list[str]:
     return [_TOO_LARGE] * any(isinstance(side, int) and side > _LARGEST_DEMO_SIDE for side in sides)
 
 
-def _nodes(graph: Any) -> dict[str, Any]:
+def nodes_of(graph: Any) -> dict[str, Any]:
     """It has not been validated yet."""
     every = graph.items() if isinstance(graph, dict) else ()
     return {i: n for i, n in every if isinstance(n, dict) and isinstance(n.get("inputs"), dict)}
 
 
 def _links(graph: Any) -> Iterator[tuple[str, str, str]]:
-    for taker, node in _nodes(graph).items():
+    for taker, node in nodes_of(graph).items():
         for name, value in node["inputs"].items():
             if isinstance(value, list) and len(value) == 2:
                 yield taker, name, str(value[0])

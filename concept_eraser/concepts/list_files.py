@@ -13,7 +13,6 @@ from typing import NamedTuple
 from ..errors import EraserError
 from . import headings as words
 from .lists import (
-    MAX_LIST_LENGTH,
     MAX_NAMES,
     Concept,
     abridged,
@@ -21,6 +20,8 @@ from .lists import (
     concepts_from,
     entries_of,
     identity,
+    in_quotes,
+    numbered_lines,
 )
 from .presets import KINDS
 from .tables import WHOLE_LINES, ColumnError, Row, Table, is_tag_table, read_table, separator_of
@@ -109,9 +110,7 @@ def _json_entries(text: str, source: str) -> Iterator[_Entry]:
 
 def _lines(text: str, source: str) -> list[Row]:
     """Without blank lines, rules and comments."""
-    if len(text) > MAX_LIST_LENGTH:
-        raise EraserError(f"There are over {MAX_LIST_LENGTH:,} characters in {source}. Split it.")
-    lines = ((n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line)
+    lines = ((number, line.strip()) for number, line in numbered_lines(text, source))
     return at_most((Row(n, [t]) for n, t in lines if t.strip(",;=- ")[:1] not in "#`"), source)
 
 
@@ -205,9 +204,7 @@ def _names(cell: str, line: int, source: str) -> list[str]:
     if "\n" in cell.strip():
         raise EraserError(f"Line {line} of {source} has a line break in a name.")
     parts = (part.strip() for part in cell.split("|"))
-    quoted = (
-        '"' + p.replace('"', '""') + '"' if re.search('[,;\t]|^["#]', p) else p for p in parts
-    )
+    quoted = (in_quotes(part) if re.search('[,;\t]|^["#]', part) else part for part in parts)
     return [name for entry in entries_of(" | ".join(quoted), line, source) for name in entry]
 
 

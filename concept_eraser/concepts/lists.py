@@ -74,6 +74,10 @@ def _typed(name: str) -> str:
     with suppress(EraserError):
         if not re.search("[,;|]", name) and next(_parse_line(name)) == [name]:
             return name
+    return in_quotes(name)
+
+
+def in_quotes(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
@@ -108,11 +112,16 @@ def spellings(name: str) -> tuple[str, ...]:
 
 def parse_concepts(text: str, source: str = "the concept list") -> tuple[Concept, ...]:
     """The concepts in a text, in order, without repeats. `source` names the text in errors."""
-    if len(text) > MAX_LIST_LENGTH:
-        raise EraserError(f"There are over {MAX_LIST_LENGTH:,} characters in {source}. Split it.")
-    lines = ((number, line) for number, line in enumerate(text.splitlines(), 1) if line)
+    lines = numbered_lines(text, source)
     entries = (entry for number, line in lines for entry in entries_of(line, number, source))
     return concepts_from(at_most(entries, source), source)
+
+
+def numbered_lines(text: str, source: str) -> Iterator[tuple[int, str]]:
+    """Those that are not empty."""
+    if len(text) > MAX_LIST_LENGTH:
+        raise EraserError(f"There are over {MAX_LIST_LENGTH:,} characters in {source}. Split it.")
+    return ((number, line) for number, line in enumerate(text.splitlines(), 1) if line)
 
 
 def entries_of(line: str, number: int, source: str) -> Iterator[list[str]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +16,7 @@ from ..concepts.prompt_files import Case
 from ..edits.gated.gate_type import NAME, WORDING
 from ..edits.telling import describe
 from ..edits.verdict import ERASED, UNKNOWN
+from ..files.format import checksum
 from ..hosts.diffusers.backbones import PipelineModel
 from ..hosts.diffusers.editing import editing
 from ..progress import ProgressMeter
@@ -110,8 +110,5 @@ class Audit:
 
 
 def sha256_of(path: Path) -> str:
-    state = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(2**20):
-            state.update(block)
-    return state.hexdigest()
+        return checksum(iter(lambda: file.read(2**20), b"")).removeprefix("0x")

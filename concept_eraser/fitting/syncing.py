@@ -119,12 +119,13 @@ class Sync:
             if one.architecture != self._host.architecture
             and (key := identity(one.concept.name)) in listed
         ]
-        every, before = [*own, *others], self._credits(Credits())
-        written = _described(every) != _described(self._earlier) or self._credits(credits) != before
+        every, before = [*own, *others], self._credits()
+        credits = replace(before, **{name: text for name, text in vars(credits).items() if text})
+        written = _described(every) != _described(self._earlier) or credits != before
         if stamp_of(plan.path) != self._stamp:
             raise EraserError(f"'{path.name}' changed meanwhile. Run this again: no fit is lost.")
         if written:
-            data = encode(every, self._with_preview(self._credits(credits)))
+            data = encode(every, self._with_preview(credits))
             with folder.writing():
                 atomic.replace(path, data)
         shutil.rmtree(work.home, ignore_errors=True)
@@ -200,8 +201,8 @@ class Sync:
         details = self._listing.details.get(concept, {}) if self._listing else earlier
         return replace(eraser, provenance=replace(eraser.provenance, details=dict(details)))
 
-    def _credits(self, given: Credits) -> Credits:
-        """Those that are not given stay, except for made-up ones, which would go stale."""
+    def _credits(self) -> Credits:
+        """The bundle's own, except for made-up ones, which would go stale."""
         words: dict[str, Any] = (
             read_credits(read_header(self.plan.path).metadata) if self._earlier else {}
         )
@@ -209,7 +210,7 @@ class Sync:
             words["title"] = self.plan.path.name[: -len(SUFFIX)][:200]
         if words.get("description", "").endswith(", for Concept Eraser."):
             del words["description"]
-        return Credits(**words | {name: text for name, text in vars(given).items() if text})
+        return Credits(**words)
 
     def _with_preview(self, credits: Credits) -> Credits:
         picture = self._earlier and read_preview(read_header(self.plan.path).metadata)

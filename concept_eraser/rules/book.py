@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -56,11 +56,13 @@ class InForce(NamedTuple):
         if family.lower() not in self.rules.allow_families:
             raise _uncovered(family.lower(), "Erasers do not work on this kind of model.")
 
-    def require_clear(self, host: Host, texts: Iterable[str]) -> None:
+    def require_clear(self, host: Host, texts: Sequence[str]) -> None:
         """A new eraser must not draw a listed concept in the place of what it erases."""
+        if not texts:
+            return
+        bank = self.bank_for(host.architecture)
+        listed = ErasedNames([member.eraser.concept for member in bank.members])
         for text in texts:
-            bank = self.bank_for(host.architecture)
-            listed = ErasedNames([member.eraser.concept for member in bank.members])
             if listed.covers(text) or bank.evoked(host.text_tokens(host.encode(text)), text):
                 raise RulesError(
                     f"The house rules do not allow '{text}' to be drawn in a concept's place. "

@@ -89,13 +89,9 @@ def _value(key: str, value: Any) -> Any:
     names = value if isinstance(value, list) else [value] * (kind is str and value != "")
     if type(value) is not kind or not all(_is_name(name) for name in names):
         raise EraserError(f"The rule {key} must be {_TYPES[kind]}.")
-    return (
-        [name.strip() for name in value]
-        if kind is list
-        else value.strip()
-        if kind is str
-        else value
-    )
+    if kind is list:
+        return [name.strip() for name in value]
+    return value.strip() if kind is str else value
 
 
 def _is_name(value: Any) -> bool:

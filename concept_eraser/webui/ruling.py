@@ -17,7 +17,7 @@ _JOB = "concept_eraser_ruled"
 
 def is_ruled() -> bool:
     """It cannot fail: broken rules count, and say so once the job is guarded."""
-    if (book := rule_book()).path is None:
+    if rule_book().path is None:
         return False
     try:
         adapter_for(shared.sd_model)
@@ -25,7 +25,7 @@ def is_ruled() -> bool:
         try:
             require_allowed()
         except EraserError:
-            return book.path is not None
+            return True
         return False
     return True
 

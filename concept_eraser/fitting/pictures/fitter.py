@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from ...concepts.efforts import NORMAL, QUICK, THOROUGH
-from ...concepts.lists import Concept, parse_concepts
+from ...concepts.lists import Concept, in_quotes, parse_concepts
 from ...concepts.neighbours import ErasedNames
 from ...concepts.settings import MEANING, NAME, Settings
 from ...concepts.wordings import plural
@@ -61,13 +61,14 @@ def fit_pictures(
 ) -> PictureFit:  # fmt: skip
     """`name` is a label, which no prompt has. `keep` are pictures of what must survive."""
     label, keep, started = label_of(name), keep or Pictures(), time.monotonic()
-    if {*pictures.digests} & {*keep.digests}:
+    digests, kept_digests = pictures.digests, keep.digests
+    if {*digests} & {*kept_digests}:
         raise EraserError("A picture is both to be erased and to be kept. Take it out of one.")
     settings, notes = _with_meaning(settings or Settings())
     size = size or default_size(host.architecture.family, host.native_size, AUTO, settings)
     fitter = _PictureFitter(host, codec, library, kind, settings, size, progress, status)
     context, cache = fitter.context, FitCache(library, ERASER)
-    inputs = [VERSION, pictures.digests, keep.digests, image_model and image_model.identity]
+    inputs = [VERSION, digests, kept_digests, image_model and image_model.identity]
     inputs += [settings.descriptions, *AutoFitter(context).identity()]
     key = digest([FitKeys(context, AUTO, inputs).of(Concept(()))[0], label.name])
     held, studied = _split(pictures.images)
@@ -102,8 +103,7 @@ def fit_pictures(
 
 def label_of(name: str) -> Concept:
     """The whole of what was typed, commas and all."""
-    quoted = " ".join(name.split()).replace('"', '""')
-    if not (found := parse_concepts(f'"{quoted}"', "the name")):
+    if not (found := parse_concepts(in_quotes(" ".join(name.split())), "the name")):
         raise EraserError("The name is empty. Type a label for the eraser, such as 'my style'.")
     return found[0]
 

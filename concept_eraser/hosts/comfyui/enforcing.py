@@ -51,7 +51,8 @@ class _Run:
     """One picture, or one call from outside any guider."""
 
     def __init__(self, now: InForce | None, guider: Any = None) -> None:
-        self.now, self._guider, self._roles = now, guider, list[Roles]()
+        self.now, self._guider = now, guider
+        self._roles: Roles | None = None
         self.watches: dict[int, Watch] = {}
 
     def watch(self, now: InForce, layers: Layers) -> Watch:
@@ -63,9 +64,9 @@ class _Run:
 
     def roles(self, x: Tensor) -> Roles | None:
         """PerpNegGuider's empty prompt is no negative one: the picture is drawn towards it."""
-        if not self._roles and getattr(self._guider, "conds", None):
-            self._roles.append(Roles(self._guider, x.shape[-2:], lambda name: name == "negative"))
-        return self._roles[0] if self._roles else None
+        if self._roles is None and getattr(self._guider, "conds", None):
+            self._roles = Roles(self._guider, x.shape[-2:], lambda name: name == "negative")
+        return self._roles
 
     def _steers_from_negative(self) -> bool:
         """At a CFG of 0 a sampler draws the negative prompt, as it may after some nodes."""

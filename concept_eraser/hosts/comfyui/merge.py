@@ -26,7 +26,6 @@ class Merge(NamedTuple):
 
 
 class _Merged(NamedTuple):
-    sieves: tuple[Sieve, ...] = ()
     patches: tuple[Any, ...] = ()
     merges: tuple[Merge, ...] = ()
 
@@ -39,9 +38,8 @@ def add_sieves(model: Any, edit: Edit, strength: float = 1.0, columns: float = 0
     patches = _patches(edit.deltas)
     clone, earlier = _patched(model, patches), _merged(model)
     if patches:
-        merged = _Merged((*earlier.sieves, *edit.sieves), (*earlier.patches, *patches.values()))
         merges = *earlier.merges, Merge(edit, (strength, columns))
-        clone.set_attachments(_KEY, merged._replace(merges=merges))
+        clone.set_attachments(_KEY, _Merged((*earlier.patches, *patches.values()), merges))
     return clone
 
 
@@ -56,7 +54,7 @@ def merge_noise(model: Any, deltas: Mapping[str, Delta]) -> float:
 
 
 def sieves_of(model: Any) -> tuple[Sieve, ...]:
-    return _merged(model).sieves
+    return tuple(sieve for merge in merges_of(model) for sieve in merge.edit.sieves)
 
 
 def merges_of(model: Any) -> tuple[Merge, ...]:

@@ -89,12 +89,12 @@ def draw_heat(heat: Heat, pictures: Tensor) -> Heatmap:
         # Dim and grey, the picture cannot be mistaken for a concept's colour.
         backdrop = 0.6 * pictures[frames].mean(3, keepdim=True)
         overlay[frames], mask[frames] = backdrop.lerp(COLOURS[mean.argmax(1)], opacity), gate
-    numbers = cycle(frame_numbers(heat, len(pictures)) or [""])
-    grids = [_grid(heat, picture, next(numbers)) for picture in range(len(heat.mean))]
+    numbers, peak = cycle(frame_numbers(heat, len(pictures)) or [""]), peak_of(heat)
+    grids = [_grid(heat, picture, next(numbers), peak) for picture in range(len(heat.mean))]
     return Heatmap(overlay, torch.stack(grids) / 255, mask)
 
 
-def _grid(heat: Heat, picture: int, frames: str) -> Tensor:
+def _grid(heat: Heat, picture: int, frames: str, peak: float) -> Tensor:
     height, width = cell_size(heat.mean.shape[2:])
     columns = min(len(heat.levels), _MAX_COLUMNS)
     steps = np.linspace(0, len(heat.levels) - 1, columns).round().astype(int).tolist()
@@ -102,7 +102,7 @@ def _grid(heat: Heat, picture: int, frames: str) -> Tensor:
     left, top = _MARGIN + _LABELS, _MARGIN + _LINE * (len(heat.labels) + 4)
     size = max(left + across * columns, 560) + _MARGIN, top + down * len(heat.layers) + _MARGIN
     page = Image.new("RGB", size, PAGE)
-    _legend(page, heat, picture, peak := peak_of(heat))
+    _legend(page, heat, picture, peak)
     if frames:
         _write(page, _MARGIN, top - 3 * _LINE, f"frame{'s' * ('-' in frames)} {frames}")
 
