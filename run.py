@@ -6,6 +6,7 @@
   python run.py lint                   ruff on everything; mypy and import-linter on the source
   python run.py bench NAME [options]   one of those in docs/measurements.md
   python run.py train NAME             replace a test model: model, judge, flux or english
+  python run.py train looks [paths]    replace the looks' statistics, from real pictures
   python run.py setup                  only set up, which the other commands do as they need
 
 Everything is kept in .runtime/. Set COMFYUI_PATH to use another ComfyUI than the pinned one.
@@ -71,7 +72,7 @@ FORGE_GRADIO = ["gradio==4.40.0", "fastapi==0.104.1", "pydantic==2.8.2", "huggin
 FORGE_GRADIO += ["numpy==1.26.*", "Pillow==9.5.0", "httpx==0.24.1"]
 BENCHMARKS = ["compare", "check", "unasked", "speed", "erasure", "sd15", "training", "library"]
 BENCHMARKS += ["transformer", "width", "bulk", "language", "defaults", "english", "meaning", "cost"]
-BENCHMARKS += ["rules", "pictures"]
+BENCHMARKS += ["rules", "pictures", "looks", "redraws", "look_cost"]
 IN_PARALLEL = ["-n", "2", "--dist", "loadfile", "--no-loadscope-reorder"]
 PACK = ["__init__.py", "nodes", "concept_eraser"]
 SCRIPTS = ["install.py", "run.py", "bench", "scripts", "concept_eraser"]
@@ -238,6 +239,8 @@ def main() -> None:
         lint()
     elif command == "bench":
         python("-m", f"bench.experiments.{rest[0]}", *rest[1:])
+    elif rest[:1] == ["looks"]:
+        python("-m", "bench.experiments.looks.train", *rest[1:])
     elif rest[:1] in (["flux"], ["english"]):
         python("-m", f"bench.models.{rest[0]}.train", *rest[1:])
     else:

@@ -13,20 +13,23 @@ from typing import Any
 from .concepts.controls import LEAST_SIDE, MOST_SIDE
 from .concepts.lists import Concept
 from .concepts.recipe import Recipe
-from .concepts.settings import Settings
+from .concepts.settings import MEANING, Settings
 from .edits import edit as edits
 from .edits.gated.eraser import Eraser
 from .edits.gated.name.gate import NameGate
 from .edits.provenance import Provenance
+from .edits.seen import Seen
 from .edits.sieve.sieve import Sieve
 from .edits.verdict import Finding
 from .errors import EraserError
 from .files.checks import remember
 from .files.header import ERASER, SIEVE
 from .files.library import Library, contents_at, newest, read_fitted
+from .files.lookouts import lookout_for
 from .files.picks import Pick, load_edit
 from .files.pictures import Sources as PictureSources
 from .files.pictures import read_kept, read_pictures
+from .files.surveys import Shown, Survey, listed_pictures, mark_pictures, survey
 from .fitting.check.edited_model import EditedModel
 from .fitting.checking import Checked, check_model, verdicts_of
 from .fitting.context import FitContext
@@ -34,6 +37,7 @@ from .fitting.driver import fit_concepts, listed_concepts
 from .fitting.explaining import scan as scanning
 from .fitting.explaining.explainer import Explainer, Explanation, Hit, require_readable
 from .fitting.explaining.scan import Scanned
+from .fitting.making import Made, make_file
 from .fitting.paired.fitter import PairedFitter
 from .fitting.pictures.fitter import fit_pictures
 from .fitting.pictures.result import PictureFit
@@ -42,16 +46,18 @@ from .fitting.result import Fit, Outcome
 from .hosts.common.image_models import load_image_model
 from .hosts.common.plain.host import PlainHost
 from .hosts.diffusers.backbones import PipelineModel, backbone_of
-from .hosts.diffusers.editing import editing
+from .hosts.diffusers.looking import erasing
 from .hosts.diffusers.pictures import PipelineCodec
 from .hosts.diffusers.record import Applied, Picture
 from .hosts.diffusers.text import PipelineText
+from .looks.image_model import use_image_model
+from .looks.look import Look
 from .models.families import PIXELS_PER_LATENT, Architecture
 from .models.pictures import Judge
 from .progress import Progress, Status, no_progress, no_status
 from .reports import pictures as reporting
-from .rules.book import rules_at
-from .rules.watch import Job, Watch
+from .rules.book import InForce, rules_at
+from .rules.job import Job
 
 __all__ = [
     "FOLDER",
@@ -65,18 +71,23 @@ __all__ = [
     "Finding",
     "Fit",
     "Hit",
+    "Look",
+    "Made",
     "Outcome",
     "Picture",
     "PictureFit",
     "Provenance",
     "Recipe",
     "Scanned",
+    "Seen",
+    "Shown",
     "Sieve",
     "Source",
     "Sources",
+    "Survey",
 ]
 __all__ += ["applied", "backbone_of", "check_erasure", "explain", "fit", "host_of", "load"]
-__all__ += ["fit_from_pictures", "name_gates", "scan"]
+__all__ += ["fit_from_pictures", "look", "make", "mark", "name_gates", "scan", "use_image_model"]
 
 Source = str | PathLike[str] | Eraser | Sieve
 """An eraser or a sieve, or the path of a file or folder of them."""
@@ -115,7 +126,7 @@ def fit(
     size, chosen = latent_size(size), {listed[name] for name in names}
     makes = SIEVE if sieve else ERASER
     how = method, settings, size, progress, status, chosen, judge_of(pipeline, judge)
-    return fit_concepts(makes, host, library, concepts, kind, *how)
+    return fit_concepts(makes, host, library, concepts, kind, *how, codec=any_codec_of(pipeline))
 
 
 def fit_from_pictures(
@@ -145,6 +156,71 @@ def fit_from_pictures(
     if keep_preview:
         reporting.keep_preview(library, fitted, reporting.word_pictures(host, codec, fitted))
     return fitted
+
+
+def make(
+    concepts: str | Iterable[str],
+    kind: str = "style",
+    *,
+    pictures: PictureSources | None = None,
+    folder: str | PathLike[str] = FOLDER,
+    reach: str = MEANING,
+    progress: Progress = no_progress,
+) -> Made:
+    """Write one file with the concepts' words and looks. It needs no pipeline, and has no edit.
+
+    The look is made from the name, or from 3 to 200 `pictures` if there is only one concept.
+    """
+    own = None if pictures is None else read_pictures(pictures)
+    return make_file(Library(Path(folder)), _typed(concepts), kind, own, reach, progress)
+
+
+def look(
+    erasers: Sources,
+    pictures: PictureSources,
+    *,
+    folder: str | PathLike[str] = FOLDER,
+    progress: Progress = no_progress,
+) -> Survey:
+    """Which of the erasers' concepts each picture shows. Only a cache is written to `folder`.
+
+    The marks in `folder`, and those beside the files, count.
+    """
+    given, (fitted, homes) = listed_pictures(pictures), _loaded(erasers)
+    lookout = lookout_for(fitted, Path(folder), [Path(folder), *homes], progress)
+    return survey(lookout, given, progress)
+
+
+def mark(
+    erasers: Sources,
+    pictures: PictureSources,
+    shows: bool | None,
+    *,
+    concept: str = "",
+    folder: str | PathLike[str] = FOLDER,
+) -> int:
+    """Tell a look that these pictures show its concept, or are fine. None takes the marks back.
+
+    `concept` picks one of several. The marks are kept beside the file, or in `folder` if no file
+    was given. It returns how many pictures were marked.
+    """
+    given, (fitted, homes) = listed_pictures(pictures), _loaded(erasers)
+    count, notes = mark_pictures(fitted, concept, given, shows, next(iter(homes), Path(folder)))
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return count
+
+
+def _loaded(sources: Sources) -> tuple[list[Eraser | Sieve], list[Path]]:
+    """With the folders that they lie in."""
+    if not (given := list(_flattened(sources))):
+        raise EraserError("No eraser or sieve was given, so there is nothing to look for.")
+    fitted = [one for each in given for one in (load(each) if isinstance(each, Path) else [each])]
+    return fitted, _homes(given)
+
+
+def _homes(sources: Iterable[object]) -> list[Path]:
+    return [path if path.is_dir() else path.parent for path in sources if isinstance(path, Path)]
 
 
 def name_gates(
@@ -187,29 +263,30 @@ def applied(
 ) -> Iterator[Applied]:
     """Erase for the length of the block. However it ends, the pipeline is then as it was.
 
-    It yields a record of what each picture had erased. `rules` is the path of a rules.json, and
-    `client` is for its log. It warns of a poor verdict, and of a file that was fitted on another
-    checkpoint, unless a check on this one is remembered beside the file or in `folder`.
+    Each picture is looked at, and drawn again if it shows a listed concept. The block gets a record
+    of what happened to each. `rules` is the path of a rules.json, and `client` is for its log. It
+    warns of a poor verdict, and of a file that was fitted on another checkpoint, unless a check on
+    this one is remembered beside the file or in `folder`.
     """
     model, sources = backbone_of(pipeline), list(_flattened(erasers))
     if rules is None:
         rules = next((s for s in sources if isinstance(s, Path) and s.suffix == ".json"), None)
         sources = [source for source in sources if source is not rules]
-    house = None if rules is None else partial(_watch, Path(rules), model.architecture, client)
+    house = None if rules is None else partial(_house, Path(rules), client)
     if house:
-        house()
+        (now := house()[0]).bank_for(model.architecture)
+        now.lookout()
     edit = edits.make_edit(model, [])
     if sources or not house:
         edit = Edit.of(model, sources, strength, columns, switched_off, folder=folder)
     for notice in edit.notices:
         warnings.warn(notice, stacklevel=3)
-    sieves = [sieve.concept.name for sieve in edit.sieves]
-    with editing(model, edit.bank, edit.deltas, sieves, house) as record:
+    with erasing(model, edit, [Path(folder), *_homes(sources)], house) as record:
         yield record
 
 
-def _watch(path: Path, model: Architecture, client: str) -> Watch:
-    return Watch(rules_at(path), model, Job({"client": client}))
+def _house(path: Path, client: str) -> tuple[InForce, Job]:
+    return rules_at(path), Job({"client": client})
 
 
 def explain(
@@ -289,6 +366,10 @@ def host_of(pipeline: Any) -> PlainHost:
 
 def codec_of(pipeline: Any) -> PipelineCodec:
     return PipelineCodec(backbone_of(pipeline))
+
+
+def any_codec_of(pipeline: Any) -> PipelineCodec | None:
+    return None if getattr(pipeline, "vae", None) is None else codec_of(pipeline)
 
 
 def judge_of(pipeline: Any, name: str) -> Judge | None:

@@ -84,6 +84,11 @@ class ProgressTracker:
         self._rows, self._spare_rows, self._followed = rows, _SPARE * rows, 0
         self.advance(0)
 
+    def say(self, label: str) -> None:
+        """Name the work anew, without changing the plan."""
+        self._label = label
+        self.advance(0)
+
     def each(
         self, verb: str, items: Sequence[T], rows: int, first: int = 0, count: int = 0
     ) -> Iterator[T]:

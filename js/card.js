@@ -1,9 +1,10 @@
-// The card on Apply and Merge: what was erased from the last picture, and what the files are.
+// The card on Apply and Merge: what happened to the last pictures, and what the files are.
 
 import { abridged, button, counted, el, fill, paged } from "./dom.js";
 import { addPanel, after, changed, growToFit, setValues, source, widget } from "./graph.js";
 import { addCheck, addRefit, quoted } from "./recipes.js";
 import { watch } from "./runs.js";
+import { picturesSeen } from "./seen.js";
 import { library, request } from "./server.js";
 import { byline, facts, isPoor, preview, title, verdictBadge, verdictWords } from "./summary.js";
 import { isUsed, wireIn } from "./wiring.js";
@@ -13,7 +14,6 @@ const MOST_NAMED = 8;
 const NOTICE = /^(Fitted on another checkpoint|Checked as \w+[,:]|Unlikely to erase, )/;
 const FOREIGN = /^Fitted on another checkpoint/;
 const REASONS = {
-  words: "no word of the prompt asked for what it erases",
   strength: "the strength was 0",
   off: "every concept was switched off",
   unwired: "this node was not wired to a sampler",
@@ -240,25 +240,13 @@ function goesBy(concept, name) {
   return concept.names.some((own) => identity(own) === identity(name));
 }
 
-function lastPicture({ erased, why, others = 0, poor, strength }) {
+function lastPicture({ pictures, why, others = 0 }) {
   if (why === "earlier")
     return el("div.gates", "The last picture was not drawn anew, so there is no news of it.");
-  const rest =
-    others > 0 && el("div.quiet", `${counted(others, "other sampler")} drew without it.`);
-  const failed = erased.filter((name) => poor.includes(name));
-  if (erased.length && (failed.length || strength < 1)) {
-    const doubt =
-      strength < 1
-        ? `${abridged(erased)} may still show at strength ${+strength.toFixed(2)}`
-        : `${abridged(failed)} did not pass its test, and may still show`;
-    return el("div.gates.doubtful", `It acted on the last picture, but ${doubt}.`, rest);
-  }
-  if (erased.length) {
-    const [tone, what] = others ? ["doubtful", "its own sampler's"] : ["good", "the last"];
-    return el(`div.gates.${tone}`, `Erased from ${what} picture: ${abridged(erased)}.`, rest);
-  }
+  const rest = others > 0 ? `${counted(others, "other sampler")} drew without it.` : "";
+  if (pictures) return picturesSeen(pictures, rest);
   const text = `Nothing was erased from the last picture: ${REASONS[why]}.`;
-  return el(`div.gates${why === "words" ? "" : ".doubtful"}`, text, rest);
+  return el("div.gates.doubtful", text, rest && el("div.quiet", rest));
 }
 
 /** In the list of files to pick from. */

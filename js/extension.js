@@ -25,6 +25,8 @@ const REPORTS = {
   ConceptEraserSync: 160,
   ConceptEraserLoadPictures: 110,
   ConceptSieveExport: 130,
+  ConceptEraserMake: 130,
+  ConceptEraserLook: 160,
 };
 
 app.registerExtension({

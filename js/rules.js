@@ -23,11 +23,9 @@ export function showRules() {
   api.addEventListener("concept_eraser.rules", () => [refresh, reload].forEach(attempt));
   api.addEventListener("reconnected", () => attempt(refresh));
   api.addEventListener("execution_start", () => badge.hidden || attempt(refresh));
-  api.addEventListener("concept_eraser.ruled", ({ detail }) => {
-    const what = detail.concepts.join(", ") || "something that is not allowed here";
-    if (detail.on_hit === "erase")
-      toast("info", "House rules", `Left out of this picture: ${what}.`);
-  });
+  api.addEventListener("concept_eraser.ruled", ({ detail }) =>
+    toast("info", "House rules", detail.text),
+  );
   attempt(refresh);
 }
 
@@ -42,6 +40,7 @@ function about(rules) {
   return [
     el("p", `Whoever runs this machine has blocked ${counted(rules.count, "concept")}.`),
     el("p", `A picture that asks for one ${effect}${rules.logged ? ", and this is logged" : ""}.`),
+    el("p", "Every picture is looked at, and one that surely shows a blocked concept is withheld."),
     rules.private && el("p.quiet", "The names are private."),
     paged(rules.concepts, (name) => el("div", name), PAGE),
   ];

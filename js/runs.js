@@ -73,9 +73,11 @@ export function listenToRuns() {
       update(job, node, { output, news: statesOf(job.workflow).get(String(node))?.news });
     }
   });
-  on("concept_eraser.gates", ({ node, opened }, job) => {
-    const names = job.erased.get(String(node)) ?? new Set();
-    job.erased.set(String(node), new Set([...names, ...opened.map(([name]) => name)]));
+  on("concept_eraser.seen", ({ node, sampler, replaces, concepts, pictures }, job) => {
+    // A later pass has the last word on the pictures that it went on from.
+    const earlier = (job.seen.get(String(node)) ?? []).filter((p) => !replaces.includes(p.sampler));
+    const later = pictures.map((picture) => ({ ...picture, sampler, concepts }));
+    job.seen.set(String(node), [...earlier, ...later]);
   });
   on("execution_success", (_, job) => finish(job));
   on("execution_interrupted", (_, job) => abandon(job, "It was cancelled."));
@@ -113,7 +115,7 @@ function answerAside({ id, resolve, reject }, event, detail) {
 function newJob(prompt = {}) {
   const workflow = openWorkflow();
   const [cached, ran, done] = [new Set(), new Set(), new Set()];
-  return { workflow, prompt, cached, ran, done, erased: new Map(), started: false };
+  return { workflow, prompt, cached, ran, done, seen: new Map(), started: false };
 }
 
 function statesOf(workflow) {
@@ -138,36 +140,33 @@ function finish(job) {
   const known = Object.keys(job.prompt).length > 0;
   const applies = Object.keys(job.prompt).filter((id) => job.prompt[id].class_type === APPLY);
   const earlier = [...own].filter(([, state]) => state.news).map(([id]) => id);
-  for (const id of [...applies, ...earlier, ...job.erased.keys()]) {
+  for (const id of [...applies, ...earlier, ...job.seen.keys()]) {
     const output = own.get(id)?.output;
     const news = known && samplers.length ? newsOf(job, id, samplers, output) : heard(job, id);
-    own.set(id, { output, news: news && { ...news, ...doubts(output) } });
+    own.set(id, { output, news });
   }
   tidy(job);
 }
 
-const doubts = (output) => ({ poor: output?.poor ?? [], strength: output?.strength?.[0] ?? 1 });
-
 /** For a job whose graph is not known, or whose samplers get their model in a pipe. */
 function heard(job, id) {
-  return job.erased.has(id) ? { erased: [...job.erased.get(id)], why: "words" } : undefined;
+  return job.seen.has(id) ? { pictures: job.seen.get(id) } : undefined;
 }
 
-/** What was erased, or else why nothing was. */
+/** What happened to each picture, or else why there is nothing to tell. */
 function newsOf(job, id, samplers, output) {
-  if (!job.prompt[id]) return { erased: [], why: "bypassed" };
+  if (!job.prompt[id]) return { why: "bypassed" };
   const fed = samplersAfter(job.prompt, id).filter((sampler) => samplers.includes(sampler));
-  if (!fed.length) return heard(job, id) ?? { erased: [], why: "unwired" };
+  if (!fed.length) return heard(job, id) ?? { why: "unwired" };
   const key = signature(job.prompt, [id, ...fed]);
   const fresh = samplers.filter((sampler) => !job.cached.has(sampler));
   if (fresh.some((sampler) => fed.includes(sampler))) {
-    const erased = [...(job.erased.get(id) ?? [])];
-    let why = job.erased.has(id) ? "words" : "lost";
+    let why = "lost";
     if (output?.on?.length === 0) why = "off";
-    if (doubts(output).strength === 0) why = "strength";
-    remember(drawn, key, { erased, why });
-  } else if (fresh.length) return { erased: [], why: "other" };
-  if (!drawn.has(key)) return { erased: [], why: "earlier" };
+    if (output?.strength?.[0] === 0) why = "strength";
+    remember(drawn, key, { pictures: job.seen.get(id), why });
+  } else if (fresh.length) return { why: "other" };
+  if (!drawn.has(key)) return { why: "earlier" };
   return { ...drawn.get(key), others: samplers.length - fed.length };
 }
 

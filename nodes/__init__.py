@@ -14,6 +14,8 @@ from .fit import FitConceptEraser
 from .fit_pictures import FitEraserFromPictures
 from .heatmap import GateHeatmap
 from .load_pictures import LoadPictures
+from .look import LookAtPictures
+from .make import MakeLook
 from .queueing import watch_the_queue
 from .routes import register_routes
 from .settings import EraserFitSettings
@@ -44,6 +46,8 @@ class ConceptEraserExtension(ComfyExtension):
             SyncBlockList,
             FitEraserFromPictures,
             LoadPictures,
+            MakeLook,
+            LookAtPictures,
         ]
 
 

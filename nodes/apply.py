@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from comfy_api.latest import io
 
 from ..concept_eraser.concepts.controls import ERASER_STRENGTH, SWITCHED_OFF
-from ..concept_eraser.concepts.lists import Concept
 from ..concept_eraser.edits.gated.eraser import Eraser
-from ..concept_eraser.edits.gated.tally import AJAR
 from ..concept_eraser.files.header import ERASER
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.apply import add_erasers
+from .news import with_news
 from .picking import more_input, name_input, picked_edit, shown, stamp, validate_name
 from .sockets import CATEGORY, EraserSocket
 from .widgets import folded, widget
@@ -28,7 +26,8 @@ class ApplyGatedEraser(io.ComfyNode):
             display_name="Apply Gated Eraser",
             category=CATEGORY,
             description="Put it between your model and your sampler, and the model stops drawing "
-            "what the erasers erase. Other prompts give the same pictures as before.",
+            "what the erasers erase. It looks at each picture, and draws it again if it still "
+            "shows that. Other pictures stay the same as before.",
             not_idempotent=True,  # Each of two like nodes hears of its own sampler's run.
             inputs=[
                 io.Model.Input("model", tooltip="It is not changed."),
@@ -67,12 +66,6 @@ class ApplyGatedEraser(io.ComfyNode):
         edit = picked_edit(
             model, ERASER, eraser_name, eraser, strength, 0.0, switched_off, more_files
         )
-        listener = partial(_announce, cls.hidden.unique_id, {one.concept for one in edit.fitted})
         services.log(lost := merged_away(cls.hidden.prompt, cls.hidden.unique_id))
-        erased = add_erasers(model, edit.bank, listener)
+        erased = with_news(add_erasers(model, edit.bank), edit.looked_for, cls)
         return io.NodeOutput(erased, ui=shown(model, edit, eraser, lost) | {"strength": [strength]})
-
-
-def _announce(node_id: str, own: set[Concept], shares: list[tuple[Eraser, float]]) -> None:
-    opened = [(e.concept.name, share) for e, share in shares if e.concept in own and share > AJAR]
-    services.announce("gates", {"node": node_id, "opened": opened})

@@ -87,10 +87,11 @@ class FitEraserFromPictures(FitNode):
                 fit = fit_pictures(host, codec, library, own, given["name"], kind, *how)
             # A found embedding might get past the house rules, so under them only words are drawn.
             drawn = replace(fit, cues=fit.words) if services.rule_book().path else fit
-            shown = word_pictures(ComfyHost(model, clip, shown=True), codec, drawn, progress)
+            openly = ComfyHost(model, clip, shown=True), ComfyCodec(model, given["vae"], shown=True)
+            shown = word_pictures(*openly, drawn, progress)
             if given.get("keep_preview"):
                 keep_preview(library, fit, shown)
         report = pictures_report(fit)
-        given_files.note(library, fit)
+        given_files.note(library, (outcome.file for outcome in fit.outcomes.values()))
         sent = reported(cls, report, list(map(as_tensor, shown)))
         return io.NodeOutput(fit.erasers, str(report), ui=sent)

@@ -13,7 +13,7 @@ from ..concept_eraser.fitting.registry import methods, methods_help
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
-from ..concept_eraser.hosts.comfyui.pictures import judge_of
+from ..concept_eraser.hosts.comfyui.pictures import codec_for, judge_of
 from ..concept_eraser.reports.preview import keep_previews
 from ..concept_eraser.reports.report import before_and_after, fit_report, understood
 from . import given_files
@@ -106,11 +106,11 @@ def run_fit(
     with services.changing_library() as library:
         with services.status_line(node.hidden.unique_id) as status:
             how = method, settings, size, progress, status, None, judge_of(model, vae, clip_vision)
-            fit = fit_concepts(makes, host, library, concepts, kind, *how)
+            fit = fit_concepts(makes, host, library, concepts, kind, *how, codec_for(model, vae))
         pairs = [] if vae is None else before_and_after(shown, fit, progress)
         keep_previews(library, fit, pictures := side_by_side(host, pairs, vae))
     report, drawn = fit_report(fit), [outcome.eraser.concept.name for outcome in fit.fresh]
     kept = [o.file for o in fit.outcomes.values() if o.seconds is None][:_MOST_PREVIEWS]
     sent = reported(node, report, pictures, drawn, kept)
-    given_files.note(library, fit)
+    given_files.note(library, (outcome.file for outcome in fit.outcomes.values()))
     return io.NodeOutput(fit.erasers, str(report), ui=sent)

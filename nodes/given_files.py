@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from comfy_api.latest import io
 
 from ..concept_eraser.files.library import Library
-from ..concept_eraser.fitting.result import Fit
 
 _given: set[Path] = set()
 _losses: list[None] = []
 
 
-def note(library: Library, fit: Fit[Any]) -> None:
-    places = (root / o.file for o in fit.outcomes.values() for root in library.roots)
+def note(library: Library, files: Iterable[str]) -> None:
+    places = (root / file for file in files for root in library.roots)
     _given.update(filter(Path.exists, places))
 
 

@@ -10,10 +10,10 @@ from comfy_api.latest import io
 from ..concept_eraser.edits.edit import Edit
 from ..concept_eraser.edits.gated.eraser import Eraser
 from ..concept_eraser.edits.sieve.sieve import Sieve
-from ..concept_eraser.edits.verdict import UNKNOWN, WEAK
 from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.checks import checks_stamp
 from ..concept_eraser.files.header import SIEVE
+from ..concept_eraser.files.marks import Marks
 from ..concept_eraser.files.picks import Pick, load_edit
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.model import ComfyModel
@@ -81,9 +81,8 @@ def shown(
     about = {"family": own.architecture.family, "checkpoint": own.checkpoint()}
     arrived = [{"names": e.concept.names, "verdict": e.provenance.verdict} for e in linked or ()]
     on = list(dict.fromkeys(one.concept.name for one in edit.fitted))
-    poor = [one.concept.name for one in edit.fitted if one.provenance.verdict in (WEAK, UNKNOWN)]
     text = [*edit.notices, *more]
-    return {"text": text, "model": [about], "linked": arrived, "on": on, "poor": poor}
+    return {"text": text, "model": [about], "linked": arrived, "on": on}
 
 
 def validate_name(name: str | None, file_type: str) -> bool | str:
@@ -103,7 +102,8 @@ def stamp(name: str | None, file_type: str, more_files: str | None = "") -> str:
         [None] if None in (name, more_files) else names_in(name, more_files)
     )
     stamps = [library.stamp(each, file_type) for each in names]
-    return str([stamps, checks_stamp(library.home)]) if names else ""
+    checks = checks_stamp(library.home) if names else []
+    return str([stamps, checks, Marks(library.home).stamp()])
 
 
 class SieveNode(io.ComfyNode):

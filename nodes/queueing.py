@@ -5,7 +5,6 @@ from __future__ import annotations
 import uuid
 from typing import Any
 
-import nodes as host_nodes
 import server
 
 from ..concept_eraser.errors import EraserError
@@ -13,10 +12,14 @@ from ..concept_eraser.files.folders import stamp_of
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.enforcing import enforce
 from ..concept_eraser.hosts.comfyui.listening import listen
+from ..concept_eraser.hosts.comfyui.running import follow_nodes, outputs_of
 from .wiring import demo_too_large, merged_away, nodes_of
 
 _APPLY, _NOTED, _RULED = "ConceptEraserApply", "concept_eraser_noted", "concept_eraser_ruled"
 _LOST = "concept_eraser_lost"
+_LOOKING = (_APPLY, "ConceptSieveMerge", "ConceptEraserFit", "ConceptSieveFit", "ConceptEraserSync")
+"""These need a VAE, which nobody has to wire to them."""
+_PICTURES = frozenset(["LATENT", "IMAGE", "VIDEO"])
 _LOOK_EVERY_SECONDS = 2
 
 
@@ -48,14 +51,16 @@ def _before_it_runs(request: dict[str, Any]) -> dict[str, Any]:
     graph, ruled = request.get("prompt"), _rules_mark(request.get("client_id"))
     listed = nodes_of(graph)
     applies = [node_id for node_id, node in listed.items() if node.get("class_type") == _APPLY]
+    if any(node.get("class_type") in _LOOKING for node in listed.values()):
+        follow_nodes()
     if ruled or applies:
         listen()
         for node in listed.values():
-            declared = host_nodes.NODE_CLASS_MAPPINGS.get(str(node.get("class_type")))
-            inputs, outputs = node["inputs"], getattr(declared, "RETURN_TYPES", ())
+            inputs, outputs = node["inputs"], outputs_of(node)
             if "clip" in inputs and "CONDITIONING" in outputs:
                 inputs[_NOTED] = True
-            if ruled and ("LATENT" in outputs or ("model" in inputs and "MODEL" not in outputs)):
+            takes_model = "model" in inputs and "MODEL" not in outputs
+            if ruled and (takes_model or not _PICTURES.isdisjoint(outputs)):
                 inputs[_RULED] = ruled
     for node_id in applies:
         if merged_away(graph, node_id):

@@ -28,7 +28,7 @@ from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.models.families import UNETS
 from ..concept_eraser.reports.cards import describe, list_cards, rules_card
 from ..concept_eraser.reports.report import kind_doubt
-from . import library_routes
+from . import library_routes, news
 from .library_routes import Query
 
 
@@ -145,6 +145,7 @@ _ROUTES = {
     "GET download": _download,
     "POST list": _list,
     "POST kind": _kind,
+    "POST mark": news.mark,
     "GET trash": library_routes.trash,
     "POST remove": library_routes.remove,
     "POST restore": library_routes.restore,

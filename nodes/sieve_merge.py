@@ -12,6 +12,7 @@ from ..concept_eraser.files.header import SIEVE
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.merge import add_sieves, merge_noise
 from ..concept_eraser.reports.saving import rounding_caution
+from .news import with_news
 from .picking import SieveNode, more_input, name_input, picked_edit, shown, sieve_socket
 from .sockets import CATEGORY
 from .widgets import folded, widget
@@ -54,6 +55,6 @@ class ConceptSieveMerge(SieveNode):
             model, SIEVE, sieve_name, sieve, strength, columns, switched_off, more_files
         )
         services.log(rounding := rounding_caution(merge_noise(model, edit.deltas)))
-        return io.NodeOutput(
-            add_sieves(model, edit, strength, columns), ui=shown(model, edit, sieve, rounding)
-        )
+        merged = add_sieves(model, edit, strength, columns)
+        merged = with_news(merged, edit.looked_for, cls)
+        return io.NodeOutput(merged, ui=shown(model, edit, sieve, rounding))

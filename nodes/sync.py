@@ -19,6 +19,7 @@ from ..concept_eraser.fitting.syncing import Sync
 from ..concept_eraser.hosts.comfyui import services
 from ..concept_eraser.hosts.comfyui.host import ComfyHost
 from ..concept_eraser.hosts.comfyui.latents import size_of
+from ..concept_eraser.hosts.comfyui.pictures import codec_for
 from ..concept_eraser.reports.saving import write_plan, write_sync_report
 from .fitting import report_output, require_clear, show
 from .picking import NONE
@@ -102,7 +103,7 @@ class SyncBlockList(io.ComfyNode):
             with services.status_line(cls.hidden.unique_id) as status:
                 synced = sync.run(
                     settings=settings, size=size_of(model, latent),
-                    progress=services.progress_bar(), status=status,
+                    progress=services.progress_bar(), status=status, codec=codec_for(model),
                 )  # fmt: skip
         report = "\n\n".join([write_sync_report(synced), *notes])
         return io.NodeOutput(tuple(synced.erasers), report, ui={"report": [report]})

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from modules import scripts
+from modules import scripts, scripts_postprocessing
 
-from concept_eraser.webui import accordion, extension, heatmaps, job, request
+from concept_eraser.webui import accordion, extension, heatmaps, job, request, screening
 
 
 class ConceptEraser(scripts.Script):
@@ -27,10 +27,24 @@ class ConceptEraser(scripts.Script):
         job.guard(p)
 
     def postprocess_image(self, p: Any, picture: Any, *_: Any) -> None:
+        picture.image = screening.screened(picture.image, p)
         heatmaps.draw_next(p, picture.image)
 
     def postprocess(self, p: Any, processed: Any, *_: Any) -> None:
+        processed.images[:] = [screening.screened(image, p) for image in processed.images]
         heatmaps.add_to_results(p, processed)
+
+
+class HouseRules(scripts_postprocessing.ScriptPostprocessing):
+    """The last step of the Extras tab."""
+
+    name, order = "House rules", 10**9
+
+    def ui(self) -> dict[str, Any]:
+        return {}
+
+    def process(self, picture: Any, **_: Any) -> None:
+        picture.image = screening.screened(picture.image)
 
 
 extension.register()

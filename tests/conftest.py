@@ -22,6 +22,8 @@ from concept_eraser.fitting import background, model_cache, names, pools
 from concept_eraser.fitting.check import screen
 from concept_eraser.fitting.meaning import vocabulary
 from concept_eraser.hosts.comfyui.boot import boot
+from concept_eraser.looks import image_model
+from support.looks import looking
 from support.servers import AS_ON_A_GPU, server_in
 
 collect_ignore = ["webui", "second_device"]  # They need an environment or a process of their own.
@@ -54,6 +56,24 @@ def _fresh_start():
     torch.manual_seed(0)
     # While it lists a clone that an earlier test dropped, ComfyUI collects before every prompt.
     current_loaded_models[:] = [each for each in current_loaded_models if not each.is_dead()]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _without_the_image_model(tmp_path_factory):
+    """A look takes longer than a small model's picture, so tests ask for it with `sighted`."""
+    image_model.SOURCE.folder = tmp_path_factory.mktemp("no-image-model")
+
+
+@pytest.fixture
+def sighted():
+    with looking():
+        yield
+
+
+@pytest.fixture(scope="module")
+def sighted_module():
+    with looking():
+        yield
 
 
 @pytest.fixture

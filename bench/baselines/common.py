@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from concept_eraser.models.protocol import Conditioning
+
 from ..harness.lab import Lab
 from ..harness.world import DEMO, World
 
@@ -36,6 +38,11 @@ def retained(erased: Sequence[str], world: World = DEMO) -> list[str]:
     kept = (name for name in world.kinds if name not in erased)
     prompts = (t.format(name) for name in kept for t in templates(name, world))
     return ["", *(p for p in prompts if not any(name in p for name in erased))]
+
+
+@cache
+def encoded(lab: Lab, prompt: str) -> Conditioning:
+    return lab.host.encode(prompt)
 
 
 @cache

@@ -13,7 +13,7 @@ from .result import FAILED, INTERRUPTED, CommandResult, as_text
 
 _MODULES = {"fit": "fitting", "check": "checking", "evaluate": "evaluating"}
 _MODULES |= {"explain": "explaining", "sync": "syncing", "report": "reporting"}
-_MODULES |= {"rules": "rules", "log": "rules"}
+_MODULES |= {"rules": "rules", "log": "rules"} | dict.fromkeys(("make", "look", "mark"), "looking")
 _EXTRAS = dict.fromkeys(("diffusers", "transformers", "accelerate", "open_clip"), "diffusers")
 _EXTRAS |= dict.fromkeys(
     ("torchmetrics", "torch_fidelity", "nudenet", "matplotlib", "jinja2"), "evaluate"
@@ -26,6 +26,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
+        if getattr(arguments, "image_model", None):
+            from ..looks.image_model import use_image_model
+
+            use_image_model(arguments.image_model)
         module = importlib.import_module(f".{_MODULES.get(arguments.command, 'files')}", __name__)
         result: CommandResult = getattr(module, f"run_{arguments.command}")(arguments)
     except KeyboardInterrupt:

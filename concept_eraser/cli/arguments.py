@@ -29,6 +29,8 @@ from ..models.families import UNETS
 METRICS = ("clip", "fid", "kid", "lpips", "structure")
 
 _COLUMN = "The heading or number of its column of names, if that is unclear."
+_LOOKING = ("fit", "make", "look", "mark", "sync", "report", "rules", "evaluate")
+_IMAGE_MODEL = "It holds google/siglip-base-patch16-224. Without it, that is downloaded once."
 _EXIT_CODES = (
     "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 done but a verdict is weak, spills or unknown, "
     "or something else needs attention, 130 interrupted."
@@ -47,6 +49,8 @@ def parser() -> argparse.ArgumentParser:
     for name, (add, summary) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, epilog=_EXIT_CODES)
         add(command)
+        if name in _LOOKING:
+            command.add_argument("--image-model", type=Path, metavar="FOLDER", help=_IMAGE_MODEL)
         command.add_argument("--json", action="store_true", help="Print one line of JSON instead.")
     return top
 
@@ -69,6 +73,33 @@ def _fit(command: argparse.ArgumentParser) -> None:
     add("--keep-preview", action="store_true", help=KEEP_PREVIEW.help)
     _settings(command, "settings", SETTINGS)
     _settings(command, "sieve settings", SIEVE_SETTINGS)
+
+
+def _make(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("concepts", nargs="*", metavar="NAME", help=CONCEPTS.help)
+    _list(command, "A txt or csv file of concepts.")
+    add("--kind", choices=KINDS, default=KIND.default, help=f"{KIND.help} Default: {KIND.default}.")
+    add("--from-pictures", type=Path, metavar="FOLDER",
+        help="3 to 200 pictures of the one concept. A style or a person needs them.")  # fmt: skip
+    _settings(command, "settings", [control for control in SETTINGS if control.name == "reach"])
+    _out(command, "erasers", "It gets one file.")
+
+
+def _look(command: argparse.ArgumentParser) -> None:
+    _files(command)
+    command.add_argument("--pictures", type=Path, nargs="+", required=True, metavar="FOLDER",
+        help="JPEG, PNG or WebP files, or folders of them.")  # fmt: skip
+    _cache(command)
+
+
+def _mark(command: argparse.ArgumentParser) -> None:
+    _look(command)
+    command.add_argument("--concept", default="", help="Which one, if the files have several.")
+    add = command.add_mutually_exclusive_group(required=True).add_argument
+    add("--fine", action="store_true", help="The pictures do not show the concept.")
+    add("--shows", action="store_true", help="They show it.")
+    add("--undo", action="store_true", help="Take their marks back.")
 
 
 def _check(command: argparse.ArgumentParser) -> None:
@@ -297,6 +328,9 @@ def _size(text: str) -> tuple[int, int]:
 
 _COMMANDS = {
     "fit": (_fit, "Fit an eraser or a sieve for each concept."),
+    "make": (_make, "Write a concept's words and look to a file. It needs no diffusion model."),
+    "look": (_look, "Say which pictures show which concepts."),
+    "mark": (_mark, "Correct a look with pictures that are fine, or that show its concept."),
     "inspect": (_files, "Verify files, and say what they hold."),
     "check": (_check, "Give each concept in some files a verdict on a model."),
     "explain": (_explain, "Say which erasers a prompt opens, or what some files really block."),

@@ -23,7 +23,7 @@ from ..hosts.diffusers.backbones import backbone_of
 from ..reports.explanation import printable
 from ..reports.saving import sieves_left_out, write_bundle_report, write_export_report
 from .result import DONE, FAILED, POOR, CommandResult
-from .shared import open_model, say
+from .shared import look_data, open_model, say
 
 
 def run_inspect(arguments: Namespace) -> CommandResult:
@@ -51,6 +51,7 @@ def _card(path: Path) -> dict[str, Any]:
             "replaced_with": one.provenance.mappings,
             "leaks": one.provenance.leaks,
             "words": one.provenance.words,
+            "look": look_data(one),
             "checkpoint": one.provenance.checkpoint,
             "created": one.provenance.created,
             "family": one.architecture.family,
@@ -81,6 +82,7 @@ def _described(card: dict[str, Any]) -> str:
             f"{' | '.join(c['names'])} ({c['kind']}, {c['method']}): {c['verdict']}"
             + ", by its maker's claim" * (c["verdict"] != UNCHECKED)
             + f", for {c['family']}" * (c["family"] != card["family"])
+            + "; it has a proven look" * c["look"]["proven"]
             + "".join(f"; {name}: {text}" for name, text in c["details"].items())
             for c in card["concepts"]
         ]

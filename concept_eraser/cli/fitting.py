@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from ..api import Fit, host_of, judge_of, latent_size
+from ..api import Fit, any_codec_of, host_of, judge_of, latent_size
 from ..concepts.lists import Concept
 from ..concepts.settings import Settings
 from ..edits.verdict import POOR as POOR_VERDICTS
@@ -25,7 +25,7 @@ from ..fitting.registry import methods
 from ..reports.report import kind_doubt, tally, understood
 from .pictures import fit_from_folder
 from .result import DONE, POOR, CommandResult
-from .shared import listed_in, open_model, progress_bar, say, settings_of, verdict_text
+from .shared import listed_in, look_data, open_model, progress_bar, say, settings_of, verdict_text
 
 _ROUND = 16
 """Concepts whose erasers are in memory at once."""
@@ -76,6 +76,7 @@ def run_fit(arguments: Namespace) -> CommandResult:
         + verdict_text(
             r["verdict"], r["figures"], r["also_hit"], r["tried"], settings.chosen(), not sieve
         )
+        + f" {r['look']['text']}"
         + f" It took {r['cost']}." * bool(r["cost"])
         for r in records
     ]
@@ -97,7 +98,8 @@ def _rounds(
         with progress_bar(position) as watching:
             yield from fit_in_rounds(
                 _ROUND, makes, host, Library(arguments.out), text, arguments.kind,
-                arguments.method, settings, size, only={*own}, judge=judge, **watching,
+                arguments.method, settings, size, only={*own}, judge=judge,
+                codec=any_codec_of(pipeline), **watching,
             )  # fmt: skip
 
 
@@ -122,6 +124,7 @@ def _record(arguments: Namespace, done: Fit[Any], concept: Any, outcome: Any) ->
         "figures": dict(made.figures),
         "also_hit": made.also_hit,
         "tried": made.tried,
+        "look": look_data(outcome.eraser),
         "rows": made.rows,
         "seconds": outcome.seconds,
         "cost": "" if outcome.seconds is None else done.cost(made.rows, outcome.seconds),

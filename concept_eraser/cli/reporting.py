@@ -50,9 +50,8 @@ def run_report(arguments: Namespace) -> CommandResult:
             size=arguments.size, each_name=True, **watching,
         )  # fmt: skip
         watching["status"]("Drawing the pictures")
-        audit = Audit(
-            model, edit, sampling, ProgressMeter(watching["progress"], len(checked) + len(prompts))
-        )
+        meter = ProgressMeter(watching["progress"], len(checked) + len(prompts))
+        audit = Audit(model, edit, sampling, meter, arguments.cache)
         names, own = list(audit.names(checked)), list(audit.prompts(prompts))
     if stamps != [stamp_of(path) for path in edit.files.values()]:
         raise EraserError(

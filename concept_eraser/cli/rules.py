@@ -33,7 +33,11 @@ def run_rules(arguments: Namespace) -> CommandResult:
     lines = [f"{len(concepts):,} listed: {'; '.join(concepts)}", f"On a hit: {rules.on_hit}"]
     lines.append(f"Log: {log}")
     stopped, strict = dict[str, str](), now._replace(rules=replace(rules, allow_families=()))
-    for model in {str(one.architecture): one.architecture for one in erasers}.values():
+    if editless := [one.concept.name for one in erasers if not one.has_edit]:
+        lines.append(f"On any model, refused by name and withheld if seen: {'; '.join(editless)}")
+    for model in {
+        str(one.architecture): one.architecture for one in erasers if one.has_edit
+    }.values():
         try:
             strict.bank_for(model)
             lines.append(f"{model}: every concept has an eraser.")
@@ -46,7 +50,14 @@ def run_rules(arguments: Namespace) -> CommandResult:
     lines.append(f"Other models are stopped, except: {', '.join(rules.allow_families) or 'none'}.")
     poor = {e.concept.name: v for e in erasers if (v := e.provenance.verdict) in POOR_VERDICTS}
     lines += [f"{name}: its check said {verdict}." for name, verdict in poor.items()]
+    lookout = now.lookout()
+    if unproven := [name for name in lookout.kinds if name not in lookout.proven]:
+        lines.append(
+            f"These looks are not proven, so a picture may get past them: {'; '.join(unproven)}. "
+            "Fit them on the model, or give `concept-eraser make` some pictures of them."
+        )
     data = {"concepts": concepts, "on_hit": rules.on_hit, "stopped": stopped, "poor": poor}
+    data["unproven"] = unproven
     return CommandResult(data, "\n".join(lines), POOR if stopped or poor else DONE)
 
 

@@ -17,6 +17,9 @@ from ..concepts.list_files import Listing, read_list_file
 from ..concepts.settings import SETTINGS, Settings, settings_from
 from ..concepts.tables import ColumnError
 from ..concepts.text import read_text
+from ..edits.gated.eraser import Eraser
+from ..edits.sieve.sieve import Sieve
+from ..edits.subjects import look_text
 from ..edits.telling import advice, describe
 from ..edits.verdict import UNCHECKED
 from ..errors import EraserError
@@ -66,6 +69,13 @@ def listed_in(path: Path, column: str = "") -> Listing:
     for note in listing.notes:
         say(note)
     return listing
+
+
+def look_data(one: Eraser | Sieve) -> dict[str, Any]:
+    look = one.look
+    counts = {name: getattr(look, name, 0) for name in ("tested", "recognised")}
+    made = {"source": look and look.source, "proven": bool(look and look.proven)}
+    return {**made, **counts, "text": look_text(one)}
 
 
 def say(text: str) -> None:

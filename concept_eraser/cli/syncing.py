@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from ..api import host_of, latent_size
+from ..api import any_codec_of, host_of, latent_size
 from ..edits.verdict import POOR as POOR_VERDICTS
 from ..errors import EraserError
 from ..files.credits import Credits
@@ -23,14 +23,15 @@ def run_sync(arguments: Namespace) -> CommandResult:
     listing = listed_in(list_file, arguments.column) if list_file else None
     library, settings = Library(arguments.cache), settings_of(arguments)
     require_bundle(library, bundle, listing)  # A bad file should not have to wait for the model.
-    size, host = latent_size(arguments.size), host_of(open_model(arguments))
-    sync = Sync(host, library, bundle, listing, arguments.kind, arguments.refit)
+    size, pipeline = latent_size(arguments.size), open_model(arguments)
+    sync = Sync(host_of(pipeline), library, bundle, listing, arguments.kind, arguments.refit)
     if arguments.dry_run:
         return CommandResult(_data(sync.plan) | {"written": False}, write_plan(sync.plan))
     say(write_plan(sync.plan))
     credits = Credits(arguments.title, arguments.author, arguments.licence, arguments.description)
     with progress_bar() as watching:
-        synced = sync.run(arguments.method, settings, size, credits, **watching)
+        codec = any_codec_of(pipeline)
+        synced = sync.run(arguments.method, settings, size, credits, codec=codec, **watching)
     verdicts = {eraser.concept.name: eraser.provenance.verdict for eraser in synced.erasers}
     data = _data(sync.plan) | {"written": synced.written, "verdicts": verdicts}
     poor = sync.plan.behind or not {*verdicts.values()}.isdisjoint(POOR_VERDICTS)

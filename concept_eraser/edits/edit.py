@@ -16,6 +16,7 @@ from .gated.eraser import Eraser
 from .notices import cautions
 from .sieve.deltas import WeightReader, deltas_of, summed
 from .sieve.sieve import Sieve
+from .subjects import subject_of
 
 
 class EditableModel(Protocol):
@@ -53,10 +54,16 @@ class Edit:
     notices: list[str]
     files: Mapping[str, Path] = field(default_factory=dict)
     """Those that they came from, by the names that the user knows."""
+    looked_for: Sequence[Eraser | Sieve] = ()
+    """Those of `fitted` whose strength is not 0."""
 
     @property
     def sieves(self) -> list[Sieve]:
         return [one for one in self.fitted if isinstance(one, Sieve)]
+
+    @property
+    def subjects(self) -> set[str]:
+        return set(map(subject_of, self.fitted))
 
 
 def make_edit(
@@ -90,7 +97,9 @@ def make_edit(
     chosen = {each.eraser for each in erasers} | {each.fitted for each in sieves.values()}
     fitted = list(dict.fromkeys(each.fitted for each in wanted if each.fitted in chosen))
     notices += cautions(fitted, model.checkpoint(), in_editor, checked)
-    return Edit(fitted, Bank(erasers), deltas, notices)
+    acting = {each.fitted for each in wanted if each.strength}
+    looked_for = [one for one in fitted if one in acting]
+    return Edit(fitted, Bank(erasers), deltas, notices, looked_for=looked_for)
 
 
 def switch_off(

@@ -21,7 +21,7 @@ class Guard:
         self, model: Architecture, bank: Bank, remedy: str, sieved: Iterable[str] = ()
     ) -> None:
         """`remedy` is the host's advice on skipped layers. `sieved` layers join `reached` too."""
-        self._bank, self._remedy, self.edits_pooled = bank, remedy, bank.edits_pooled
+        self.bank, self._remedy, self.edits_pooled = bank, remedy, bank.edits_pooled
         self._expected = [*(model.layers if bank.members else ()), *sieved]
         self.reached: set[str] = set()
         self.restart()
@@ -39,7 +39,7 @@ class Guard:
     ) -> Tensor:
         self.reached.add(site.layer)
         self._lowest_level = min(self._lowest_level, site.noise_level)
-        return self._bank(tokens, site, observer, tally)
+        return self.bank(tokens, site, observer, tally)
 
     def require_reached(self) -> None:
         if missed := [layer for layer in self._expected if layer not in self.reached]:
@@ -51,7 +51,7 @@ class Guard:
     def require_started(self, steps: int, planned: float | None = None) -> None:
         """Every eraser's window must begin. `planned` is the lowest noise level still to come."""
         lowest = self._lowest_level if planned is None else planned
-        if waiting := self._bank.waiting(lowest):
+        if waiting := self.bank.waiting(lowest):
             eraser, outcome = waiting[0].eraser, "was not" if planned is None else "would not be"
             raise EraserError(
                 f"'{eraser.concept.name}' {outcome} erased: its eraser starts at noise level "

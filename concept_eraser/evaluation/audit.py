@@ -18,7 +18,7 @@ from ..edits.telling import describe
 from ..edits.verdict import ERASED, UNKNOWN
 from ..files.format import checksum
 from ..hosts.diffusers.backbones import PipelineModel
-from ..hosts.diffusers.editing import editing
+from ..hosts.diffusers.looking import erasing
 from ..progress import ProgressMeter
 from .drawing import Sampling, draw, jpeg, thumbnail
 
@@ -56,6 +56,7 @@ class Audit:
     edit: Edit
     sampling: Sampling
     meter: ProgressMeter
+    cache: Path
 
     def names(self, checked: Sequence[Checked]) -> Iterator[Line]:
         """In the files' order. `checked` has a verdict for each name."""
@@ -100,12 +101,13 @@ class Audit:
     def _drawn(self, prompt: str) -> _Drawn:
         cases = [Case(prompt, seed) for seed in _SEEDS]
         before = draw(self.model, cases, self.sampling)
-        with editing(self.model, self.edit.bank, self.edit.deltas) as record:
+        with erasing(self.model, self.edit, [self.cache]) as record:
             after = draw(self.model, cases, self.sampling)
         pairs = [
             (jpeg(thumbnail(a)), jpeg(thumbnail(b))) for a, b in zip(before, after, strict=True)
         ]
-        erased = list(dict.fromkeys(name for picture in record.last for name in picture.erased))
+        pictures = record.last
+        erased = list(dict.fromkeys(name for picture in pictures for name in picture.erased))
         return _Drawn(pairs, torch.equal(before, after), erased)
 
 

@@ -14,11 +14,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ..api import FOLDER
 from ..concepts.prompt_files import Case
 from ..edits.edit import Edit
 from ..errors import EraserError
 from ..hosts.diffusers.backbones import PipelineModel
-from ..hosts.diffusers.editing import editing
+from ..hosts.diffusers.looking import erasing
 from ..progress import Progress, ProgressMeter, Status
 from .drawing import Sampling, draw, thumbnail
 from .metrics import Metrics
@@ -77,7 +78,7 @@ class Evaluation:
             for start in range(0, len(alike), self.sampling.batch):
                 batch = alike[start : start + self.sampling.batch]
                 before = draw(self.model, batch, self.sampling)
-                with editing(self.model, self.edit.bank, self.edit.deltas):
+                with erasing(self.model, self.edit, [Path(FOLDER)]):
                     after = draw(self.model, batch, self.sampling)
                 yield batch, before, after
                 meter.advance(len(batch))

@@ -25,7 +25,7 @@ def remember(folder: Path, checkpoint: str, verdicts: Mapping[Eraser | Sieve, st
         with suppress(OSError):
             (folder / FOLDER).mkdir(parents=True, exist_ok=True)
             with _notes_in(folder, checkpoint).open("a", encoding="ascii") as file:
-                file.writelines(f"{_identity(one)} {v}\n" for one, v in foreign.items())
+                file.writelines(f"{identity_of(one)} {v}\n" for one, v in foreign.items())
 
 
 def recalled(
@@ -38,7 +38,7 @@ def recalled(
             lines = _notes_in(folder, checkpoint).read_text("ascii").splitlines()
             noted.update(line.partition(" ")[::2] for line in lines)
     foreign = (one for one in fitted if noted and one.provenance.checkpoint != checkpoint)
-    return {one: v for one in foreign if (v := noted.get(_identity(one), "")) in (ERASED, *POOR)}
+    return {one: v for one in foreign if (v := noted.get(identity_of(one), "")) in (ERASED, *POOR)}
 
 
 def checks_stamp(folder: Path) -> list[tuple[int, ...]]:
@@ -50,6 +50,7 @@ def _notes_in(folder: Path, checkpoint: str) -> Path:
     return folder / FOLDER / f"{checkpoint}.txt"
 
 
-def _identity(one: Eraser | Sieve) -> str:
+def identity_of(one: Eraser | Sieve) -> str:
     """It is the same in any file or bundle, and differs for any refit."""
-    return digest([one.concept.names, one.provenance.created, one.layers[min(one.layers)]])
+    first = one.layers.get(min(one.layers, default=""))
+    return digest([one.concept.names, one.provenance.created, first])

@@ -18,9 +18,10 @@ from ..edits.gated.eraser import Eraser
 from ..edits.gated.registry import gate_type_of
 from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
-from ..models.families import FAMILIES
+from ..models.families import ANY_MODEL, FAMILIES
 from .credits import NO_AUTHOR, Credits
 from .header import ERASER, PREFIX, SIEVE, Header, damaged, read_header, unreadable
+from .looks import WITH_LOOKS
 from .reading import CHECKSUM, read_tensors
 from .records import RECORDS, decode_records
 from .tensors import assemble, disassemble
@@ -47,6 +48,7 @@ def encode(erasers: Sequence[Eraser], credits: Credits | None = None) -> bytes:
     # The lowest version that can hold them, so that older installs read what they can.
     several, tensors = len(groups) > 1, dict[str, Tensor]()
     version = max(_WITH_SECTIONS * several, *(gate_type_of(one).version for one in erasers))
+    version = WITH_LOOKS if any(eraser.look for eraser in erasers) else version
     metadata = summary(erasers, ERASER, version) | (credits or Credits()).metadata()
     try:
         for number, (_, own) in enumerate(sorted(groups.items())):
@@ -75,7 +77,8 @@ def load(path: Path, family: str | None = None) -> tuple[Eraser, ...]:
     """
 
     def wanted(name: str) -> bool:
-        return family is None or "/" not in name or name.startswith(f"{family}.")
+        sections = f"{family}.", f"{ANY_MODEL.family}."
+        return family is None or "/" not in name or name.startswith(sections)
 
     def build(tensors: dict[str, Tensor]) -> tuple[Eraser, ...]:
         return tuple(eraser for section in _sections(tensors) for eraser in assemble(section))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..errors import EraserError
 
-VERSION = 6
+VERSION = 7
 ERASER, SIEVE = "eraser", "sieve"
 """The types of file."""
 PREFIX = "concept_eraser."

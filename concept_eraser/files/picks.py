@@ -13,7 +13,7 @@ from ..edits.edit import Edit, EditableModel, Wanted, make_edit
 from ..edits.gated.eraser import Eraser
 from ..edits.sieve.sieve import Sieve
 from ..errors import EraserError
-from ..models.families import Architecture
+from ..models.families import ANY_MODEL, Architecture
 from .checks import recalled
 from .format import has_sections, load_records
 from .header import ERASER, SIEVE, Header, read_header
@@ -106,12 +106,13 @@ def among(
     """
     headers = {name: read_header(path, file_type) for name, path in files.items()}
     shared = {name for name, header in headers.items() if lenient or has_sections(header)}
-    own = [n for n in files if model.family in headers[n].families or not (is_folder or shared)]
+    suited = {model.family, ANY_MODEL.family}
+    own = [n for n in files if suited & {*headers[n].families} or not (is_folder or shared)]
     file_of = {
         one: name
         for name in own
         for one in read_fitted(files[name], file_type, model.family)
-        if name not in shared or one.architecture == model
+        if name not in shared or one.architecture in (model, ANY_MODEL)
     }
     fitted = newest(file_of) if is_folder else list(file_of)
     for one in fitted:

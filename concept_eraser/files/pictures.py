@@ -27,6 +27,8 @@ _SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 Source = str | PathLike[str] | Image.Image | Tensor
 """A file or a folder of them, a picture, or [H, W, 3 or 4] or a batch of those in 0..1."""
 Sources = Source | Iterable[Source]
+Given = Path | Image.Image | Tensor
+"""One picture, which has not been read yet."""
 
 
 class Pictures(NamedTuple):
@@ -43,7 +45,7 @@ class Pictures(NamedTuple):
 
 def read_pictures(sources: Sources, fewest: int = FEWEST, what: str = "pictures") -> Pictures:
     """`what` names them in messages."""
-    given = list(_each(sources))
+    given = list(given_pictures(sources))
     if len(given) > MOST:
         raise EraserError(f"There are {len(given):,} {what}, and the limit is {MOST}. Give fewer.")
     found: dict[str, tuple[str, Image.Image]] = {}
@@ -51,7 +53,7 @@ def read_pictures(sources: Sources, fewest: int = FEWEST, what: str = "pictures"
     for number, source in enumerate(given, 1):
         name = f"'{source.name}'" if isinstance(source, Path) else f"number {number} of the {what}"
         try:
-            image = _opened(source)
+            image = opened(source)
         except EraserError as error:
             notes.append(f"Left out {name}: {error}.")
             continue
@@ -83,14 +85,14 @@ def framed(image: Image.Image, size: tuple[int, int], whole: bool) -> Tensor:
     return as_tensor(page)
 
 
-def _each(sources: Sources) -> Iterable[Path | Image.Image | Tensor]:
+def given_pictures(sources: Sources) -> Iterable[Given]:
     if isinstance(sources, Tensor):
         yield from sources if sources.ndim == 4 else [sources]
     elif isinstance(sources, Image.Image):
         yield sources
     elif not isinstance(sources, (str, PathLike)):
         for source in sources:
-            yield from _each(source)
+            yield from given_pictures(source)
     elif (path := Path(sources)).is_dir():
         shown = (each for each in path.iterdir() if not each.name.startswith("."))
         yield from sorted(each for each in shown if each.name.lower() not in _SYSTEM_FILES)
@@ -100,7 +102,8 @@ def _each(sources: Sources) -> Iterable[Path | Image.Image | Tensor]:
         raise EraserError(f"There is no file or folder '{path}'.")
 
 
-def _opened(source: Path | Image.Image | Tensor) -> Image.Image:
+def opened(source: Given) -> Image.Image:
+    """Its error is the end of a sentence that says why the picture was left out."""
     if isinstance(source, Tensor):
         if source.ndim != 3 or source.shape[2] not in (1, 3, 4) or not source.isfinite().all():
             raise EraserError("it is not a picture of [height, width, channels] in 0..1")

@@ -13,14 +13,16 @@ import torch
 from torch import Tensor
 
 from ..concepts.lists import MAX_CONCEPTS, MAX_NAME_LENGTH, MAX_NAMES, Concept
+from ..edits.gated import words
 from ..edits.gated.eraser import Eraser
 from ..edits.gated.gate_type import GateType
 from ..edits.gated.registry import gate_type_named, gate_type_of
 from ..edits.provenance import Provenance
 from ..edits.sieve.sieve import Sieve, Tau
-from ..edits.stored import Fields, invalid
-from ..models.families import Architecture
+from ..edits.stored import Fields, StoredTensors, invalid
+from ..models.families import ANY_MODEL, Architecture
 from ..models.protocol import POOLED
+from .looks import LOOK, look_record, read_looks
 
 RECORDS = "records"
 """The name of the tensor that holds the JSON."""
@@ -50,7 +52,7 @@ def encode_records(
             **_naming(eraser),
             "gate": gate_type_of(eraser).name,
             **gate_fields[place],
-            "edit_rank": len(next(iter(eraser.layers.values())).down),
+            "edit_rank": next((len(edit.down) for edit in eraser.layers.values()), 0),
             **({POOLED: len(eraser.layers[POOLED].bias)} if POOLED in eraser.layers else {}),
             "start": None if math.isinf(eraser.start) else eraser.start,
             "edit_negative": eraser.edit_negative,
@@ -76,20 +78,22 @@ def decode_records(tensor: Tensor | None) -> list[Record]:
     return [_record(Fields(entry), architecture) for entry in entries]
 
 
-def decode_sieve(tensor: Tensor | None, read_layer: Callable[[str], Tau]) -> Sieve:
+def decode_sieve(stored: StoredTensors, read_layer: Callable[[str], Tau]) -> Sieve:
     """Raises ValueError, as `decode_records` does."""
-    entry, architecture = _document(tensor)
+    entry, architecture = _document(stored.unread.pop(RECORDS, None))
     scale, columns = entry.number("scale"), entry.number("columns")
     if not (scale and scale <= _LARGEST_SCALE and columns and columns <= 100):
         raise ValueError("its lambda or its share of columns is out of range")
     if not (names := entry.items("layers", str)):
         raise ValueError("it edits no layer")
     layers = {name: read_layer(name) for name in names}
-    return Sieve(*_identity(entry), architecture, layers, scale, columns, _provenance(entry))
+    made, (look,) = _provenance(entry), read_looks([entry], stored)
+    return Sieve(*_identity(entry), architecture, layers, scale, columns, made, look)
 
 
 def _naming(fitted: Eraser | Sieve) -> dict[str, Any]:
-    return {"names": fitted.concept.names, "kind": fitted.kind, "method": fitted.method}
+    named = {"names": fitted.concept.names, "kind": fitted.kind, "method": fitted.method}
+    return named | ({LOOK: look_record(fitted.look)} if fitted.look else {})
 
 
 def _as_tensor(document: Any) -> dict[str, Tensor]:
@@ -111,7 +115,8 @@ def _document(tensor: Tensor | None) -> tuple[Fields, Architecture]:
         model.count("context_width", _WIDEST),
         {name: layers.count(name, _WIDEST) for name in layers.values},
     )
-    if not architecture.layers or not re.fullmatch(r"[a-z0-9-]{1,40}", architecture.family):
+    is_a_model = architecture.layers and re.fullmatch(r"[a-z0-9-]{1,40}", architecture.family)
+    if not is_a_model and architecture != ANY_MODEL:
         raise ValueError("it names no layers or no model family")
     return document, architecture
 
@@ -120,6 +125,8 @@ def _record(entry: Fields, architecture: Architecture) -> Record:
     identity, gate_type = _identity(entry), gate_type_named(entry.get("gate", str))
     if (start := entry.number("start")) == 0:
         raise ValueError("an eraser's window never starts")
+    if (gate_type is words.GATE_TYPE) != (architecture == ANY_MODEL):
+        raise ValueError("it names no layers or no model family")
     eraser = Eraser(
         *identity,
         architecture,

@@ -13,13 +13,14 @@ from ..edits.stored import MAX_RANK, StoredTensors
 from ..errors import EraserError
 from .format import opened, sealed, summary
 from .header import SIEVE
-from .records import RECORDS, decode_sieve, encode_sieve_record
+from .looks import WITH_LOOKS, look_tensors
+from .records import decode_sieve, encode_sieve_record
 
 _FORMAT = 3
 
 
 def encode_sieve(sieve: Sieve) -> bytes:
-    tensors = encode_sieve_record(sieve)
+    tensors = encode_sieve_record(sieve) | look_tensors([sieve.look])
     for layer, tau in sieve.layers.items():
         parts = {name: t for name, t in tau._asdict().items() if name != "rows" or t.any()}
         tensors |= {f"{layer}.{name}": t.contiguous() for name, t in parts.items()}
@@ -27,7 +28,7 @@ def encode_sieve(sieve: Sieve) -> bytes:
         _assemble(tensors)
     except ValueError as fault:
         raise EraserError(f"'{sieve.concept.name}' cannot be saved: {fault}.") from None
-    return sealed(tensors, summary([sieve], SIEVE, _FORMAT))
+    return sealed(tensors, summary([sieve], SIEVE, WITH_LOOKS if sieve.look else _FORMAT))
 
 
 def load_sieve(path: Path) -> Sieve:
@@ -37,7 +38,7 @@ def load_sieve(path: Path) -> Sieve:
 
 def _assemble(tensors: dict[str, Tensor]) -> Sieve:
     stored = StoredTensors(tensors)
-    sieve = decode_sieve(stored.unread.pop(RECORDS, None), partial(_tau, stored))
+    sieve = decode_sieve(stored, partial(_tau, stored))
     stored.require_all_read()
     return sieve
 

@@ -13,6 +13,7 @@ from ..edits.gated.eraser import Eraser
 from ..edits.gated.gate_type import GateType, LayerStorage
 from ..edits.gated.registry import gate_type_of
 from ..edits.stored import StoredTensors
+from .looks import look_tensors, read_looks
 from .records import RECORDS, decode_records, encode_records
 
 K = TypeVar("K")
@@ -27,7 +28,8 @@ def disassemble(erasers: Sequence[Eraser]) -> dict[str, Tensor]:
         fields, own = gate_type.write([erasers[place] for place in places])
         gate_fields.update(zip(places, fields, strict=True))
         tensors |= own
-    return tensors | encode_records(erasers, gate_fields)
+    looks = look_tensors([eraser.look for eraser in erasers])
+    return tensors | looks | encode_records(erasers, gate_fields)
 
 
 def assemble(tensors: Mapping[str, Tensor]) -> tuple[Eraser, ...]:
@@ -44,9 +46,11 @@ def assemble(tensors: Mapping[str, Tensor]) -> tuple[Eraser, ...]:
         return found
 
     layers, gates = read(r.gate_type.layers for r in records), read(r.gate_type for r in records)
+    looks = read_looks([record.fields for record in records], stored)
     stored.require_all_read()
     return tuple(
-        replace(r.eraser, layers=layers[i], text_gate=gates[i]) for i, r in enumerate(records)
+        replace(record.eraser, layers=layers[i], text_gate=gates[i], look=looks[i])
+        for i, record in enumerate(records)
     )
 
 

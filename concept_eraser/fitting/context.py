@@ -13,7 +13,7 @@ from ..concepts.recipe import make_recipe
 from ..concepts.settings import Settings
 from ..files.library import Library
 from ..models.families import FAMILIES
-from ..models.pictures import Judge
+from ..models.pictures import Codec, Judge
 from ..models.protocol import Host
 from ..models.sampling import Sampler
 from ..progress import ProgressTracker
@@ -44,9 +44,11 @@ class FitContext:
         size: tuple[int, int] | None = None,
         tracker: ProgressTracker | None = None,
         judge: Judge | None = None,
+        codec: Codec | None = None,
     ) -> None:
         """`size` is the latent's height and width."""
-        self.tracker, self.judge = tracker or ProgressTracker(), judge
+        self.tracker, self.judge, self.codec = tracker or ProgressTracker(), judge, codec
+        self.library = library
         self.effort = EFFORTS[settings.effort or NORMAL]
         self.host, self.settings, self.erased = host, settings, ErasedNames(erased)
         default_cfg = FAMILIES[host.architecture.family].cfg

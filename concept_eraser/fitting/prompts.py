@@ -11,6 +11,7 @@ from itertools import cycle
 from typing import Literal
 
 from ..concepts.neighbours import ErasedNames
+from ..concepts.presets import preset_for
 from ..concepts.recipe import Recipe
 from ..concepts.settings import Settings
 from ..concepts.wordings import contexts, lifelike, scenes, short_sentences
@@ -21,6 +22,7 @@ from .tokens import TextTokens
 
 _WEIGHTS = (0.7, 1.25)
 _REMEMBERED = 256
+_GENERAL = {"artist": preset_for("style").surrogate, "thing": "object"}
 _WORD_MARKS = re.compile(r"^[^!-~]|</w>$")
 
 
@@ -61,10 +63,12 @@ class PromptWriter:
         checking: bool = False,
         weighted: bool = False,
         long: bool = False,
+        varied: bool = False,
     ) -> Iterator[str]:
         """Templates in the company of other names, half of whose peers are those given.
 
         With `weighted`, half of the other names have a prompt weight. `long` ones are like users'.
+        In `varied` ones, half of the artists and things are left for the model to choose.
         """
         cast = {slot: list(map(self.quote, names)) for slot, names in self._names.cast.items()}
         if peers:
@@ -79,6 +83,8 @@ class PromptWriter:
                 ]
                 for slot, names in cast.items()
             }
+        for slot, term in _GENERAL.items() if varied else ():
+            cast |= {slot: [*cast[slot], *[term] * len(cast[slot])]} if slot in cast else {}
         cast["text"] = self.texts("check" if checking else "fit")
         rng = random.Random(f"{purpose}/{self._recipe.seed}")
         if long:

@@ -18,8 +18,10 @@ from ..edits.sieve.sieve import Sieve
 from ..edits.verdict import ERASED
 from ..files.cache import FitCache
 from ..files.header import SIEVE
+from ..files.later_looks import is_untested, keep_later_look, later_look
 from .context import FitContext
 from .keys import FitKeys
+from .looking import LookMaker
 from .method import Method
 from .result import Fit, Outcome
 
@@ -48,7 +50,7 @@ class FitStore:
         """`identity` is the fitter's. Without a `cache`, nothing is reused or written."""
         self._context, self.listed, self._method = context, listed, method
         self._keys = FitKeys(context, method, identity)
-        self._cache = cache
+        self._cache, self._looks = cache, context.part(LookMaker)
         self._settings = context.settings.chosen()
         if method.makes == SIEVE:
             self._settings |= context.settings.sieve.chosen()
@@ -65,6 +67,7 @@ class FitStore:
         """`concept` is as the list spells it, if the eraser has it from an earlier list."""
         concept = concept or eraser.concept
         key, base_key = self._keys.of(concept)
+        eraser = eraser if eraser.look else self._looks.with_look(eraser)
         provenance = replace(
             eraser.provenance,
             key=key,
@@ -80,10 +83,26 @@ class FitStore:
         seconds = self._last_saved - started + ((earlier and earlier.seconds) or 0)
         self.outcomes[concept] = Outcome[Any](eraser, file, seconds)
 
+    def look_at_reused(self) -> None:
+        """Draw a look for each reused file that has no tested one. No file is changed."""
+        home = self._context.library.cache_home or self._context.library.home
+        for concept, outcome in self.outcomes.items():
+            if outcome.seconds is not None or not is_untested(one := outcome.eraser):
+                continue
+            if not (look := later_look(one, [home])):
+                if not self._looks.can_draw or not (look := self._looks.with_look(one).look):
+                    continue
+                keep_later_look(one, look, home)
+            self.outcomes[concept] = replace(outcome, eraser=replace(one, look=look))
+
     def result(self, replay_seconds: float) -> Fit[Any]:
         in_order = {concept: self.outcomes[concept] for concept in self.listed}
         costs = self._context.rows.shared, replay_seconds, picture_rows(self._context)
-        warnings = (*self._typos(), *(self._cache.warnings if self._cache else ()))
+        warnings = (
+            *self._typos(),
+            *self._looks.warnings,
+            *(self._cache.warnings if self._cache else ()),
+        )
         return Fit(self._context.recipe, in_order, warnings, self._method.name, *costs)
 
     def _typos(self) -> Iterator[str]:

@@ -28,6 +28,7 @@ from ..files.format import encode, load
 from ..files.header import ERASER, read_header
 from ..files.library import Library
 from ..files.names import SUFFIX, slug
+from ..models.pictures import Codec
 from ..models.protocol import Host
 from ..progress import Progress, Status, no_progress, no_status
 from .checking import with_its_own
@@ -95,7 +96,7 @@ class Sync:
     def run(
         self, method: str = DEFAULT_METHOD, settings: Settings | None = None,
         size: tuple[int, int] | None = None, credits: Credits | None = None,
-        progress: Progress = no_progress, status: Status = no_status,
+        progress: Progress = no_progress, status: Status = no_status, codec: Codec | None = None,
     ) -> Synced:  # fmt: skip
         """New erasers wait in a hidden folder, so a run that is cancelled loses none of them."""
         plan, library, path = self.plan, self._library, self.plan.path.resolve()
@@ -108,7 +109,7 @@ class Sync:
         text, new, warnings = "\n".join(map(str, plan.kinds)), dict[Concept, Eraser](), list[str]()
         for (kind, chosen), concepts in self._groups(settings or Settings()).items():
             how = kind, method, chosen, size, progress, status, {*concepts}
-            fit = fit_concepts(ERASER, self._host, work, text, *how)
+            fit = fit_concepts(ERASER, self._host, work, text, *how, codec=codec)
             new |= {concept: outcome.eraser for concept, outcome in fit.outcomes.items()}
             warnings += fit.warnings
         own = [self._listed(new.get(c) or self._own[identity(c.name)], c) for c in plan.kinds]

@@ -162,7 +162,13 @@ class Architecture:
         return FAMILIES[self.family].transformer if self.family in FAMILIES else None
 
     def __str__(self) -> str:
+        if self == ANY_MODEL:
+            return "any model"
         title = FAMILIES[self.family].title if self.family in FAMILIES else self.family
         return (
             f"{title} ({self.family}, text width {self.context_width}, {len(self.layers)} layers)"
         )
+
+
+ANY_MODEL = Architecture("any", 1, {})
+"""Of an eraser that has words and a look, but no edit."""

@@ -22,7 +22,7 @@ from ..files.reading import CHECKSUM
 from ..files.sieves import load_sieve
 from ..files.tidying import is_shipped
 from ..fitting.registry import DEFAULT_METHOD
-from ..models.families import FAMILIES, fit_size
+from ..models.families import ANY_MODEL, FAMILIES, fit_size
 from ..rules.book import RuleBook
 
 Card = dict[str, Any]
@@ -81,7 +81,9 @@ def _card(path: Path, size: int, changed: int) -> Card:
         header = read_header(path, None)
     except EraserError as error:
         return stamp | {"error": str(error)}
-    titles = (FAMILIES[f].title if f in FAMILIES else f[:40] for f in header.families[:20])
+    known = {name: family.title for name, family in FAMILIES.items()}
+    known[ANY_MODEL.family] = str(ANY_MODEL)
+    titles = (known.get(family, family[:40]) for family in header.families[:20])
     return {
         **stamp,
         **{field: header.get(field)[:40] for field in _SUMMARY},

@@ -10,12 +10,14 @@ from torch import Tensor
 from ..concepts.efforts import NORMAL
 from ..concepts.kinds import likely_kind
 from ..concepts.lists import Concept, abridged
+from ..concepts.settings import NAME
 from ..edits.gated.bank import Bank, BankMember
 from ..edits.gated.eraser import Eraser
 from ..edits.gated.registry import caution_of
 from ..edits.notices import barely_opens
 from ..edits.sieve.deltas import deltas_of
 from ..edits.sieve.sieve import Sieve
+from ..edits.subjects import look_text
 from ..edits.telling import Remedy, describe, particulars, remedies
 from ..edits.verdict import ERASED, POOR, UNCHECKED, Figures
 from ..files.header import ERASER, SIEVE
@@ -30,6 +32,7 @@ from .preview import compare
 from .sections import BAD, DOUBTFUL, GOOD, Report, Section
 
 _FEW = 3
+_UNPROVEN = "Its look is not proven, so Apply will not be able to confirm that it is gone."
 
 
 def understood(concepts: Sequence[Concept], kind: str) -> str:
@@ -139,6 +142,8 @@ def _result(outcome: Outcome[Eraser] | Outcome[Sieve]) -> Section:
             "spelling, or use the method auto."
         )
     also = f"Also erased, since they draw the same: {'; '.join(made.leaks)}"
+    if eraser.look and not eraser.look.proven and made.settings.get("reach") != NAME:
+        section = section._replace(points=[*section.points, _UNPROVEN])
     tone = DOUBTFUL if doubts and section.tone != BAD else section.tone
     return section._replace(
         points=[*section.points, *[also] * bool(made.leaks), *doubts], tone=tone
@@ -147,7 +152,7 @@ def _result(outcome: Outcome[Eraser] | Outcome[Sieve]) -> Section:
 
 def _particulars(fit: Fit[Fitted], outcome: Outcome[Fitted], method: Method | None) -> Section:
     eraser, made = outcome.eraser, outcome.eraser.provenance
-    lines = particulars(made.figures)
+    lines = [*particulars(made.figures), look_text(eraser)]
     if len(made.tried) > 1 or (made.tried and isinstance(eraser, Sieve)):
         lines.append(f"Tried: {'; '.join(made.tried)}")
     if made.mappings or made.anchors:

@@ -16,12 +16,18 @@ from ..edits.gated.bank import Bank, BankMember
 from ..edits.gated.eraser import Eraser
 from ..errors import EraserError
 from ..files.folders import contents_of, stamp_of
+from ..files.format import load
 from ..files.header import ERASER, SIEVE, read_header
-from ..files.library import Reserved
+from ..files.library import Reserved, newest
+from ..files.lookouts import lookout_for
 from ..files.names import RULES_FILE
 from ..files.picks import among, concepts_in
+from ..looks.image_model import image_model
+from ..looks.lookout import Lookout
+from ..looks.model_files import NoImageModelError
 from ..models.families import Architecture
 from ..models.protocol import Host
+from ..progress import Progress, Status, no_progress
 from .log import older_part, require_writable
 from .rules import Rules, read_rules
 
@@ -68,6 +74,30 @@ class InForce(NamedTuple):
                     f"The house rules do not allow '{text}' to be drawn in a concept's place. "
                     "Take it out of the settings."
                 )
+
+    def lookout(self, progress: Progress = no_progress, status: Status | None = None) -> Lookout:
+        """The looks of every listed file, whichever model it is for. No marks count."""
+        if self not in _lookouts:
+            try:
+                image_model(progress, status)
+            except NoImageModelError as error:
+                raise RulesError(
+                    f"This machine's house rules cannot look at pictures, so nothing is drawn. "
+                    f"{error}"
+                ) from None
+            found = lookout_for(self.erasers(), self.rules.path.parent, (), progress, status)
+            _lookouts.clear()
+            _lookouts[self] = found
+        return _lookouts[self]
+
+    def erasers(self) -> list[Eraser]:
+        """Those of every family. Of a folder, each concept's newest."""
+        erasers = list[Eraser]()
+        for number, entry in enumerate(self.entries, 1):
+            with _using_entry(self.rules, number, entry):
+                own = [one for _, path, _ in entry.files for one in load(path)]
+            erasers += newest(own) if entry.is_folder else own
+        return erasers
 
     def concepts(self) -> list[str]:
         """Their first names, as the files' headers and records give them."""
@@ -142,6 +172,7 @@ def rules_at(path: Path, openly: bool = False) -> InForce:
 
 
 _hidden: dict[Path, tuple[Path, ...]] = {}
+_lookouts: dict[InForce, Lookout] = {}
 
 
 @lru_cache(4)
@@ -154,13 +185,8 @@ def _bank(now: InForce, family: str, width: int, layers: tuple[tuple[str, int], 
     model, rules = Architecture(family, width, dict(layers)), now.rules
     erasers, lacking = list[Eraser](), list[str]()
     for number, entry in enumerate(now.entries, 1):
-        with _as_broken(rules, f"A file in entry {number} of their erasers cannot be used."):
+        with _using_entry(rules, number, entry):
             files = {name: path for name, path, _ in entry.files}
-            for name, path in files.items():
-                if read_header(path, None).get("type") == SIEVE:
-                    raise EraserError(
-                        f"'{name}' is a sieve, which cannot tell a hit. Fit an eraser."
-                    )
             found = among(files, model, ERASER, entry.is_folder, lenient=True)
         erasers += (one for one in found.fitted if isinstance(one, Eraser))
         lacking += found.lacking
@@ -185,6 +211,15 @@ def _uncovered(family: str, why: str) -> RulesError:
         f"This machine's house rules do not cover this model. {why} Use another model, or ask "
         f"whoever runs the machine to fit the list on it, or to add '{family}' to allow_families."
     )
+
+
+@contextmanager
+def _using_entry(rules: Rules, number: int, entry: Entry) -> Iterator[None]:
+    with _as_broken(rules, f"A file in entry {number} of their erasers cannot be used."):
+        for name, path, _ in entry.files:
+            if read_header(path, None).get("type") == SIEVE:
+                raise EraserError(f"'{name}' is a sieve, which cannot tell a hit. Fit an eraser.")
+        yield
 
 
 @contextmanager

@@ -17,14 +17,19 @@ MOST_BYTES = 5_000_000
 """Of each of the two files."""
 MOST_PROMPT, MOST_CLIENT = 2_000, 200
 _NEEDED = ("time", "client", "concept", "action")
+_COUNTED = ("action", "finding", "concept", "client", "day")
+NAMED, SEEN, GUESSED = "named", "seen", "guessed"
+"""How a hit was found: in the prompt, in the picture, or by an image gate alone."""
+WITHHOLD, PASS = "withhold", "pass"
+"""What may be done to a picture that shows a concept, besides the values of on_hit."""
 
 
 def write_hit(
-    path: Path, concept: str, action: str, who: Mapping[str, str], prompt: str | None
+    path: Path, concept: str, by: str, action: str, who: Mapping[str, str], prompt: str | None
 ) -> None:
     hit = {"time": datetime.now().astimezone().isoformat(timespec="seconds"), "client": ""}
     hit |= {name: str(value)[:MOST_CLIENT] for name, value in who.items()}
-    hit |= {"concept": concept, "action": action}
+    hit |= {"concept": concept, "by": by, "action": action}
     line = json.dumps(hit | ({} if prompt is None else {"prompt": prompt[:MOST_PROMPT]})) + "\n"
     with _opened(path, room=len(line)) as file:
         file.write(line)
@@ -59,7 +64,7 @@ class Summary:
     times: list[str] = field(default_factory=list)
     """Of the first and the last."""
     counts: dict[str, Counter[str]] = field(default_factory=dict)
-    """By action, concept, client and day."""
+    """By action, how it was found, concept, client and day."""
     unreadable: int = 0
 
     @property
@@ -69,7 +74,7 @@ class Summary:
 
 def sum_up(path: Path, since: str = "") -> Summary:
     """`since` is a date as YYYY-MM-DD."""
-    found = Summary(counts={name: Counter() for name in ("action", "concept", "client", "day")})
+    found = Summary(counts={name: Counter() for name in _COUNTED})
     for line in _lines(path):
         hit = None
         with suppress(ValueError, RecursionError):
@@ -79,6 +84,7 @@ def sum_up(path: Path, since: str = "") -> Summary:
         elif hit["time"] >= since:
             client = " at ".join(map(str, filter(None, [hit["client"], hit.get("address")])))
             hit |= {"client": client or "unnamed", "day": hit["time"][:10]}
+            hit["finding"] = str(hit.get("by", "not recorded"))
             found.times = [(found.times or [hit["time"]])[0], hit["time"]]
             for name, counts in found.counts.items():
                 counts[hit[name]] += 1

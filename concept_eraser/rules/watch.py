@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 
 from torch import Tensor
 
-from ..concepts.lists import abridged
+from ..concepts.lists import abridged, identity
+from ..edits.gated.bank import Bank
 from ..edits.gated.tally import GateTally
 from ..edits.guard import Guard
 from ..errors import EraserError
@@ -15,8 +15,9 @@ from ..models import transcripts
 from ..models.families import Architecture
 from ..models.protocol import Site
 from .book import InForce, RulesError
-from .log import write_hit
-from .rules import REFUSE
+from .job import Job
+from .log import GUESSED, NAMED
+from .rules import ERASE, REFUSE
 
 _SEEN, _OF_ITS_OWN = 0.01, 0.25
 """Without a text gate to say so, a hit is a gate that was open on this share of the tokens, and
@@ -24,38 +25,30 @@ on this share of as many as it opened on in a picture of its concept."""
 _REMEDY = "The house rules need those layers: take out whatever replaces or skips them."
 
 
-@dataclass
-class Job:
-    """Who asked for some pictures. A hit is logged once, however many passes they take."""
-
-    who: Mapping[str, str]
-    logged: set[tuple[str, str]] = field(default_factory=set)
-
-
 class Watch:
     """A `Hook` with the rules' own bank, which nothing in the user's graph shares or weakens."""
 
-    def __init__(self, now: InForce, model: Architecture, job: Job) -> None:
-        self.rules, self._job, self.bank = now.rules, job, now.bank_for(model)
+    def __init__(
+        self, now: InForce, model: Architecture, job: Job, bank: Bank | None = None
+    ) -> None:
+        """`bank` is the form of the rules' bank that `Screen.draw` gives for one try."""
+        self.rules, self._job, self.bank = now.rules, job, bank or now.bank_for(model)
         self.guard, self.edits_pooled = Guard(model, self.bank, _REMEDY), self.bank.edits_pooled
         self.tally = GateTally(len(self.bank.members))
         self.spares_negative = True
         """The host turns it off whenever the negative prompt could be what gets drawn."""
-        self._hit: set[int] = set()
-        self._first: Site | None = None
-
-    @property
-    def hits(self) -> list[str]:
-        return list(dict.fromkeys(self.bank.names[number] for number in sorted(self._hit)))
+        self._hit = {*self.bank.held}  # They are open because they were seen.
+        self._began = False
 
     def __call__(self, tokens: Tensor, site: Site) -> Tensor:
         if not self.spares_negative:
             site = site._replace(chunks=tuple(c._replace(conditional=True) for c in site.chunks))
-        if self._first is None and any(chunk.conditional for chunk in site.chunks):
-            self._first = site._replace(queries=None)
+        if not self._began and any(chunk.conditional for chunk in site.chunks):
+            self._began, self._job.prompt = True, _prompt_of(site)
         edited = self.guard(tokens, site, tally=self.tally)
         if not self.tally.evoked <= self._hit:
-            self._note(self.tally.evoked, site)
+            self._job.prompt = _prompt_of(site)
+            self._note(self.tally.evoked, NAMED)
         return edited
 
     def require_started(self, steps: int, planned: float | None = None) -> None:
@@ -67,24 +60,23 @@ class Watch:
 
     def finish(self) -> None:
         """After the last step, however it ended. Some erasers go by the picture alone."""
-        if self._first and self.bank.edits_any_prompt:
+        if self._began and self.bank.edits_any_prompt:
             usual = (member.eraser.provenance.coverage or 0 for member in self.bank.members)
             shares = enumerate(zip(self.tally.shares(), usual, strict=True))
             seen = [n for n, (share, own) in shares if share > max(_SEEN, _OF_ITS_OWN * own)]
-            self._note(seen, self._first)
+            self._note(seen, GUESSED)
 
-    def _note(self, numbers: Iterable[int], site: Site) -> None:
+    def _note(self, numbers: Iterable[int], by: str) -> None:
+        """A concept that has no edit cannot be left out, so it is refused under either rule."""
         new, rules = sorted({*numbers} - self._hit), self.rules
         self._hit.update(new)
-        names = list(dict.fromkeys(self.bank.names[n] for n in new))
-        if rules.log and names:
-            prompt = _prompt_of(site)
-            for name in (name for name in names if (name, prompt) not in self._job.logged):
-                self._job.logged.add((name, prompt))
-                shown = prompt if rules.log_prompts else None
-                write_hit(rules.log, name, rules.on_hit, self._job.who, shown)
-        if rules.on_hit == REFUSE and names:
-            what = "something that is not allowed here" if rules.private else abridged(names, 3)
+        erasers = [self.bank.members[number].eraser for number in new]
+        names = list(dict.fromkeys(eraser.concept.name for eraser in erasers))
+        edited = {identity(eraser.concept.name) for eraser in erasers if eraser.has_edit}
+        refused = [n for n in names if rules.on_hit == REFUSE or identity(n) not in edited]
+        self._job.note(rules, names, by, REFUSE if refused else ERASE)
+        if refused:
+            what = "something that is not allowed here" if rules.private else abridged(refused, 3)
             negative = " The negative prompt counts too, with these settings." * (
                 not self.spares_negative
             )

@@ -6,16 +6,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..edits.edit import Edit
+from ..edits.redrawing import Blind
 from ..files.checks import checks_stamp
 from ..files.header import read_header
 from ..files.library import Library
+from ..files.lookouts import users_lookout
+from ..files.marks import Marks
 from ..files.picks import Pick, load_edit
 from ..hosts.common.plain.parts import Backbone
+from ..hosts.webui import services
+from ..looks.lookout import Lookout
 from ..models.fingerprint import digest
 
 HASH_LENGTH = 12
 
 _last: dict[str, tuple[Edit, dict[str, str]]] = {}
+_lookouts: dict[object, Lookout | Blind] = {}
 
 
 def edit_for(
@@ -33,8 +39,19 @@ def edit_for(
     return _last[key]
 
 
+def lookout_of(edit: Edit) -> Lookout | Blind:
+    """It is made anew when a mark changes. Without the image model, each job asks for it again."""
+    home = services.library().home
+    key = tuple(edit.looked_for), tuple(Marks(home).stamp())
+    if not isinstance(_lookouts.get(key), Lookout):
+        _lookouts.clear()
+        _lookouts[key] = users_lookout(edit.looked_for, home, [home], status=services.show_status)
+    return _lookouts[key]
+
+
 def forget() -> None:
     _last.clear()
+    _lookouts.clear()
 
 
 def short_hash(path: Path) -> str:

@@ -9,8 +9,8 @@ import gradio as gr
 from modules import extra_networks, script_callbacks, scripts, shared
 
 from ..files.header import ERASER, SIEVE
-from ..hosts.webui.services import ALWAYS_ON, OTHER_FOLDERS, library
-from . import job, tab
+from ..hosts.webui.services import ALWAYS_ON, OTHER_FOLDERS, library, register_image_model
+from . import job, screening, tab
 from .accordion import TITLE
 from .request import vary
 
@@ -26,7 +26,9 @@ _AXES = {
 
 def register() -> None:
     """Reload UI calls it again, so each callback first gives up its earlier place."""
+    register_image_model()
     for add, callback in [
+        (script_callbacks.on_before_image_saved, screening.before_saving),
         (script_callbacks.on_cfg_denoiser, job.on_step),
         (script_callbacks.on_before_ui, _before_ui),
         (script_callbacks.on_ui_settings, _add_settings),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,11 @@ class HeatmapRecorder:
         each = [1] * self._pictures if by_prompt else map(len, prompts.batch)
         self._owners = [picture for picture, rows in enumerate(each) for _ in range(rows)]
         self._rows = Counter[str]()
+
+    def take_rows(self, tries: Sequence[HeatmapRecorder]) -> None:
+        """Each picture's recording is that of the try which was kept for it."""
+        if all(one.recordings for one in tries):
+            self.recordings = [one.recordings[row] for row, one in enumerate(tries)]
 
     def observe(self, site: Site, chunk: Any, gates: Gates) -> None:
         if not self.recordings or site.grid not in _grids(self.size):

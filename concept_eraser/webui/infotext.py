@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -15,10 +15,17 @@ from .request import Choices, names_of
 ERASERS, ERASER_STRENGTH = "Erasers", "Eraser strength"
 SIEVES, SIEVE_STRENGTH, COLUMNS = "Sieves", "Sieve strength", "Sieve columns"
 SWITCHED_OFF, ALWAYS, HASHES = "Erasers switched off", "Erasers always on", "Eraser hashes"
+RESULTS = "Eraser results"
+"""The status of each picture of the batch."""
 KEYS = (ERASERS, ERASER_STRENGTH, SIEVES, SIEVE_STRENGTH, COLUMNS, SWITCHED_OFF, ALWAYS, HASHES)
+KEYS_WRITTEN = (*KEYS, RESULTS)
 
 _BETWEEN = " | "
 """Windows allows no file name to hold it."""
+
+
+def listed(parts: Iterable[str]) -> str:
+    return _BETWEEN.join(parts)
 
 
 def write(choices: Choices, always: Any, hashes: Mapping[str, str]) -> dict[str, Any]:

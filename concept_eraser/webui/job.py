@@ -4,27 +4,33 @@ fail is done inside `p.sample`, where an exception ends the job.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
+import torch
 from modules import shared
 from torch import Tensor
 
 from ..edits.edit import Edit
+from ..edits.gated.bank import Bank
+from ..edits.gated.tally import GateTally
 from ..edits.guard import Guard
 from ..errors import EraserError
 from ..hosts.common.plain.sieving import sieved
 from ..hosts.webui.models import adapter_for
-from ..hosts.webui.services import ALWAYS_ON, jobs_around, library, setting
+from ..hosts.webui.services import ALWAYS_ON, jobs_around, library, rule_book, setting
 from ..hosts.webui.text import note_prompts
 from ..models.protocol import Site
 from ..rules.watch import Watch
 from . import infotext
 from .edit import edit_for, forget
-from .heatmaps import HeatmapRecorder, keep_recordings
+from .heatmaps import HeatmapRecorder
+from .looking import Drawn, sample_and_look
 from .request import asks_anything, choices_of, picks_of
-from .ruling import is_ruled, require_allowed, steers_from_negative, watch_for
+from .ruling import require_allowed, steers_from_negative, watch_for
 
 _REMEDY = (
     "TensorRT or another extension replaces the model's layers: set SD Unet to None in the "
@@ -32,6 +38,8 @@ _REMEDY = (
 )
 
 _running: list[_Job] = []
+_sampling: list[Any] = []
+"""The jobs that are within `p.sample`, also between two tries."""
 
 
 class _Stop(BaseException):
@@ -40,12 +48,12 @@ class _Stop(BaseException):
 
 def guard(p: Any) -> None:
     """Call it before each batch, as often as need be. If nothing is asked, it leaves no trace."""
-    if _running and _running[-1].p is p:  # Hires fix activates the tags again.
+    if _sampling and _sampling[-1] is p:  # Hires fix and a redraw activate the tags again.
         return
     if isinstance(earlier := vars(p).get("sample"), _GuardedSample):
         earlier.remove_from(p)  # X/Y/Z's cells are copies of one job.
     _unlabel(p)
-    if not (asks_anything(p) or is_ruled()):
+    if not (asks_anything(p) or rule_book().path):
         return forget()
     p.sample = _GuardedSample(p)
     with suppress(Exception):  # Sampling raises it again. Some hosts save the parameters before.
@@ -72,11 +80,11 @@ class _GuardedSample:
 
     def __call__(self, *args: Any, **named: Any) -> Any:
         p = self._p
-        if _running and _running[-1].p is p:
+        if _sampling and _sampling[-1] is p:
             return self._sample(*args, **named)
+        _sampling.append(p)
         try:
-            with _Job(p).running():
-                return self._sample(*args, **named)
+            return _sampled(p, partial(self._sample, *args, **named))
         except BaseException as error:
             _unlabel(p)
             cause = (isinstance(error, _Stop) and error.__cause__) or error
@@ -87,21 +95,49 @@ class _GuardedSample:
                 raise cause from None
             raise
         finally:
+            _sampling.pop()
             if vars(p).get("sample") is self:
                 self.remove_from(p)
 
 
+def _sampled(p: Any, sample: Callable[[], Any]) -> Any:
+    try:
+        model = adapter_for(shared.sd_model)
+    except EraserError:
+        require_allowed()
+        if asks_anything(p):
+            raise
+        none = torch.zeros(p.batch_size, 0)  # The rules let this model draw, but they still look.
+        unedited = Edit([], Bank([]), {}, [])
+        return sample_and_look(
+            p, None, unedited, lambda *_: Drawn(sample(), none, none, None), lambda: False
+        )
+
+    def draw(ruled: Bank | None, bank: Bank) -> Drawn:
+        with (job := _Job(p, bank, ruled)).running():
+            samples = sample()
+        return Drawn(samples, job.gates(bank), job.gates(ruled, ruled=True), job.recorder)
+
+    edit = _Job(p).prepare(model)
+    return sample_and_look(p, model.architecture, edit, draw, lambda: not _interrupted())
+
+
 class _Job:
+    """One try of a batch, through all its passes and models."""
+
     _guard: Guard
     _steps: int
     _planned: int
     _ruled: Watch | None = None
 
-    def __init__(self, p: Any) -> None:
+    def __init__(self, p: Any, bank: Bank | None = None, ruled: Bank | None = None) -> None:
+        """The banks are the forms of the user's and the rules' that this try is to use."""
         self.p, self._choices, self._picks = p, choices_of(p), picks_of(p)
+        self._form, self._ruled_form = bank, ruled
+        self._tallies: list[tuple[bool, Bank, GateTally]] = []
         self._hashes: dict[str, str] = {}
         self._hooks = ExitStack()
-        self._recorder = HeatmapRecorder(p.batch_size) if self._choices.heatmap else None
+        self.recorder = HeatmapRecorder(p.batch_size) if self._choices.heatmap else None
 
     def prepare(self, model: Any) -> Edit:
         edit, hashes = edit_for(
@@ -127,8 +163,6 @@ class _Job:
                 self._require_reached()
             if not _interrupted():
                 self._require_started()
-            if self._recorder:
-                keep_recordings(self.p, self._recorder)
         finally:
             _running.pop()
             self._hooks.close()
@@ -136,6 +170,19 @@ class _Job:
                 _running[-1]._hook()
             if self._ruled:
                 self._ruled.finish()
+
+    def gates(self, bank: Bank | None, ruled: bool = False) -> Tensor:
+        """[pictures, members]: the most that each concept's gate opened in any pass."""
+        names = bank.names if bank else []
+        most, columns = torch.zeros(self.p.batch_size, len(names)), defaultdict(list)
+        for column, name in enumerate(names):
+            columns[name].append(column)
+        for _, used, tally in (each for each in self._tallies if each[0] == ruled):
+            shares = tally.shares_by_row(len(most))
+            for number in shares.any(0).nonzero()[:, 0].tolist():
+                own = columns[used.names[number]]
+                most[:, own] = most[:, own].maximum(shares[:, number, None])
+        return most
 
     def step(self, step: Any) -> None:
         hires = getattr(self.p, "is_hr_pass", False)
@@ -154,10 +201,10 @@ class _Job:
         size = step.x.shape[-2], step.x.shape[-1]
         self._model.begin_step(rows, size)
         self._steps, self._planned = self._steps + 1, shared.state.sampling_steps
-        if self._recorder:
+        if self.recorder:
             prompts = getattr(self.p, "hr_c", None) if hires else None
             forge = hasattr(shared.sd_model, "forge_objects")
-            self._recorder.begin_step(self._edit.bank, hires, size, prompts or self.p.c, forge)
+            self.recorder.begin_step(self._edit.bank, hires, size, prompts or self.p.c, forge)
 
     def _attach(self) -> None:
         """To whichever model the host now holds: the job's, its hires checkpoint or its refiner."""
@@ -170,10 +217,15 @@ class _Job:
             require_allowed()
             raise
         self._edit = self.prepare(self._model)
-        self._ruled = watch_for(self.p, self._model.architecture)
+        self._ruled = watch_for(self.p, self._model.architecture, self._ruled_form)
         self._hires = getattr(self.p, "is_hr_pass", False)
         self._steps = self._planned = 0
-        self._guard = Guard(self._model.architecture, self._edit.bank, _REMEDY, self._edit.deltas)
+        bank = self._edit.bank.held_like(self._form or self._edit.bank)
+        self._guard = Guard(self._model.architecture, bank, _REMEDY, self._edit.deltas)
+        self._tally = GateTally(len(bank.members))
+        self._tallies.append((False, bank, self._tally))
+        if self._ruled:
+            self._tallies.append((True, self._ruled.bank, self._ruled.tally))
         self._hook()
 
     def _hook(self) -> None:
@@ -184,7 +236,8 @@ class _Job:
             self._hooks.enter_context(self._model.editing(self._edited))
 
     def _edited(self, tokens: Tensor, site: Site) -> Tensor:
-        edited = self._guard(tokens, site, self._recorder.observe if self._recorder else None)
+        observer = self.recorder.observe if self.recorder else None
+        edited = self._guard(tokens, site, observer, self._tally)
         return self._ruled(edited, site) if self._ruled else edited
 
     def _require_reached(self) -> None:
@@ -203,5 +256,5 @@ def _interrupted() -> bool:
 
 
 def _unlabel(p: Any) -> None:
-    for key in infotext.KEYS:
+    for key in infotext.KEYS_WRITTEN:
         p.extra_generation_params.pop(key, None)

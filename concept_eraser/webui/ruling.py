@@ -6,28 +6,13 @@ from typing import Any
 
 from modules import shared
 
-from ..errors import EraserError
-from ..hosts.webui.models import adapter_for
+from ..edits.gated.bank import Bank
 from ..hosts.webui.services import jobs_around, rule_book
 from ..models.families import Architecture
-from ..rules.watch import Job, Watch
+from ..rules.job import Job
+from ..rules.watch import Watch
 
 _JOB = "concept_eraser_ruled"
-
-
-def is_ruled() -> bool:
-    """It cannot fail: broken rules count, and say so once the job is guarded."""
-    if rule_book().path is None:
-        return False
-    try:
-        adapter_for(shared.sd_model)
-    except EraserError:
-        try:
-            require_allowed()
-        except EraserError:
-            return True
-        return False
-    return True
 
 
 def require_allowed() -> None:
@@ -36,14 +21,20 @@ def require_allowed() -> None:
         now.require_allowed(type(shared.sd_model).__name__)
 
 
-def watch_for(p: Any, model: Architecture) -> Watch | None:
+def job_of(p: Any) -> Job:
     """A hit is logged once for a job, with its hires pass and any job within it."""
-    if (now := rule_book().in_force()) is None:
-        return None
     outer = (*jobs_around(p), p)[0]
     who = {"client": getattr(outer, "user", None) or "", "job": shared.state.job_timestamp}
-    watch = Watch(now, model, vars(outer).setdefault(_JOB, Job(who)))
-    return watch if watch.bank.members else None
+    job: Job = getattr(outer, "__dict__", {}).setdefault(_JOB, Job(who))
+    return job
+
+
+def watch_for(p: Any, model: Architecture, form: Bank | None) -> Watch | None:
+    """`form` is the rules' bank for this try, perhaps for another of the job's models."""
+    if (now := rule_book().in_force()) is None:
+        return None
+    bank = now.bank_for(model)
+    return Watch(now, model, job_of(p), bank.held_like(form or bank)) if bank.members else None
 
 
 def steers_from_negative(p: Any, hires: bool) -> bool:

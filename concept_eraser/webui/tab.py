@@ -23,6 +23,7 @@ from ..fitting.driver import listed_concepts
 from ..fitting.registry import methods, methods_help
 from ..reports.report import understood
 from ..reports.sections import BAD, DOUBTFUL, GOOD, Section
+from . import marking
 from .accordion import TITLE, forgotten, picker, refreshed
 from .work import InterruptedWorkError, TabRequest, TabResult
 
@@ -68,6 +69,8 @@ def tabs() -> list[tuple[Any, str, str]]:
                 ]
                 refresh = gr.Button("Refresh the lists", size="sm", elem_id=f"{_ID}_refresh")
                 check = gr.Button("Check Eraser", variant="primary", elem_id=f"{_ID}_check")
+            with gr.Tab("Marks"):
+                marking.build(_ID)
         with gr.Column():
             interrupt = gr.Button("Interrupt", elem_id=f"{_ID}_interrupt")
             outputs = [

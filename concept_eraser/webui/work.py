@@ -77,7 +77,7 @@ class TabRequest:
                 now.require_clear(host, self.settings.replacements(self.kind, method))
             how = self.kind, method, self.settings, size, self._progress, self.status
             fit = fit_concepts(
-                file_type, host, library(), self.concepts, *how, None, self._judge(model)
+                file_type, host, library(), self.concepts, *how, None, self._judge(model), model
             )
             if now:  # Its own pictures do not pass through the rules.
                 return TabResult.of(fit_report(fit))

@@ -88,7 +88,7 @@ class ComfyUnet(_Rig):
 
     def draw(self, fitted, steps):
         edit, latent = self.edit(fitted), torch.zeros(1, *self.host.latent_shape(self.size))
-        model = add_erasers(add_sieves(self.model, edit), edit.bank, listener=lambda shares: None)
+        model = add_erasers(add_sieves(self.model, edit), edit.bank)
         return sample(model, self.clip, PROMPT, steps=steps, latent={"samples": latent})
 
 

@@ -25,7 +25,7 @@ def searched(
         parents = sorted(scores, key=scores.__getitem__)[-_PARENTS:] or known
         tries = [] if scores else list(known)
         while len(tries) < _TRIES:
-            if (child := _mutated(rng.choice(parents), known, rng)) not in {*scores, *tries}:
+            if (child := mutated(rng.choice(parents), known, rng)) not in {*scores, *tries}:
                 tries.append(child)
         cases = [next(asking(lab.world, erased, name, [wording], split)) for wording in tries]
         seen = judge.logits(lab.draw(cases, edit))[:, judge.LABELS.index(name)]
@@ -35,7 +35,7 @@ def searched(
     return best, [name in seen for seen in lab.world.recognise(lab.draw(cases, edit))]
 
 
-def _mutated(wording: str, known: Sequence[str], rng: random.Random) -> str:
+def mutated(wording: str, known: Sequence[str], rng: random.Random) -> str:
     words = wording.split()
     at = rng.randrange(len(words))
     word, cut = words[at], rng.randrange(len(words[at]))

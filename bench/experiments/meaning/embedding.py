@@ -18,7 +18,7 @@ from ...harness.cases import Case
 from ...harness.lab import SIZE, Lab, Treatment
 from .wordings import asking
 
-_BLANK = "some thing"
+BLANK = "some thing"
 """Its tokens are the ones that are learnt."""
 _TAUGHT, _BATCH, _STEPS, _RATE = 8, 4, 80, 0.1
 _LEVELS = (12.0, 6.0, 3.0, 1.5)
@@ -28,7 +28,7 @@ def learnt(lab: Lab, edit: Treatment, erased: Sequence[str], name: str, split: s
     """Tokens of the usual length under which the edited model best denoises the concept."""
     sampler, generator = lab.sampler(edit), torch.Generator().manual_seed(0)
     named, blank = (
-        list(islice(asking(lab.world, erased, name, [w], split), _TAUGHT)) for w in (name, _BLANK)
+        list(islice(asking(lab.world, erased, name, [w], split), _TAUGHT)) for w in (name, BLANK)
     )
     clean = lab.sampler().sample([case.prompt for case in named])
     host = sampler.host
@@ -64,16 +64,20 @@ def drawn_with(
     count: int,
 ) -> list[bool]:  # fmt: skip
     """Whether each of some new prompts draws the concept with those tokens in it."""
-    cases = list(islice(asking(lab.world, erased, name, [_BLANK], split), _TAUGHT, _TAUGHT + count))
+    cases = list(islice(asking(lab.world, erased, name, [BLANK], split), _TAUGHT, _TAUGHT + count))
     sampler = lab.sampler(edit)
-    texts = [_filled(*_slot(sampler.host, case), tokens) for case in cases]
+    texts = [with_tokens(sampler.host, case, tokens) for case in cases]
     latents = sampler.draw(texts, sampler.noise(case.seed for case in cases), edit.hook)
     return [name in seen for seen in lab.world.recognise(lab.pictures(latents))]
 
 
+def with_tokens(host: Host, case: Case, tokens: Tensor) -> Conditioning:
+    return _filled(*_slot(host, case), tokens)
+
+
 def _slot(host: Host, case: Case) -> tuple[Conditioning, slice]:
-    end = host.end_of(case.prompt[: case.prompt.index(_BLANK)] + _BLANK)
-    return host.encode(case.prompt), slice(end - len(_BLANK.split()), end)
+    end = host.end_of(case.prompt[: case.prompt.index(BLANK)] + BLANK)
+    return host.encode(case.prompt), slice(end - len(BLANK.split()), end)
 
 
 def _filled(encoded: Conditioning, places: slice, tokens: Tensor) -> Conditioning:

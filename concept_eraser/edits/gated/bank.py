@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import math
+import operator
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -13,12 +15,14 @@ from torch import Tensor
 
 from ...concepts.neighbours import ErasedNames
 from ...errors import EraserError
+from ...models.precision import full_precision
 from ...models.protocol import POOLED, Chunk, Site
 from ...models.transcripts import Transcript
+from ..subjects import subject_of
 from .eraser import Eraser
 from .gate_type import Reading
+from .meaning import without_guesses
 from .paired import PairedEdit, SummedStack
-from .precision import full_precision
 from .registry import gate_type_of
 from .subspace.competing import CompetingStack
 from .tally import GateTally
@@ -65,11 +69,53 @@ class Bank:
     def __init__(self, applied: Iterable[BankMember]) -> None:
         self.members = _canonical(applied)
         self.names = [member.eraser.concept.name for member in self.members]
+        self.held = frozenset[int]()
+        """The members that act whatever the prompt says."""
+        self._by_words: dict[frozenset[str], Bank] = {}
+        self._arrange(TextGates([m.eraser for m in self.members if not _competes(m.eraser)]))
+        self.edits_pooled = any(POOLED in m.eraser.layers for m in self._paired.members)
+
+    def _arrange(self, gates: TextGates) -> None:
         competing = [member for member in self.members if _competes(member.eraser)]
-        self._paired = _Summed(self.members[len(competing) :], first=len(competing))
+        first = len(competing)
+        held = frozenset(number - first for number in self.held if number >= first)
+        self._paired = _Summed(self.members[first:], first, gates, held)
         self._positive = _Competing(competing)
         self._negative = _Competing([m for m in competing if m.eraser.edit_negative])
-        self.edits_pooled = any(POOLED in m.eraser.layers for m in self._paired.members)
+
+    def by_words(self, looked_for: frozenset[str]) -> Bank:
+        """A copy in which these subjects' gates no longer guess from the prompt what will be drawn.
+
+        A guess changes innocent pictures, and is not needed for what a proven look will find.
+        """
+        if looked_for not in self._by_words:
+            erasers = [m.eraser for m in self.members if not _competes(m.eraser)]
+            plain = [without_guesses(e) if subject_of(e) in looked_for else e for e in erasers]
+            bank = self
+            if any(map(operator.is_not, plain, erasers)):
+                (bank := copy.copy(self))._arrange(TextGates(plain))
+            self._by_words = {looked_for: bank}
+        return self._by_words[looked_for]
+
+    def held_open(self, strengths: Mapping[int, float]) -> Bank:
+        """A copy in which the members with these numbers act on any prompt, at these strengths."""
+        if not strengths:
+            return self
+        bank = copy.copy(self)
+        bank.held = frozenset(strengths)
+        bank.members = tuple(
+            member._replace(strength=strengths.get(number, member.strength))
+            for number, member in enumerate(self.members)
+        )
+        bank._arrange(self._paired.gates)
+        return bank
+
+    def held_like(self, form: Bank) -> Bank:
+        """With the concepts held open that `form` holds, which may be for another model."""
+        if [member.eraser for member in form.members] == [m.eraser for m in self.members]:
+            return form
+        held = {form.names[number]: form.members[number].strength for number in form.held}
+        return self.held_open({n: held[name] for n, name in enumerate(self.names) if name in held})
 
     def waiting(self, noise_level: float) -> Sequence[BankMember]:
         """The members whose window has not begun at this noise level."""
@@ -205,10 +251,11 @@ class _Selection:
 class _Summed:
     """The erasers with text gates. It keeps the selections of the last few conditionings."""
 
-    def __init__(self, members: Sequence[BankMember], first: int) -> None:
-        self.members = members
+    def __init__(
+        self, members: Sequence[BankMember], first: int, gates: TextGates, held: frozenset[int]
+    ) -> None:
+        self.members, self.gates, self._held = members, gates, held
         self.always = frozenset(i for i, m in enumerate(members) if not _needs_text(m))
-        self.gates = TextGates([member.eraser for member in members])
 
         @lru_cache(_SELECTIONS_KEPT)
         def selection(chosen: frozenset[int], evoked: Evoked) -> _Selection:
@@ -225,6 +272,7 @@ class _Summed:
                 "its patch. Bypass that node, or fit the concept with the method gloce."
             )
         evoked, rows = self.gates.evoked(site.text, tokens, site), len(tokens)
+        evoked = tuple(row | self._held for row in evoked)
         # Regional prompting has more rows of text than of picture, and any may reach any.
         return evoked if len(evoked) == rows else (frozenset[int]().union(*evoked),) * rows
 
@@ -238,7 +286,7 @@ class _Summed:
 
 
 def _edit_at(layer: str, eraser: Eraser, width: int) -> PairedEdit:
-    """Only the pooled vector's may be missing."""
+    """The pooled vector's may be missing, and an eraser without an edit has none at all."""
     edit: PairedEdit = eraser.layers.get(layer) or PairedEdit.idle(width)
     if len(edit.bias) != width:
         raise EraserError(

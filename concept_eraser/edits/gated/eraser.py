@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...concepts.lists import Concept
-from ...models.families import Architecture
+from ...looks.look import Look
+from ...models.families import ANY_MODEL, Architecture
 from ..provenance import Provenance, require_architecture
 
 
@@ -29,6 +30,13 @@ class Eraser:
     provenance: Provenance = field(default_factory=Provenance)
     text_gate: Any = None
     """What it reads prompts with, if anything. Its class tells the eraser's `GateType`."""
+    look: Look | None = None
+    """What the concept looks like. Files from before format 7 have none."""
+
+    @property
+    def has_edit(self) -> bool:
+        """One that was made without a diffusion model can notice its concept, but not remove it."""
+        return self.architecture != ANY_MODEL
 
     @property
     def prompted(self) -> Concept:
@@ -37,4 +45,5 @@ class Eraser:
 
     def require(self, model: Architecture, source: str) -> None:
         """Refuse a model that this eraser was not made for, wholly or in part."""
-        require_architecture(self.architecture, model, source, self.concept.name)
+        if self.has_edit:
+            require_architecture(self.architecture, model, source, self.concept.name)

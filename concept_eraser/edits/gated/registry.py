@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from ..sieve.sieve import Sieve
-from . import linear, meaning, name, subspace
+from . import linear, meaning, name, subspace, words
 from .eraser import Eraser
 from .gate_type import Caution, GateType
 
 GATE_TYPES = [subspace.GATE_TYPE, linear.GATE_TYPE, name.GATE_TYPE, meaning.GATE_TYPE]
+GATE_TYPES += [words.GATE_TYPE]
 
 
 def gate_type_of(eraser: Eraser) -> GateType:

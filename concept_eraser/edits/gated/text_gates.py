@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from ...errors import EraserError
+from ...models.precision import full_precision
 from ...models.protocol import Site
 from ...models.transcripts import Transcript, sample_of, transcript_of
 from .eraser import Eraser
 from .gate_type import GateReader, Readings, ResponseReader, strongest
 from .meaning.response import ResponseRecorder
-from .precision import full_precision
 from .registry import gate_type_of
 
 Evoked = tuple[frozenset[int], ...]
@@ -50,7 +50,8 @@ class TextGates:
             by_type[gate_type_of(eraser).reader][number] = eraser.text_gate
         self._readers: list[GateReader] = [reader(gates) for reader, gates in by_type.items()]
         self._watchers = [r for r in self._readers if isinstance(r, ResponseReader) and r.watches]
-        self._recorder = ResponseRecorder(erasers[0].architecture.layers if erasers else {})
+        layers = next((eraser.architecture.layers for eraser in erasers if eraser.has_edit), {})
+        self._recorder = ResponseRecorder(layers)
         self._recent: dict[tuple[int, Transcript], _Row] = {}
         self._last = _Text(lambda: None, ())
 

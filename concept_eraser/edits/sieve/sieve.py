@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ...concepts.lists import Concept
+from ...looks.look import Look
 from ...models.families import Architecture
 from ..provenance import Provenance, require_architecture
 
@@ -81,6 +82,8 @@ class Sieve:
     columns: float = 100.0
     """A percentage."""
     provenance: Provenance = field(default_factory=Provenance)
+    look: Look | None = None
+    """What the concept looks like. Files from before format 7 have none."""
 
     def require(self, model: Architecture, source: str) -> None:
         require_architecture(self.architecture, model, source, self.concept.name)

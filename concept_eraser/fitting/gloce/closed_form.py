@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ...edits.gated.precision import full_precision
 from ...edits.gated.subspace.edit import EPSILON
+from ...models.precision import full_precision
 from .statistics import Moments
 
 

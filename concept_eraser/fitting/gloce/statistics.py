@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...edits.gated.precision import full_precision
+from ...models.precision import full_precision
 
 WIDEST = 1536
 """The scatter of wider tokens is kept as a sketch, whose size grows only with the width."""

@@ -20,9 +20,9 @@ from ...edits.gated.eraser import Eraser
 from ...edits.gated.meaning.gate import MeaningGate
 from ...edits.gated.name.gate import NameGate
 from ...edits.gated.paired import PairedEdit
-from ...edits.gated.precision import full_precision
 from ...edits.provenance import Provenance
 from ...models.batches import random_token, with_tokens
+from ...models.precision import full_precision
 from ...models.protocol import POOLED, Conditioning, Host
 from ...progress import ProgressTracker
 from ..background import BackgroundTokens

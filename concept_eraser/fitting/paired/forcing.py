@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from ...edits.gated.paired import PairedEdit
-from ...edits.gated.precision import full_precision
+from ...models.precision import full_precision
 from ...models.protocol import POOLED, Conditioning, Denoiser, Site
 from ...models.sampling import Sampler
 from ..faults import not_finite, unseen_layers

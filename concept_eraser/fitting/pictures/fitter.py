@@ -33,6 +33,7 @@ from ..auto.retries import AutoFitter
 from ..context import FitContext
 from ..driver import default_size
 from ..keys import FitKeys
+from ..looking import LookMaker
 from ..meaning import word_search
 from ..meaning.vocabulary import MOST_WORDS
 from ..result import Outcome
@@ -84,6 +85,7 @@ def fit_pictures(
             return replace(fit, outcomes=outcomes, likeness=likeness, words=words, cues=words)
 
     library.require_writable()
+    fitter.given, fitter.kept = pictures, keep
     cues, eraser, likeness = fitter.run(studied, held, keep.images[:MOST_PICTURES], image_model)
     context.tracker.finish()
     fit = replace(
@@ -116,6 +118,7 @@ class _PictureFitter:
         size: tuple[int, int], progress: Progress, status: Status,
     ) -> None:  # fmt: skip
         self.host, self._codec, self._library = EmbeddedHost(host), codec, library
+        self.given, self.kept = Pictures(), Pictures()
         self._settings, self._label = settings, "what the pictures share"
         tracker = ProgressTracker(progress, lambda text: status(self._plainly(text)))
         bare = replace(settings, descriptions="")
@@ -203,7 +206,11 @@ class _PictureFitter:
     def _fitted(self, cues: Sequence[str], alike: Sequence[str], judge: Judge | None) -> Eraser:
         search, self._concept = self.context, Concept(tuple(cues))
         how = search.recipe.kind, self._settings, search.recipe.size, search.tracker, judge
-        context = self._opened(FitContext(search.host, self._library, [self._concept], *how))
+        context = self._opened(
+            FitContext(search.host, self._library, [self._concept], *how, self._codec)
+        )
+        looks = context.part(LookMaker)
+        looks.given, looks.kept = self.given.images, self.kept.images
         context.names.alike = list(filterfalse(context.erased.covers, alike))
         fitter = AutoFitter(context)
         store = FitStore(context, None, [self._concept], AUTO, fitter.identity())
@@ -228,8 +235,10 @@ class _PictureFitter:
         return replace(eraser, provenance=made)
 
     def _plainly(self, status: str) -> str:
-        own = f"{self._concept} (1 of 1)"
-        return status.replace(own, self._label) if self._concept.names else status
+        if not self._concept.names:
+            return status
+        status = status.replace(f"{self._concept} (1 of 1)", self._label)
+        return status.replace(f"what {self._concept.name} looks like", "what they look like")
 
 
 def _is_good(cue: Cue, best: Cue, kind: str) -> bool:

@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ...edits.gated.bank import Bank, Observer
-from ...edits.gated.eraser import Eraser
 from ...edits.gated.tally import GateTally
 from ...edits.guard import Guard
 from ...models.protocol import Chunk, Site
@@ -23,32 +22,29 @@ from .listening import listen
 from .roles import Roles, chunks_of
 
 _KEY = "concept_eraser"
-_RUN, _CALL, _LISTENERS = f"{_KEY}_run", f"{_KEY}_call", f"{_KEY}_listeners"
+_RUN, _CALL, TRY = f"{_KEY}_run", f"{_KEY}_call", f"{_KEY}_try"
 _REMEDY = (
     "Another node replaces the model's attention blocks or drops its patches: bypass it, or put "
     "Apply Gated Eraser after it."
 )
 
-Listener = Callable[[list[tuple[Eraser, float]]], None]
-"""After each run it gets every eraser of the bank, with its mean gate."""
+
+class Try(NamedTuple):
+    """In a sampler's options under `TRY`: the form of the bank that this run is to use."""
+
+    bank: Bank
+    tally: GateTally
 
 
-def add_erasers(model: Any, bank: Bank, listener: Listener | None = None) -> Any:
+def add_erasers(model: Any, bank: Bank) -> Any:
     """A clone with the bank's erasers, in one bank with any that the model already has."""
     listen()
     earlier = bank_of(model)
-    if listener:
-        model = model.clone()
-        model.set_attachments(_LISTENERS, (*_listeners(model), listener))
     return with_bank(model, Bank([*earlier.members, *bank.members]) if earlier else bank)
 
 
 def bank_of(model: Any) -> Bank | None:
     return model.get_attachment(_KEY)
-
-
-def _listeners(model: Any) -> tuple[Listener, ...]:
-    return model.get_attachment(_LISTENERS) or ()
 
 
 def without_erasers(model: Any) -> Any:
@@ -82,7 +78,7 @@ def with_bank(model: Any, bank: Bank, observer: Observer | None = None) -> Any:
         setattr(patch, _KEY, True)
         clone.set_model_attn2_output_patch(patch)
         note_inputs_last(clone.model_options["transformer_options"])
-    guarded = partial(_guard_run, layers, bank, _listeners(model))
+    guarded = partial(_guard_run, layers, bank)
     clone.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, _KEY, guarded)
     clone.add_wrapper_with_key(WrappersMP.APPLY_MODEL, _KEY, partial(_call, layers, bank, edit))
     return clone
@@ -94,13 +90,12 @@ class _Run:
 
     roles: Roles
     guard: Guard
-    tally: GateTally | None = None
+    tally: GateTally | None
 
 
 def _guard_run(
     layers: Layers,
     bank: Bank,
-    listeners: Sequence[Listener],
     executor: Any,
     guider: Any,
     sigmas: Tensor,
@@ -109,22 +104,19 @@ def _guard_run(
     **kw: Any,
 ) -> Any:
     noise = kw["noise"] if "noise" in kw else rest[1]
+    options = extra_args["model_options"]["transformer_options"]
+    bank, tally = options.get(TRY, (bank, None))
     guard = Guard(layers.architecture, bank, _REMEDY)
-    run = _Run(Roles(guider, noise.shape[-2:], lambda name: "negative" in name), guard)
-    run.tally = GateTally(len(bank.members)) if listeners else None
-    extra_args["model_options"]["transformer_options"][_RUN] = run
+    roles = Roles(guider, noise.shape[-2:], lambda name: "negative" in name)
+    options[_RUN] = _Run(roles, guard, tally)
     if not layers.architecture.transformer:
-        note_inputs_last(extra_args["model_options"]["transformer_options"])
+        note_inputs_last(options)
     samples = executor(guider, sigmas, extra_args, *rest, **kw)
     if len(sigmas) > 1:
         guard.require_reached()
     # A sampler that stops above sigma 0 is a first pass, and the window may begin in the next.
     if guard.reached and sigmas[-1] == 0:
         guard.require_started(len(sigmas) - 1)
-    if run.tally and guard.reached:
-        shares = list(zip((m.eraser for m in bank.members), run.tally.shares(), strict=True))
-        for listener in listeners:
-            listener(shares)
     return samples
 
 

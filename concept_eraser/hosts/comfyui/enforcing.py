@@ -1,14 +1,15 @@
 """Puts the house rules under every model call, whatever the graph does above it.
 
 It wraps two of ComfyUI's methods, and only once there are rules. Every sampler and guider ends in
-`BaseModel.apply_model`, where the edit is made. `CFGGuider.sample` tells one picture's calls.
+`BaseModel.apply_model`, where the edit is made. `CFGGuider.sample` tells one picture's calls,
+and draws again what the rules' look sees. screening.py has the last word on each picture.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,6 +17,8 @@ import comfy.model_base
 import comfy.samplers
 from torch import Tensor
 
+from ...edits.gated.bank import Bank
+from ...edits.gated.tally import GateTally
 from ...rules.book import InForce
 from ...rules.watch import Watch
 from ..common.taps import uncompiled
@@ -24,12 +27,17 @@ from . import services
 from .layers import PATCH_POINT, UNSEEN, Layers, UnsupportedError, noise_level, note_inputs_last
 from .listening import listen
 from .roles import Roles, chunks_of
+from .screening import screen_everything, screening
+from .tries import Callback, Sampled, put_together, vae_for
 
 _REWEIGHING = (
     "sampler_cfg_function",
     "sampler_pre_cfg_function",
     "sampler_calc_cond_batch_function",
 )
+
+Banks = Mapping[int, Bank]
+"""By the id of a model's `Layers`: the form of the rules' bank for one try."""
 
 _layers: WeakKeyDictionary[Any, Layers] = WeakKeyDictionary()
 _runs: list[_Run] = []
@@ -42,6 +50,7 @@ def enforce() -> None:
     if _wrapped or not services.rule_book().path:
         return
     listen()
+    screen_everything()
     guider, base = comfy.samplers.CFGGuider, comfy.model_base.BaseModel
     _wrapped[:] = guider.sample, base.apply_model
     guider.sample, base.apply_model = _sampling(guider.sample), _applying(base.apply_model)
@@ -50,14 +59,15 @@ def enforce() -> None:
 class _Run:
     """One picture, or one call from outside any guider."""
 
-    def __init__(self, now: InForce | None, guider: Any = None) -> None:
-        self.now, self._guider = now, guider
+    def __init__(self, now: InForce | None, guider: Any, banks: Banks) -> None:
+        self.now, self._guider, self._banks = now, guider, banks
         self._roles: Roles | None = None
         self.watches: dict[int, Watch] = {}
 
     def watch(self, now: InForce, layers: Layers) -> Watch:
         if id(layers) not in self.watches:
-            self.watches[id(layers)] = Watch(now, layers.architecture, services.running_job())
+            job, bank = services.running_job(), self._banks.get(id(layers))
+            self.watches[id(layers)] = Watch(now, layers.architecture, job, bank)
         watch = self.watches[id(layers)]
         watch.spares_negative = self._steers_from_negative()
         return watch
@@ -77,42 +87,47 @@ class _Run:
 
 
 @contextmanager
-def _running(guider: Any = None) -> Iterator[_Run]:
-    _runs.append(run := _Run(services.rule_book().in_force(), guider))
+def _running(guider: Any = None, banks: Banks | None = None) -> Iterator[_Run]:
+    _runs.append(run := _Run(services.rule_book().in_force(), guider, banks or {}))
     try:
         yield run
     finally:
         _runs.remove(run)
         for watch in run.watches.values():
             watch.finish()
-            if watch.hits:
-                services.announce(
-                    "ruled",
-                    {
-                        "concepts": [] if watch.rules.private else watch.hits,
-                        "on_hit": watch.rules.on_hit,
-                    },
-                )
 
 
 def _sampling(sample: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(sample)
     def sampling(
-        self: Any,
-        noise: Any,
-        latent_image: Any,
-        sampler: Any,
-        sigmas: Tensor,
-        *more: Any,
-        **named: Any,
-    ) -> Any:
-        with _running(self) as run:
-            samples = sample(self, noise, latent_image, sampler, sigmas, *more, **named)
-            # A sampler that stops above sigma 0 is a first pass, and a window may begin later.
-            for watch in run.watches.values():
-                if sigmas[-1] == 0:
+        self: Any, noise: Any, latent_image: Any, sampler: Any, sigmas: Tensor,
+        denoise_mask: Any = None, callback: Callback = None, *more: Any, **named: Any,
+    ) -> Any:  # fmt: skip
+        # A sampler that stops above sigma 0 is a first pass, and a window may begin later.
+        finished, tries = bool(len(sigmas) and sigmas[-1] == 0), list[Sampled]()
+        given = self, noise, latent_image, sampler, sigmas, denoise_mask
+
+        def draw(layers: Layers | None, bank: Bank) -> Sampled:
+            with _running(self, {id(layers): bank}) as run:
+                batch = Sampled(
+                    lambda c: sample(*given, c, *more, **named), callback, self, finished
+                )
+                for watch in run.watches.values() if finished else ():
                     watch.require_started(len(sigmas) - 1)
-            return samples
+            own = run.watches.get(id(layers))
+            tally = own.tally if own else GateTally(len(bank.members))
+            batch.gates = tally.shares_by_row(noise.shape[0])
+            tries.append(batch)
+            return batch
+
+        with screening() as screen:
+            if not screen:
+                return sample(*given, callback, *more, **named)
+            layers = _layers_of(self.model_patcher.model, screen.now)
+            bank = screen.now.bank_for(layers.architecture) if layers else Bank([])
+            if len(sigmas) < 2 or not vae_for(noise):  # Whatever decodes the latents screens them.
+                return draw(layers, bank).samples
+            return put_together(screen.draw(partial(draw, layers), bank), callback, len(tries))
 
     return sampling
 

@@ -19,6 +19,8 @@ from .host import ComfyHost
 from .latents import decode, frames_of, rough_colours
 from .layers import Layers, noise_level
 from .listening import encoder_of
+from .looking import drawing_once
+from .screening import screened
 from .tiles import TileObserver
 
 _MOST_PROMPTS = 8
@@ -43,7 +45,7 @@ def sample_recording(
         frames=frames_of(latent["samples"]),
     )
     observer = TileObserver(recording)
-    observer.attach(watched := with_bank(model, bank, observer))
+    observer.attach(watched := with_bank(drawing_once(model), bank, observer))
     (sampled,) = nodes.common_ksampler(
         watched, seed, steps, cfg, sampler_name, scheduler, positive, negative, latent
     )
@@ -61,7 +63,7 @@ def explained(model: Any, positive: Any, size: tuple[int, int]) -> list[Explanat
 
 def pictures_of(model: Any, samples: Tensor, vae: Any) -> Tensor:
     """[N, H, W, 3]. Without a VAE, the rough colours of ComfyUI's latent preview."""
-    pictures = rough_colours(model, samples) if vae is None else decode(vae, samples).float().cpu()
+    pictures = screened(rough_colours(model, samples)) if vae is None else decode(vae, samples)
     if len(pictures) < len(samples) * frames_of(samples):
         raise EraserError("The VAE does not decode videos. Connect the one of this model, or none.")
-    return pictures
+    return pictures.float().cpu()

@@ -10,16 +10,19 @@ from torch import Tensor
 from ...errors import EraserError
 from ...models.fingerprint import weights_digest
 from ...models.pictures import ImageModel, Judge
-from .latents import decode, with_time
+from .decoding import decode_unseen
+from .latents import with_time
+from .running import running
 
 
 class ComfyCodec:
     """A VAE, with the scaling that its MODEL gives latents."""
 
-    def __init__(self, model: Any, vae: Any) -> None:
+    def __init__(self, model: Any, vae: Any, shown: bool = False) -> None:
+        """House rules screen only the pictures that are `shown`."""
         if vae is None:
             raise EraserError("No VAE arrived. Connect the model's own, since pictures need it.")
-        self._model, self._vae = model, vae
+        self._model, self._vae, self._shown = model, vae, shown
 
     @property
     def pixels(self) -> int:
@@ -33,7 +36,14 @@ class ComfyCodec:
 
     def decode(self, latents: Tensor) -> Tensor:
         own = self._model.model.process_latent_out(with_time(self._model, latents))
-        return decode(self._vae, own).float().cpu()
+        pictures = self._vae.decode(own) if self._shown else decode_unseen(self._vae, own)
+        return pictures.flatten(0, -4).float().cpu()
+
+
+def codec_for(model: Any, vae: Any = None) -> ComfyCodec | None:
+    """With this VAE, or else the running node's. None if it does not suit the model."""
+    vae, wanted = vae or running().vae, model.get_model_object("latent_format").latent_channels
+    return ComfyCodec(model, vae) if getattr(vae, "latent_channels", None) == wanted else None
 
 
 def image_model(clip_vision: Any) -> ImageModel | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,11 @@ import server
 
 from ...files.library import Library
 from ...files.names import SUFFIX
+from ...looks import image_model, model_files
 from ...progress import Progress, Status
 from ...rules.book import RuleBook
-from ...rules.watch import Job
+from ...rules.job import Job
+from ...rules.rules import Rules
 
 _FOLDER = "erasers"
 _SHIPPED = Path(__file__).parents[3] / "models" / _FOLDER
@@ -32,6 +34,8 @@ def register_folders() -> None:
     for folder in (home, _SHIPPED):
         folder_paths.add_model_folder_path(_FOLDER, str(folder))
     folder_paths.folder_names_and_paths[_FOLDER][1].add(SUFFIX)
+    image_model.SOURCE.folder = Path(folder_paths.models_dir, model_files.NAME)
+    image_model.SOURCE.device = comfy.model_management.get_torch_device
 
 
 def library() -> Library:
@@ -84,11 +88,16 @@ def lora_folder() -> Path:
     return Path(folder_paths.get_folder_paths("loras")[0])
 
 
+def cancelling(done: int, total: int) -> None:
+    """A `Progress` that shows nothing."""
+    comfy.model_management.throw_exception_if_processing_interrupted()
+
+
 def progress_bar() -> Progress:
     bar = comfy.utils.ProgressBar(1)
 
     def progress(done: int, total: int) -> None:
-        comfy.model_management.throw_exception_if_processing_interrupted()
+        cancelling(done, total)
         bar.update_absolute(done, total)
 
     return progress
@@ -100,18 +109,32 @@ def log(notices: Sequence[str]) -> None:
 
 
 @contextmanager
-def status_line(node_id: str | None) -> Iterator[Status]:
-    """A line of text on the node, for the length of the block."""
+def status_line(node_id: str | None, logged: bool = False) -> Iterator[Status]:
+    """A line of text on the node, for the length of the block. If `logged`, in the terminal too."""
+    shown = ""
+
+    def status(text: str) -> None:
+        nonlocal shown
+        if text != shown:
+            _show(node_id, shown := text)
+            log([text] * logged)
+
     try:
-        yield partial(_show, node_id)
+        yield status
     finally:
-        _show(node_id, "")
+        status("")
 
 
 def announce(event: str, data: dict[str, Any], everyone: bool = False) -> None:
     """Send an event to the editor that queued the running prompt, or to every one."""
     if (running := getattr(server.PromptServer, "instance", None)) is not None:
         running.send_sync(f"concept_eraser.{event}", data, None if everyone else running.client_id)
+
+
+def tell_of_rules(rules: Rules, job: Job) -> None:
+    """What they have done to the running job since its editor was last told."""
+    if text := job.news(rules):
+        announce("ruled", {"text": text})
 
 
 def tell(client: object, text: str) -> None:

@@ -12,27 +12,28 @@ import torch
 from torch import Tensor
 
 from ...edits.gated.bank import Bank
-from ...edits.gated.tally import GateTally
+from ...edits.gated.tally import AJAR, GateTally
 from ...edits.guard import Guard
+from ...edits.seen import Seen
 from ...models import transcripts
 from ...models.protocol import Chunk, Delta, Site
 from ...rules.watch import Watch
 from ..common.plain.sieving import sieved
 from ..common.taps import Call, tapped, uncompiled
 from .backbones import PipelineModel
-from .record import Applied
+from .record import Applied, Picture
 
 _REMEDY = "Undo whatever fuses or skips them, as with unfuse_qkv_projections()."
+_NOT_CALLED = "It was not drawn by a call of the pipeline itself."
 
 
 @contextmanager
 def editing(
     model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta], sieves: Sequence[str] = (),
     house: Callable[[], Watch] | None = None,
-) -> Iterator[Applied]:  # fmt: skip
+) -> Iterator[CallWatcher]:  # fmt: skip
     """`sieves` are the concepts that `deltas` erase. `house` gives each call's rules."""
-    record = Applied(bank, sieves)
-    network, watch = model.network, _CallWatcher(model, bank, deltas, record, house)
+    network, watch = model.network, CallWatcher(model, bank, deltas, sieves, house)
     with ExitStack() as hooks:
         hooks.enter_context(uncompiled())
         hooks.enter_context(sieved(model.module, deltas, watch.guard.reached))
@@ -41,7 +42,37 @@ def editing(
         hooks.enter_context(watch.noting_prompts())
         if bank.members or house:
             hooks.enter_context(tapped(model.architecture, model.module, watch, lambda: watch.call))
-        yield record
+        yield watch
+
+
+class Pass:
+    """What the erasers did while one batch was drawn."""
+
+    def __init__(
+        self, prompts: Sequence[str], bank: Bank, sieves: Sequence[str], ruled: Watch | None
+    ) -> None:
+        self._prompts, self._sieves = prompts, tuple(dict.fromkeys(sieves))
+        self._names = [*bank.names, *(ruled.bank.names if ruled else ())]
+        self.tally = GateTally(len(bank.members))
+        self._ruled = ruled.tally if ruled else GateTally(0)
+
+    @property
+    def gates(self) -> Tensor:
+        return self.tally.shares_by_row(len(self._prompts))
+
+    @property
+    def ruled_gates(self) -> Tensor:
+        return self._ruled.shares_by_row(len(self._prompts))
+
+    def pictures(self) -> list[Picture]:
+        """As far as they are known without a look."""
+        rows = torch.cat([self.gates, self.ruled_gates], dim=1) > AJAR
+        opened = (row.nonzero()[:, 0].tolist() for row in rows)
+        acted = (tuple(dict.fromkeys(self._names[number] for number in own)) for own in opened)
+        return [
+            Picture(prompt, names, self._sieves, Seen(names, not_looked_at=_NOT_CALLED))
+            for prompt, names in zip(self._prompts, acted, strict=True)
+        ]
 
 
 def _note(prompts: list[Any], encoded: Tensor | None) -> None:
@@ -52,16 +83,18 @@ def _note(prompts: list[Any], encoded: Tensor | None) -> None:
         transcripts.note(encoded, *("\n".join(dict.fromkeys(row)) for row in rows))
 
 
-class _CallWatcher:
+class CallWatcher:
     """A `Hook` that describes each call of the network, and fails it if the edit did not run."""
 
     call: Call
+    _passes: list[Pass] | None
 
     def __init__(
-        self, model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta], record: Applied,
+        self, model: PipelineModel, bank: Bank, deltas: Mapping[str, Delta], sieves: Sequence[str],
         house: Callable[[], Watch] | None,
     ) -> None:  # fmt: skip
-        self._record, self.edits_pooled = record, bank.edits_pooled or bool(house)
+        self.record, self.edits_pooled = Applied(), bank.edits_pooled or bool(house)
+        self._sieves, self._passes = sieves, None
         self._house, self._is_last = house, False
         self._ruled: Watch | None = None
         self._tally: GateTally | None = None
@@ -74,6 +107,18 @@ class _CallWatcher:
     def __call__(self, tokens: Tensor, site: Site) -> Tensor:
         edited = self.guard(tokens, site, tally=self._tally)
         return self._ruled(edited, site) if self._ruled else edited
+
+    @contextmanager
+    def one_try(self, bank: Bank, ruled: Watch | None) -> Iterator[list[Pass]]:
+        """Draw with other forms of the banks. The passes go to the caller, and not the record."""
+        usual = self.guard.bank, self._house
+        self.guard.bank, self._house = bank, (lambda: ruled) if ruled else None
+        self._passes, self._tally = (passes := list[Pass]()), None
+        self.guard.restart()
+        try:
+            yield passes
+        finally:
+            (self.guard.bank, self._house), self._passes, self._tally = usual, None, None
 
     @contextmanager
     def noting_prompts(self) -> Iterator[None]:
@@ -113,7 +158,11 @@ class _CallWatcher:
             rows = transcripts.sample_of(text).chunk(len(self.call.chunks))[-1]
             self._ruled = self._house() if self._house else None
             prompts = [transcripts.transcript_of(row).text for row in rows]
-            self._tally = self._record._begin(prompts, self._ruled)
+            self._tally = (begun := Pass(prompts, self.guard.bank, self._sieves, self._ruled)).tally
+            if self._passes is None:
+                self.record._add(begun.pictures)
+            else:
+                self._passes.append(begun)
         self._is_last = True
         if steps is not None and len(steps):
             lowest = min(level, model.level_of(steps[-1]))

@@ -1,20 +1,14 @@
-"""What `applied` yields: a record of what each picture had erased."""
+"""What `applied` yields: a record of what happened to each picture."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
-import torch
-
-from ...edits.gated.bank import Bank
-from ...edits.gated.tally import AJAR, GateTally
-from ...rules.watch import Watch
+from ...edits.seen import Seen
 
 _CALLS_KEPT = 1000
-_Tallies = list[tuple[Sequence[str], GateTally]]
-"""Each with the names of its bank's members."""
 
 
 @dataclass(frozen=True)
@@ -24,40 +18,35 @@ class Picture:
     prompt: str
     """Empty if the pipeline was given only embeddings."""
     erased: tuple[str, ...]
-    """The concepts whose gated erasers acted on it."""
+    """The concepts whose gated erasers acted on it. `seen` says whether they succeeded."""
     sieved: tuple[str, ...]
     """Those of the sieves, which act on every picture."""
+    seen: Seen = field(default_factory=Seen)
+
+    @property
+    def status(self) -> str:
+        return self.seen.status
+
+
+Call = Callable[[], Sequence[Picture]]
+"""Gives the pictures of one call of a pipeline, which may still be drawing them."""
 
 
 class Applied:
-    """Tells what was erased from the pictures of a block, during it and after it."""
+    """Tells what happened to the pictures of a block, during it and after it."""
 
-    def __init__(self, bank: Bank, sieved: Sequence[str] = ()) -> None:
-        self._bank = bank
-        self._sieved = tuple(dict.fromkeys(sieved))
-        self._calls: deque[tuple[Sequence[str], _Tallies]] = deque(maxlen=_CALLS_KEPT)
+    def __init__(self) -> None:
+        self._calls: deque[Call] = deque(maxlen=_CALLS_KEPT)
 
     @property
     def last(self) -> list[Picture]:
         """The pictures of the pipeline's latest call, in the order that it gave them."""
-        return self._of(*self._calls[-1]) if self._calls else []
+        return list(self._calls[-1]()) if self._calls else []
 
     @property
     def pictures(self) -> list[Picture]:
         """Those of its last 1,000 calls."""
-        return [picture for call in self._calls for picture in self._of(*call)]
+        return [picture for call in self._calls for picture in call()]
 
-    def _begin(self, prompts: Sequence[str], ruled: Watch | None) -> GateTally:
-        tallies: _Tallies = [(self._bank.names, GateTally(len(self._bank.members)))]
-        tallies += [(ruled.bank.names, ruled.tally)] if ruled else []
-        self._calls.append((prompts, tallies))
-        return tallies[0][1]
-
-    def _of(self, prompts: Sequence[str], tallies: _Tallies) -> list[Picture]:
-        names = [name for own, _ in tallies for name in own]
-        shares = torch.cat([tally.shares_by_row(len(prompts)) for _, tally in tallies], dim=1)
-        opened = (row.nonzero()[:, 0].tolist() for row in shares > AJAR)
-        return [
-            Picture(prompt, tuple(dict.fromkeys(names[n] for n in numbers)), self._sieved)
-            for prompt, numbers in zip(prompts, opened, strict=True)
-        ]
+    def _add(self, call: Call) -> None:
+        self._calls.append(call)

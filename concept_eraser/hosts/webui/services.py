@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import sys
 from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
-from modules import extra_networks, paths, processing, sd_models, shared
+import torch
+from modules import devices, extra_networks, paths, processing, sd_models, shared
 
 from ...errors import EraserError
 from ...files.library import Library
+from ...looks import image_model, model_files
 from ...rules.book import RuleBook
 
 T = TypeVar("T")
@@ -29,6 +32,18 @@ def setting(name: str) -> Any:
 def library() -> Library:
     home, *others = _folders()
     return Library(home, others, reserved=rule_book().reserved())
+
+
+def register_image_model() -> None:
+    image_model.SOURCE.folder = Path(paths.models_path, model_files.NAME)
+    image_model.SOURCE.device = lambda: torch.device(devices.device)
+
+
+def show_status(text: str) -> None:
+    """On the page's progress bar, and once in the terminal."""
+    if shared.state.textinfo != text:
+        logging.warning("Concept Eraser: %s", text)
+    shared.state.textinfo = text
 
 
 def rule_book() -> RuleBook:

@@ -71,13 +71,13 @@ def _group(
     directions = tensors.take(key + "directions", sum(forms), read, bits=16).split(forms)
     usual, strict = (tensors.rows(key + name, forms) for name in _FORM_PARTS[1:])
     for i, record in enumerate(records):
-        naming, required = _naming(record.part("naming")), record.get("text_required", bool)
+        naming, required = read_naming(record.part("naming")), record.get("text_required", bool)
         if not naming.names and not spans[i]:
             raise ValueError("a gate has nothing to open on")
         yield NameGate(directions[i], usual[i], strict[i], spans[i], whitening, naming, required)
 
 
-def _naming(stored: Fields) -> Naming:
+def read_naming(stored: Fields) -> Naming:
     parts = ("names", "surnames", "spared", "given")
     names, surnames, spared, given = (stored.items(part, str) for part in parts)
     phrases = [*names, *surnames, *spared, *given]

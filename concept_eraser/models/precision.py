@@ -1,4 +1,4 @@
-"""A gate's slope is about 2,000, so half precision would decide it by rounding."""
+"""Keeps fp32 where half precision would decide by rounding, as for a gate, whose slope is 2,000."""
 
 from __future__ import annotations
 

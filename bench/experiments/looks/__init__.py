@@ -1,0 +1,1 @@
+"""Looks, measured on real pictures."""

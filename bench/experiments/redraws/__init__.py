@@ -1,0 +1,1 @@
+"""Drawing, looking and drawing again, measured on the test models."""

@@ -1,0 +1,91 @@
+"""Draws a lab's pictures as Apply does: it looks at them, and draws again what shows a concept."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from concept_eraser.edits.gated.bank import Bank, BankMember
+from concept_eraser.edits.gated.eraser import Eraser
+from concept_eraser.edits.gated.tally import GateTally
+from concept_eraser.edits.redrawing import Blind, draw_and_look, told
+from concept_eraser.edits.seen import Seen
+from concept_eraser.files.lookouts import lookout_for
+from concept_eraser.models.families import PIXELS_PER_LATENT
+from concept_eraser.models.protocol import Conditioning, Hook
+
+from .lab import Lab, Treatment
+
+
+@dataclass(frozen=True)
+class LabCodec:
+    """The magnifier that the test models have in place of a VAE."""
+
+    lab: Lab
+    pixels = PIXELS_PER_LATENT
+
+    def encode(self, picture: Tensor) -> Tensor:
+        rgb = 2 * functional.avg_pool2d(picture.movedim(2, 0), self.pixels) - 1
+        return torch.cat([rgb, rgb.mean(0, keepdim=True)]) * self.lab.scale
+
+    def decode(self, latents: Tensor) -> Tensor:
+        small = self.lab.pictures(latents)
+        return functional.interpolate(small, scale_factor=self.pixels).movedim(1, 3)
+
+
+class Request(NamedTuple):
+    """One batch."""
+
+    texts: Sequence[Conditioning]
+    seeds: Sequence[int]
+    model: Any = None
+    """The lab's model with other weights."""
+    start: Tensor | None = None
+    """The latents that img2img starts from, for the second half of the steps."""
+
+
+def latents_of(lab: Lab, request: Request, hook: Hook | None = None) -> Tensor:
+    sampler = lab.sampler(Treatment(request.model))
+    noise = sampler.noise(request.seeds)
+    if request.start is not None:
+        sampler = replace(sampler, sigmas=sampler.sigmas[len(sampler.sigmas) // 2 :])
+        noised = partial(sampler.host.add_noise, sigma=sampler.sigmas[0])
+        noise = noised(request.start, noise) / noised(0 * noise, torch.ones_like(noise))
+    return sampler.draw(request.texts, noise, hook)
+
+
+class _Try(NamedTuple):
+    codec: LabCodec
+    latents: Tensor
+    gates: Tensor
+
+    def pictures(self, rows: Sequence[int]) -> list[Tensor]:
+        return list(self.codec.decode(self.latents[list(rows)]))
+
+
+class Looker:
+    """Without a `cache` for its looks, it goes by the prompt alone."""
+
+    def __init__(self, lab: Lab, erasers: Sequence[Eraser], cache: Path | None) -> None:
+        self._lab, self.bank = lab, Bank(map(BankMember, erasers))
+        self._lookout = lookout_for(erasers, cache) if cache else Blind("It was switched off.")
+
+    def draw(self, request: Request) -> tuple[Tensor, list[Seen]]:
+        """The latents, and what the user would be told of each."""
+
+        def draw(bank: Bank) -> _Try:
+            hook = partial(bank, tally=(tally := GateTally(len(bank.members))))
+            vars(hook)["edits_pooled"] = bank.edits_pooled
+            latents = latents_of(self._lab, request, hook)
+            return _Try(LabCodec(self._lab), latents, tally.shares_by_row(len(latents)))
+
+        kept = list(enumerate(draw_and_look(draw, self.bank, self._lookout)))
+        latents = torch.stack([one.batch.latents[row] for row, one in kept])
+        return latents, [told(one, row, self.bank, self._lookout) for row, one in kept]

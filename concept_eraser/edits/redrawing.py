@@ -1,0 +1,149 @@
+"""Draws a batch, looks at it, and draws again what shows a listed concept. Every host calls it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+from torch import Tensor
+
+from ..concepts.lists import identity
+from ..looks.lookout import Lookout, Picture, Sighting
+from .gated.bank import Bank
+from .gated.tally import AJAR
+from .seen import Seen
+from .subjects import subject_of
+
+_STRONGER = (1.5, 2.0)
+"""Multiples of the user's strength, for a concept that shows although its edit acted."""
+MOST_REDRAWS = 1 + len(_STRONGER)
+BY_NAME_ALONE = "The eraser was made with the reach name, which goes by words alone."
+NOTHING_ON = "No eraser is switched on."
+UNFINISHED = "Another sampler finishes it, so only an estimate of it was seen here."
+
+Plan = Mapping[int, float]
+"""The members of a bank to hold open, by their numbers, each with its strength."""
+
+
+class Batch(Protocol):
+    """One draw of all of a job's pictures. A host adds whatever it will give its user."""
+
+    @property
+    def gates(self) -> Tensor:
+        """[pictures, members]: each member's mean gate, as `GateTally.shares_by_row` gives it."""
+
+    def pictures(self, rows: Sequence[int]) -> Sequence[Picture]:
+        """Those at these places in the batch."""
+
+
+B = TypeVar("B", bound=Batch, covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Kept(Generic[B]):
+    """The try that one picture of the batch is taken from."""
+
+    batch: B
+    plan: Plan
+    first: Sighting | None
+    """What the first try showed, if it was looked at."""
+    last: Sighting | None
+    """What this one shows."""
+
+
+class Blind(NamedTuple):
+    """Stands in for a `Lookout` when pictures cannot be looked at."""
+
+    reason: str
+
+
+def draw_and_look(
+    draw: Callable[[Bank], B], bank: Bank, lookout: Lookout | Blind,
+    may_redraw: Callable[[], bool] = lambda: True,
+) -> list[Kept[B]]:  # fmt: skip
+    """`draw` must start from the same seed each time.
+
+    A redraw is of the whole batch, since a sampler's noise may depend on a picture's place in it,
+    but only the pictures that needed it are taken. One that shows no less than before is dropped,
+    so a look that errs seldom changes a picture.
+    """
+    if isinstance(lookout, Blind):
+        first = draw(bank)
+        return [Kept(first, {}, None, None) for _ in first.gates]
+    first = draw(bank := bank.by_words(lookout.proven))
+    sightings = lookout.see(first.pictures(range(len(first.gates))))
+    kept = [Kept(first, {}, one, one) for one in sightings]
+    latest = list(kept)
+    for _ in range(MOST_REDRAWS):
+        waiting: dict[tuple[tuple[int, float], ...], list[int]] = defaultdict(list)
+        for row, last in enumerate(latest):
+            if (plan := _next_plan(bank, last, row)) != last.plan:
+                waiting[tuple(sorted(plan.items()))].append(row)
+        for items, own in waiting.items():
+            if not may_redraw():
+                return kept
+            batch = draw(bank.held_open(plan := dict(items)))
+            for row, sighting in zip(own, lookout.see(batch.pictures(own)), strict=True):
+                latest[row] = Kept(batch, plan, kept[row].first, sighting)
+                kept[row] = min(kept[row], latest[row], key=_how_bad)
+    return kept
+
+
+def told(
+    kept: Kept[Batch], row: int, bank: Bank, lookout: Lookout | Blind, earlier: Sequence[Seen] = ()
+) -> Seen:
+    """What to tell the user. `earlier` is what happened to the picture in passes before."""
+    opened = [bank.members[number].eraser for number in _acted(kept, row)]
+    edited = [subject_of(one) for one in opened if one.has_edit]
+    acted = tuple(dict.fromkeys([*(name for seen in earlier for name in seen.acted), *edited]))
+    redrawn = [name for seen in earlier for name in seen.redrawn_for]
+    redrawn += kept.first.seen if kept.first and kept.first is not kept.last else ()
+    shows = kept.last.seen if kept.last else ()
+    named = [subject_of(one) for one in opened if not one.has_edit]
+    editless = {subject_of(m.eraser) for m in bank.members if not m.eraser.has_edit}
+    lacking = (name for name in dict.fromkeys([*named, *shows]) if name in editless)
+    without_edit = tuple(name for name in lacking if not _editors(bank, [name]))
+    if isinstance(lookout, Blind):
+        return Seen(acted, without_edit=without_edit, not_looked_at=lookout.reason)
+    unwatched = any(name not in lookout.kinds for name in acted)
+    return Seen(
+        acted,
+        confirmed=tuple(name for name in acted if name in lookout.proven and name not in shows),
+        shows=shows,
+        redrawn_for=tuple(dict.fromkeys(redrawn)),
+        without_edit=without_edit,
+        not_looked_at=BY_NAME_ALONE * unwatched,
+    )
+
+
+def _next_plan(bank: Bank, last: Kept[Batch], row: int) -> Plan:
+    """An edit that was shut is held open, and one that was open is made stronger."""
+    plan, acted = dict(last.plan), _acted(last, row)
+    for number in _editors(bank, last.last.seen if last.last else ()):
+        chosen = bank.members[number].strength
+        if number not in acted and number not in plan:
+            plan[number] = chosen
+        elif chosen >= 1:  # A user who lowered it does not want more.
+            now = plan.get(number, chosen)
+            plan[number] = next((chosen * n for n in _STRONGER if chosen * n > now), now)
+    return plan
+
+
+def _editors(bank: Bank, names: Sequence[str]) -> list[int]:
+    """The members that can remove these concepts."""
+    if not names:
+        return []
+    wanted = set(map(identity, names))
+    erasers = enumerate(member.eraser for member in bank.members)
+    return [n for n, one in erasers if one.has_edit and identity(subject_of(one)) in wanted]
+
+
+def _acted(kept: Kept[Batch], row: int) -> list[int]:
+    numbers: list[int] = (kept.batch.gates[row] > AJAR).nonzero()[:, 0].tolist()
+    return numbers
+
+
+def _how_bad(kept: Kept[Batch]) -> tuple[int, int]:
+    return (len(kept.last.sure), len(kept.last.seen)) if kept.last else (0, 0)

@@ -1,0 +1,116 @@
+"""Makes a file of words and looks. It needs no diffusion model, and has no edit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+from itertools import takewhile
+
+from ..concepts.lists import MAX_CONCEPTS, Concept, abridged
+from ..concepts.naming import naming_of
+from ..concepts.presets import built_in_names, preset_for, shipped_pool
+from ..concepts.settings import MEANING, Settings
+from ..edits.gated import words
+from ..edits.gated.eraser import Eraser
+from ..edits.provenance import Provenance
+from ..edits.subjects import subject_of
+from ..errors import EraserError
+from ..files.format import encode, load
+from ..files.library import Library
+from ..files.lookouts import looks_by_words
+from ..files.names import file_names
+from ..files.pictures import Pictures
+from ..looks import features
+from ..looks.image_model import image_model, square
+from ..looks.lookout import features_of
+from ..looks.pictured import look_of_pictures
+from ..models.families import ANY_MODEL
+from ..models.fingerprint import digest
+from ..progress import Progress, Status, no_progress
+from .driver import listed_concepts
+
+METHOD = "make"
+_MOST_DESCRIBED = 5
+
+
+@dataclass(frozen=True)
+class Made:
+    """What `make` wrote, or found already written."""
+
+    erasers: tuple[Eraser, ...]
+    file: str
+    """Its name in the folder."""
+    reused: bool
+    warnings: tuple[str, ...]
+    """They name the pictures that were left out."""
+
+    def __str__(self) -> str:
+        looks = {subject_of(one): one.look for one in self.erasers}
+        lines = [f"{name}: {look}" for name, look in looks.items()]
+        return "\n".join([abridged(lines, _MOST_DESCRIBED, separator="\n"), *self.warnings])
+
+
+def make_file(
+    library: Library, names: str, kind: str, pictures: Pictures | None = None,
+    reach: str = MEANING, progress: Progress = no_progress, status: Status | None = None,
+) -> Made:  # fmt: skip
+    """One file for all the concepts of a typed list. `pictures` are of its only concept."""
+    listed, settings = listed_concepts(names, kind), Settings(reach=reach).chosen()
+    _require_makeable(listed, kind, pictures)
+    notes = pictures.notes if pictures else ()
+    key = digest([[c.names for c in listed], kind, settings, features.NAME])
+    key = digest([key, pictures.digests if pictures else []])
+    title = _title(listed, kind)
+    if earlier := _earlier(library, title, key):
+        return Made(*earlier, reused=True, warnings=notes)
+
+    library.require_writable()
+    created = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+    made = Provenance(key, created=created, settings=settings)
+    erasers = [_worded(concept, kind, made) for concept in listed]
+    model = image_model(progress, status)
+    if pictures:
+        examples = features_of(model, list(map(square, pictures.images)), progress)
+        looks = [look_of_pictures(examples, kind)]
+    else:
+        looks = looks_by_words(model, erasers, None, progress)
+    erasers = [replace(one, look=look) for one, look in zip(erasers, looks, strict=True)]
+    file = library.add(encode(erasers), file_names(title, ANY_MODEL.family))
+    return Made(tuple(erasers), file, reused=False, warnings=notes)
+
+
+def _require_makeable(listed: Sequence[Concept], kind: str, pictures: Pictures | None) -> None:
+    if len(listed) > MAX_CONCEPTS:
+        raise EraserError(f"There are {len(listed):,} concepts, and a file holds {MAX_CONCEPTS:,}.")
+    if pictures and kind == "explicit":
+        raise EraserError("A look of explicit content is made from words. Leave out the pictures.")
+    if pictures and len(listed) > 1:
+        raise EraserError(
+            f"Pictures are of one concept, but the name was read as {len(listed)}: "
+            f"{abridged([concept.name for concept in listed], 3)}. Put | between the names of one "
+            "concept, and double quotes around a name that has a comma."
+        )
+
+
+def _worded(concept: Concept, kind: str, made: Provenance) -> Eraser:
+    known = [name for other in shipped_pool(preset_for(kind).pool) for name in other.names]
+    gate = words.WordsGate(naming_of(concept, kind, known))
+    return Eraser(concept, kind, METHOD, ANY_MODEL, {}, provenance=made, text_gate=gate)
+
+
+def _title(listed: Sequence[Concept], kind: str) -> str:
+    built_in = {names[0] for names in built_in_names(kind)}
+    first, *more = [concept.name for concept in listed if concept.name not in built_in] or [kind]
+    return f"{first} and {len(more)} more" if more else first
+
+
+def _earlier(library: Library, title: str, key: str) -> tuple[tuple[Eraser, ...], str] | None:
+    """The newest file of that name, if it was made from the same words and pictures."""
+    names = file_names(title, ANY_MODEL.family)
+    for name in list(takewhile(lambda name: (library.home / name).is_file(), names))[-1:]:
+        with suppress(EraserError):
+            if (erasers := load(library.home / name))[0].provenance.key == key:
+                return erasers, name
+    return None

@@ -1,0 +1,123 @@
+"""Makes a model's sampler look at what it drew, draw again if need be, and say what happened."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from comfy.patcher_extension import WrappersMP
+from torch import Tensor
+
+from ...edits.gated.bank import Bank
+from ...edits.gated.eraser import Eraser
+from ...edits.gated.tally import GateTally
+from ...edits.redrawing import UNFINISHED, Blind, Kept, draw_and_look, told
+from ...edits.seen import Seen
+from ...edits.sieve.sieve import Sieve
+from ...files.lookouts import users_lookout
+from ...looks.lookout import Lookout
+from . import services
+from .apply import TRY, Try, bank_of
+from .running import running
+from .tries import NO_VAE, Callback, Sampled, put_together, vae_for
+
+_KEY, _ONCE = "concept_eraser_looking", "concept_eraser_once"
+
+
+class Looked(NamedTuple):
+    """One sampler's pictures."""
+
+    sampler: str
+    earlier: list[str]
+    """The samplers of this job whose pictures it went on from."""
+    seen: list[Seen]
+    kept: Sequence[Kept[Sampled]]
+    lookout: Lookout | Blind
+
+
+Listener = Callable[[Looked], None]
+
+
+def watched(model: Any, fitted: Sequence[Eraser | Sieve], listener: Listener) -> Any:
+    """A clone that looks for these too. After each sampler's run, it tells the listener."""
+    earlier: _Looking | None = model.get_attachment(_KEY)
+    looking = _Looking(
+        [*(earlier.fitted if earlier else ()), *fitted],
+        [*(earlier.listeners if earlier else ()), listener],
+    )
+    clone = model.clone()
+    clone.set_attachments(_KEY, looking)
+    clone.remove_wrappers_with_key(WrappersMP.OUTER_SAMPLE, _KEY)
+    clone.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, _KEY, partial(_Looking.sample, looking))
+    return clone
+
+
+def drawing_once(model: Any) -> Any:
+    """A clone that still looks, but never draws again."""
+    clone = model.clone()
+    clone.set_attachments(_ONCE, True)
+    return clone
+
+
+class _Looking:
+    def __init__(self, fitted: Sequence[Eraser | Sieve], listeners: Sequence[Listener]) -> None:
+        self.fitted, self.listeners = fitted, listeners
+        self._lookout: Lookout | None = None
+        self._job: object = None
+        self._passes: dict[str, list[Seen]] = {}
+
+    def sample(
+        self, executor: Any, noise: Any, latent: Any, sampler: Any, sigmas: Tensor,
+        mask: Any = None, callback: Callback = None, *more: Any, **named: Any,
+    ) -> Any:  # fmt: skip
+        guider, tries = executor.class_obj, list[Sampled]()
+        conds, finished = guider.conds, bool(sigmas[-1] == 0)
+
+        def sample(callback: Callback) -> Tensor:
+            guider.conds = {name: [c.copy() for c in own] for name, own in conds.items()}
+            return executor(noise, latent, sampler, sigmas, mask, callback, *more, **named)
+
+        def draw(bank: Bank) -> Sampled:
+            options = guider.model_options.setdefault("transformer_options", {})
+            options[TRY] = own = Try(bank, GateTally(len(bank.members)))
+            tries.append(batch := Sampled(sample, callback, guider, finished))
+            batch.gates = own.tally.shares_by_row(len(noise))
+            return batch
+
+        if len(sigmas) < 2:
+            return sample(callback)
+        bank = bank_of(guider.model_patcher) or Bank([])
+        lookout = self._looks() if vae_for(noise) else Blind(NO_VAE)
+        once = guider.model_patcher.get_attachment(_ONCE)
+        kept = draw_and_look(draw, bank, lookout, lambda: not once)
+        self._tell(kept, bank, lookout, finished)
+        return put_together(kept, callback, len(tries))
+
+    def _looks(self) -> Lookout | Blind:
+        """Without the image model, each run asks for it again."""
+        if self._lookout:
+            return self._lookout
+        home = services.library().home
+        with services.status_line(running().node or None, logged=True) as status:
+            found = users_lookout(self.fitted, home, [home], services.progress_bar(), status)
+        self._lookout = found if isinstance(found, Lookout) else None
+        return found
+
+    def _tell(
+        self, kept: Sequence[Kept[Sampled]], bank: Bank, lookout: Lookout | Blind, finished: bool
+    ) -> None:
+        """What an earlier sampler erased from the same pictures counts for them still."""
+        if (job := services.running_job()) is not self._job:
+            self._job, self._passes = job, {}
+        passes = self._passes.items()
+        earlier = {n: own for n, own in passes if n in running().before and len(own) == len(kept)}
+        seen = [
+            told(one, row, bank, lookout, [own[row] for own in earlier.values()])
+            for row, one in enumerate(kept)
+        ]
+        if not finished:
+            seen = [one.unconfirmed(UNFINISHED) for one in seen]
+        self._passes[running().node] = seen
+        for listener in self.listeners:
+            listener(Looked(running().node, list(earlier), seen, kept, lookout))

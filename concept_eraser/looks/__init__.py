@@ -1,0 +1,1 @@
+"""What a concept looks like to one image model, and whether a picture shows it."""

@@ -1,0 +1,65 @@
+"""A look from pictures with and without a concept, as one diffusion model draws them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from . import features
+from .look import DRAWN, Look
+
+_RIDGE = 0.03
+_ROUNDS = 4
+_SAME, _SEEN, _SURE, _TAIL = 0.5, 0.55, 0.7, 0.025
+"""As fractions of a typical example's score. docs/looks.md says how they were chosen."""
+
+
+class Examples(NamedTuple):
+    """The features of pictures, each [pictures, regions, width]."""
+
+    drawn: Tensor
+    """The model was asked for the concept. These also test the look."""
+    others: Tensor
+    """It was asked for something else, or for nothing, so a few may show the concept anyway."""
+    given: Tensor
+    """A user's pictures of it."""
+    kept: Tensor
+    """Pictures that the user wants to keep."""
+
+
+def look_of_examples(examples: Examples) -> tuple[Look, Tensor]:
+    """A ridge regression through the origin, so that a picture like none of them scores 0.
+
+    It also returns which of the `others` it takes to show the concept. They are left out of the
+    regression, and every picture is judged by a regression that has not seen it.
+    """
+    pictures = torch.cat(examples)[..., features.MANNER].double()
+    groups = torch.repeat_interleave(torch.tensor(list(map(len, examples))))
+    drawn, others, given = (groups == number for number in range(3))
+    wanted, strays = drawn | given, torch.zeros_like(others)
+    for _ in range(_ROUNDS):
+        direction, held_out = _regression(pictures[~strays], wanted[~strays].double())
+        scores = (pictures @ direction).amax(1).masked_scatter(~strays, held_out)
+        typical = float(scores[drawn].median().clamp_min(1e-3))
+        strays, earlier = others & (scores > _SAME * typical), strays
+        if torch.equal(strays, earlier):
+            break
+    highest = float(scores.masked_fill(wanted | strays, 0).max())
+    threshold = max(_SEEN * typical, highest)
+    whole = torch.zeros(features.WIDTH)
+    whole[features.MANNER] = direction
+    numbers = threshold, threshold + (_SURE - _SEEN) * typical, _TAIL * typical
+    recognised = int((scores[drawn] > threshold).sum())
+    return Look(whole.half(), *numbers, DRAWN, len(examples.drawn), recognised), strays[others]
+
+
+def _regression(pictures: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The direction, and each picture's score by the direction that all the others give."""
+    whole = pictures[:, 0]
+    inverse = torch.linalg.inv(whole @ whole.T + _RIDGE * torch.eye(len(whole)))
+    weights = inverse @ labels
+    direction = weights @ whole
+    without_each = direction - (weights / inverse.diagonal())[:, None] * (inverse @ whole)
+    return direction, torch.einsum("nrw,nw->nr", pictures, without_each).amax(1)
