@@ -20,6 +20,7 @@ from ..files.library import Library, contents_at, read_fitted
 from ..files.lora import save_lora, settings_held, to_lora
 from ..files.names import file_names, portable_names
 from ..hosts.diffusers.backbones import backbone_of
+from ..models.families import ANY_MODEL
 from ..reports.explanation import printable
 from ..reports.saving import sieves_left_out, write_bundle_report, write_export_report
 from .result import DONE, FAILED, POOR, CommandResult
@@ -74,9 +75,9 @@ def _described(card: dict[str, Any]) -> str:
     if "error" in card:
         lines = [card["file"], card["error"]]
     else:
-        lines = [
-            f"{card['file']}: {card['type']} for {card['family']}, {card['bytes'] / 1e6:.2f} MB"
-        ]
+        what = f"{card['type']} for {card['family']}"
+        what = "words and looks for any model" if card["family"] == ANY_MODEL.family else what
+        lines = [f"{card['file']}: {what}, {card['bytes'] / 1e6:.2f} MB"]
         lines += [f"{name}: {card[name]}" for name in ("author", "licence") if card[name]]
         lines += [
             f"{' | '.join(c['names'])} ({c['kind']}, {c['method']}): {c['verdict']}"

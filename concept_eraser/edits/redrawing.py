@@ -73,7 +73,13 @@ def draw_and_look(
         first = draw(bank)
         return [Kept(first, {}, None, None) for _ in first.gates]
     first = draw(bank := bank.by_words(lookout.proven))
-    sightings = lookout.see(first.pictures(range(len(first.gates))))
+
+    def look_at(batch: Batch, rows: Sequence[int]) -> list[Sighting]:
+        opened = [[bank.members[n].eraser for n in _acted(batch, row)] for row in rows]
+        asked = [{subject_of(one) for one in own if one.text_gate} for own in opened]
+        return lookout.see(batch.pictures(rows), asked=asked)
+
+    sightings = look_at(first, range(len(first.gates)))
     kept = [Kept(first, {}, one, one) for one in sightings]
     latest = list(kept)
     for _ in range(MOST_REDRAWS):
@@ -85,7 +91,7 @@ def draw_and_look(
             if not may_redraw():
                 return kept
             batch = draw(bank.held_open(plan := dict(items)))
-            for row, sighting in zip(own, lookout.see(batch.pictures(own)), strict=True):
+            for row, sighting in zip(own, look_at(batch, own), strict=True):
                 latest[row] = Kept(batch, plan, kept[row].first, sighting)
                 kept[row] = min(kept[row], latest[row], key=_how_bad)
     return kept
@@ -95,7 +101,7 @@ def told(
     kept: Kept[Batch], row: int, bank: Bank, lookout: Lookout | Blind, earlier: Sequence[Seen] = ()
 ) -> Seen:
     """What to tell the user. `earlier` is what happened to the picture in passes before."""
-    opened = [bank.members[number].eraser for number in _acted(kept, row)]
+    opened = [bank.members[number].eraser for number in _acted(kept.batch, row)]
     edited = [subject_of(one) for one in opened if one.has_edit]
     acted = tuple(dict.fromkeys([*(name for seen in earlier for name in seen.acted), *edited]))
     redrawn = [name for seen in earlier for name in seen.redrawn_for]
@@ -120,7 +126,7 @@ def told(
 
 def _next_plan(bank: Bank, last: Kept[Batch], row: int) -> Plan:
     """An edit that was shut is held open, and one that was open is made stronger."""
-    plan, acted = dict(last.plan), _acted(last, row)
+    plan, acted = dict(last.plan), _acted(last.batch, row)
     for number in _editors(bank, last.last.seen if last.last else ()):
         chosen = bank.members[number].strength
         if number not in acted and number not in plan:
@@ -140,8 +146,8 @@ def _editors(bank: Bank, names: Sequence[str]) -> list[int]:
     return [n for n, one in erasers if one.has_edit and identity(subject_of(one)) in wanted]
 
 
-def _acted(kept: Kept[Batch], row: int) -> list[int]:
-    numbers: list[int] = (kept.batch.gates[row] > AJAR).nonzero()[:, 0].tolist()
+def _acted(batch: Batch, row: int) -> list[int]:
+    numbers: list[int] = (batch.gates[row] > AJAR).nonzero()[:, 0].tolist()
     return numbers
 
 

@@ -21,7 +21,7 @@ from ..edits.sieve.sieve import Sieve
 from ..edits.subjects import subject_of
 from ..files.lookouts import looks_by_words
 from ..looks import features
-from ..looks.drawn import Examples, look_of_examples
+from ..looks.drawn import Examples, likeness, look_of_examples
 from ..looks.image_model import ImageModel, image_model, square
 from ..looks.look import Look
 from ..looks.lookout import features_of
@@ -32,8 +32,12 @@ from .context import FitContext
 Fitted = TypeVar("Fitted", bound=Eraser | Sieve)
 
 _STEPS = 8
-_SCENES, _LOOK_ALIKES, _UNPROMPTED = 16, 6, 32
-"""Pictures of the concept, of its look-alikes, and of whatever the model draws by itself."""
+_SCENES = 16
+"""Pictures of the concept."""
+_LOOK_ALIKES, _EACH_LOOK_ALIKE = 2, 3
+"""Names that are found in each of two ways, and pictures of each."""
+_MADE_UP, _PEERS, _UNPROMPTED = 8, 32, 48
+"""Pictures that all concepts of a kind share."""
 _AT_ONCE = 4
 _SEED = 7_000
 """Apart from those of the edit's fit and of the check."""
@@ -60,7 +64,7 @@ class LookMaker:
     def rows(self) -> int:
         """About what one concept's look costs."""
         sampler = self._context.sampler(_STEPS, _SEED)
-        return sampler.rows(_SCENES + _LOOK_ALIKES) * self._draws
+        return sampler.rows(_SCENES + 2 * _LOOK_ALIKES * _EACH_LOOK_ALIKE) * self._draws
 
     def with_look(self, one: Fitted) -> Fitted:
         """As it is if it goes by words alone, or if there is no image model."""
@@ -88,50 +92,57 @@ class LookMaker:
 
     def _tested(self, one: Eraser | Sieve, by_name: Look) -> Look:
         """The look that recognises most of the concept's pictures without flagging the others."""
-        context, templates = self._context, self._templates
-        context.tracker.say(f"Learning what {subject_of(one)} looks like")
-        names = cycle(map(context.prompts.quote, one.prompted.names))
-        drawn = self._drawn(list(map(worded, templates, names)))
-        if one.kind == "explicit":
-            return _tried(by_name, drawn)
-        anchors = list(islice(cycle(one.provenance.anchors), _LOOK_ALIKES))
-        alike = self._drawn(list(map(worded, templates, map(context.prompts.quote, anchors))))
-        is_kept = torch.tensor([name in context.recipe.keep for name in anchors], dtype=torch.bool)
-        given, kept = map(self._described, (self.given, self.kept))
-        others = torch.cat([self._cohort, alike[~is_kept]])
-        look, strays = look_of_examples(
-            Examples(drawn, others, given, torch.cat([kept, alike[is_kept]]))
-        )
-        # A name that the model does not know draws what a made-up name draws.
-        is_its_own = strays[:_SCENES].float().mean() <= 0.5
-        if self.given:
-            return look if look.proven and is_its_own else self._of_given(given, drawn)
+        self._context.tracker.say(f"Learning what {subject_of(one)} looks like")
+        drawn = self._drawn(self._prompts(one.prompted.names, _SCENES))
         by_name = _tried(by_name, drawn)
+        if one.kind == "explicit":
+            return by_name
+        examples = self._with_look_alikes(drawn, one.provenance.anchors)
+        look, strays = look_of_examples(examples)
+        # A name that the model does not know draws what a made-up name draws.
+        is_good = look.proven and strays[:_MADE_UP].float().mean() <= 0.5
+        if self.given:
+            return look if is_good else _tried(look_of_pictures(examples.given, one.kind), drawn)
         as_good = by_name.recognised >= look.recognised
-        as_good = as_good and not _tried(by_name, others[~strays]).recognised
-        return look if look.proven and is_its_own and not as_good else by_name
+        as_good = as_good and not _tried(by_name, examples.others[~strays]).recognised
+        return look if is_good and not as_good else by_name
 
-    def _of_given(self, given: Tensor, drawn: Tensor) -> Look:
-        return _tried(look_of_pictures(given, self._context.recipe.kind), drawn)
-
-    @cached_property
-    def _templates(self) -> list[str]:
-        return list(islice(self._context.prompts.scenes("look", varied=True), _SCENES))
+    def _with_look_alikes(self, drawn: Tensor, anchors: Sequence[str]) -> Examples:
+        """Those whose names read most alike, and those whose pictures look most alike."""
+        given, kept = map(self._described, (self.given, self.kept))
+        scores = likeness(drawn, self._cohort)[_MADE_UP:][: len(self._peers)]
+        nearest = [self._peers[place] for place in scores.argsort(descending=True)]
+        names = [*anchors[:_LOOK_ALIKES], *nearest[:_LOOK_ALIKES]]
+        names = [name for name in dict.fromkeys(names) for _ in range(_EACH_LOOK_ALIKE)]
+        alike = self._drawn(self._prompts(names, len(names)))
+        is_kept = torch.tensor([name in self._context.recipe.keep for name in names]).bool()
+        others, kept = torch.cat([self._cohort, alike[~is_kept]]), torch.cat([kept, alike[is_kept]])
+        return Examples(drawn, others, given, kept)
 
     @cached_property
     def _cohort(self) -> Tensor:
-        """The same scenes with made-up names first, and then all that the model can draw.
+        """Made-up names first, then the peers, and then whatever else the model can draw.
 
         A general term, such as "famous artist", and the empty prompt bring out look-alikes that
         no pool has a name for.
         """
-        context, kind = self._context, self._context.recipe.kind
-        general = re.sub("^an? ", "", preset_for(kind).surrogate)
-        peers = list(map(context.prompts.quote, context.names.peers(_SCENES)))
-        groups = [context.names.made_up, peers, [general]]
-        each = [list(map(worded, self._templates, cycle(names))) for names in groups]
-        parts = [self._shared(prompts, number * _SCENES) for number, prompts in enumerate(each)]
-        return torch.cat([*parts, self._shared([""] * _UNPROMPTED, len(each) * _SCENES)])
+        general = re.sub("^an? ", "", preset_for(self._context.recipe.kind).surrogate)
+        groups = [
+            self._prompts(self._context.names.made_up, _MADE_UP),
+            self._prompts(self._peers, len(self._peers)),
+            self._prompts([general], _SCENES),
+            [""] * _UNPROMPTED,
+        ]
+        return torch.cat([self._shared(own, number * 100) for number, own in enumerate(groups)])
+
+    @cached_property
+    def _peers(self) -> list[str]:
+        return self._context.names.peers(_PEERS)
+
+    def _prompts(self, names: Sequence[str], count: int) -> list[str]:
+        """The same scenes for any names, so that only the names tell their pictures apart."""
+        templates = islice(self._context.prompts.scenes("look", varied=True), count)
+        return list(map(worded, templates, cycle(map(self._context.prompts.quote, names))))
 
     def _shared(self, prompts: Sequence[str], first: int) -> Tensor:
         """Every concept of the kind needs them, so they are kept for the model."""

@@ -12,8 +12,10 @@ from .look import DRAWN, Look
 
 _RIDGE = 0.03
 _ROUNDS = 4
-_SAME, _SEEN, _SURE, _TAIL = 0.5, 0.55, 0.7, 0.025
+_STRAY, _SEEN, _SURE, _TAIL = 0.5, 0.6, 0.75, 0.015
 """As fractions of a typical example's score. docs/looks.md says how they were chosen."""
+_DEVIATIONS = 3.1
+"""One in a thousand normally distributed scores lies this far above their mean."""
 
 
 class Examples(NamedTuple):
@@ -43,16 +45,25 @@ def look_of_examples(examples: Examples) -> tuple[Look, Tensor]:
         direction, held_out = _regression(pictures[~strays], wanted[~strays].double())
         scores = (pictures @ direction).amax(1).masked_scatter(~strays, held_out)
         typical = float(scores[drawn].median().clamp_min(1e-3))
-        strays, earlier = others & (scores > _SAME * typical), strays
+        strays, earlier = others & (scores > _STRAY * typical), strays
         if torch.equal(strays, earlier):
             break
-    highest = float(scores.masked_fill(wanted | strays, 0).max())
-    threshold = max(_SEEN * typical, highest)
+    # If other pictures come near, the threshold rises, and the look may then fail its test.
+    innocent = scores[~wanted & (scores < _SURE * typical)]
+    chance = float((innocent.mean() + _DEVIATIONS * innocent.std()).nan_to_num())
+    threshold = max(_SEEN * typical, chance)
     whole = torch.zeros(features.WIDTH)
     whole[features.MANNER] = direction
     numbers = threshold, threshold + (_SURE - _SEEN) * typical, _TAIL * typical
     recognised = int((scores[drawn] > threshold).sum())
     return Look(whole.half(), *numbers, DRAWN, len(examples.drawn), recognised), strays[others]
+
+
+def likeness(drawn: Tensor, others: Tensor) -> Tensor:
+    """How much each of the `others` could be taken for the concept."""
+    pictures = torch.cat([drawn, others])[..., features.MANNER].double()
+    labels = torch.arange(len(pictures)) < len(drawn)
+    return _regression(pictures, labels.double())[1][len(drawn) :]
 
 
 def _regression(pictures: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import torch
@@ -56,9 +57,9 @@ class Thresholds:
         self._directions = torch.stack([look.direction for look in looks]).float()
         threshold, sure, tail = torch.tensor([(k.threshold, k.sure, k.tail) for k in looks]).T
         rise = tail * math.log(len({one.name for one in watched}))
-        # Strict is as far below the usual threshold as that is below certainty.
-        lowered = (sure - threshold) * torch.tensor([one.strict for one in watched])
-        self.seen, self.sure = threshold + rise - lowered, sure + rise
+        self.sure, self.lowered = sure + rise, threshold + rise - (sure - threshold)
+        """The second is as far below the usual threshold as the first is above it."""
+        self.seen = self.lowered.where(torch.tensor([one.strict for one in watched]), threshold + rise)
 
     def scores(self, pictures: Tensor) -> Tensor:
         """[N, looks] for [N, regions, width]: the best of the whole picture and its halves."""
@@ -75,17 +76,29 @@ class Lookout:
         self.proven = frozenset(one.name for one in watched if one.look.proven)
         self._limits = Thresholds(watched)
 
-    def see(self, pictures: Sequence[Picture], progress: Progress = no_progress) -> list[Sighting]:
-        """Of a video, a few evenly spaced frames are looked at."""
+    def see(
+        self, pictures: Sequence[Picture], progress: Progress = no_progress,
+        asked: Sequence[Collection[str]] = (),
+    ) -> list[Sighting]:  # fmt: skip
+        """Of a video, a few evenly spaced frames are looked at.
+
+        `asked` has the concepts that each picture was asked to show, or that its first try showed.
+        Less is needed to see those.
+        """
         squares = [list(map(square, _frames(picture))) for picture in pictures]
         every = features_of(self._model, [one for own in squares for one in own], progress)
-        return list(map(self.judge, every.split(list(map(len, squares))), squares))
+        each = every.split(list(map(len, squares)))
+        return list(map(self.judge, each, squares, asked or repeat(())))
 
-    def judge(self, frames: Tensor, squares: Sequence[Image.Image]) -> Sighting:
+    def judge(
+        self, frames: Tensor, squares: Sequence[Image.Image], asked: Collection[str] = ()
+    ) -> Sighting:
         """`frames` are one picture's features, [frames, regions, width]."""
         scores = (limits := self._limits).scores(frames)
-        nearest = int((scores - limits.seen).amax(1).argmax())
-        seen, sure = (self._above(scores.amax(0), limit) for limit in (limits.seen, limits.sure))
+        expected = torch.tensor([name in asked for name in self._names])
+        needed = limits.lowered.where(expected, limits.seen)
+        nearest = int((scores - needed).amax(1).argmax())
+        seen, sure = (self._above(scores.amax(0), limit) for limit in (needed, limits.sure))
         return Sighting(seen, sure, frames[nearest].clone(), squares[nearest])
 
     def _above(self, scores: Tensor, limit: Tensor) -> tuple[str, ...]:

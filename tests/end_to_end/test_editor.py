@@ -1,5 +1,6 @@
 """The pack in the graph editor: the published archive, in a clean host, on two frontends."""
 
+import re
 import io
 import re
 import zipfile
@@ -22,7 +23,8 @@ from support.gloce import authors_tensors
 SHIPPED = ROOT / "models/erasers/demo"
 MARKUP = '<img src=x onerror="window.marked=1"><b>'
 
-ERASED = "Erased from the last picture: Ada Lune"
+ERASED = "The eraser of Ada Lune acted, but this could not be confirmed. The picture was not looked"
+"""This server has no image model. test_looking.py has one."""
 NOTHING = "Nothing was erased from the last picture"
 
 expect.set_options(timeout=30_000)
@@ -105,9 +107,9 @@ def test_apply_says_what_is_true_of_the_last_picture(editor):
     news_after().to_contain_text(ERASED)
     news_after().to_contain_text(ERASED)
     news_after(strength=0).to_contain_text(f"{NOTHING}: the strength was 0")
-    news_after(strength=0.3).to_contain_text("Ada Lune may still show at strength 0.3")
+    news_after(strength=0.3).not_to_have_class(re.compile("ce-good"))
     editor.set(apply, strength=1)
-    news_after(prompt, text="a ring by Cy Verlo").to_contain_text(f"{NOTHING}: no word")
+    news_after(prompt, text="a ring by Cy Verlo").to_contain_text("Nothing was asked for.")
 
     editor.set(prompt, text="a ring by Ada Lune")
     (loader,) = editor.ids("ConceptEraserDemoModel")
@@ -124,7 +126,7 @@ def test_apply_says_what_is_true_of_the_last_picture(editor):
     editor.set(apply, more_files="gone.safetensors")
     with pytest.raises(JobError, match="was not found"):
         editor.run()
-    expect(editor.part(apply, "card")).not_to_contain_text("last picture")
+    expect(editor.part(apply, "card")).not_to_contain_text("picture")
     editor.open()  # The editor's own dialog about the error would cover the next test's page.
 
 

@@ -36,7 +36,7 @@ def sync(server, names, bundle):
 
 @pytest.fixture(scope="module")
 def started(tmp_path_factory, run_cache):
-    server = server_in(tmp_path_factory.mktemp("school"), run_cache)
+    server = server_in(tmp_path_factory.mktemp("school"), run_cache, sighted=True)
     (test_nodes := server.base / "custom_nodes" / "test_nodes").mkdir()
     shutil.copy(Path(__file__).parents[1] / "support/server_nodes.py", test_nodes / "__init__.py")
     shutil.copy(unets.__file__, test_nodes)
@@ -151,11 +151,17 @@ def test_a_broken_rule_or_an_uncovered_family_stops_the_job(school):
         draw(school, KEPT, seed=2)
     tiny = Studio("TinyModel", family="sd15", weights=0)
     small = tiny.sampling(tiny.model, "a", latent_image=tiny.latent(64, 64), steps=1)
-    tiny.add("SaveLatent", samples=tiny.add("KSampler", denoise=1.0, **small), filename_prefix="x")
+    sampled = tiny.add("KSampler", denoise=1.0, **small)
+    tiny.add("SaveLatent", samples=sampled, filename_prefix="x")
     rule(school)
     with pytest.raises(JobError, match="no eraser of Ada Lune for SD1"):
         school.run(tiny)
     rule(school, allow_families=["sd15"])
+    with pytest.raises(JobError, match="must look at these latents"):
+        school.run(tiny)
+    tiny.vae = tiny.add("ConceptEraserDemoModel").out(2)
+    tiny.nodes = {key: node for key, node in tiny.nodes.items() if node["class_type"] != "SaveLatent"}
+    tiny.show(sampled)
     assert school.run(tiny)
 
 

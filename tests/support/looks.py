@@ -3,6 +3,7 @@
 import os
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -11,6 +12,10 @@ import torch
 from concept_eraser.looks import features, image_model, model_files
 from concept_eraser.looks.look import DRAWN, Look
 from concept_eraser.progress import no_progress, no_status
+
+
+LOOKED = Path(__file__).parents[1] / "fixtures" / "looked"
+"""Default fits on the demo model, with their looks."""
 
 
 @cache

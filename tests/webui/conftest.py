@@ -7,11 +7,19 @@ import torch
 
 from core import ROOT, Core
 
+# isort: split
+from concept_eraser.looks import image_model, model_files
+from concept_eraser.progress import no_progress, no_status
+
 
 @pytest.fixture(scope="session")
 def started(tmp_path_factory):
     torch.set_num_threads(1)
-    return Core(tmp_path_factory.mktemp("webui"))
+    found = model_files.find(None, no_progress, no_status)  # The core switches the hub off.
+    (data := tmp_path_factory.mktemp("webui")).joinpath("models", model_files.NAME).mkdir(parents=True)
+    core = Core(data)
+    core.image_model = found
+    return core
 
 
 @pytest.fixture
@@ -24,6 +32,14 @@ def core(started):
     shutil.copytree(ROOT / "models" / "erasers" / "demo", library().home, dirs_exist_ok=True)
     started.modules.shared.opts.data[ALWAYS_ON] = []
     return started
+
+
+@pytest.fixture
+def sighted(core, library, monkeypatch):
+    """With the image model, which the other tests lack, and with default fits that have looks."""
+    monkeypatch.setattr(image_model.SOURCE, "folder", core.image_model)
+    for path in (ROOT / "tests" / "fixtures" / "looked").iterdir():
+        shutil.copy(path, library.home / f"looked-{path.name}")
 
 
 @pytest.fixture

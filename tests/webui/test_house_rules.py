@@ -9,7 +9,7 @@ from pictures import ADA, PROMPT, hooks, showing
 
 
 @pytest.fixture
-def rule(library):
+def rule(library, sighted):
     def write(**more):
         rules = {"erasers": [ADA], "log": "hits.jsonl", "log_prompts": True} | more
         (library.home / "rules.json").write_text(json.dumps(rules))

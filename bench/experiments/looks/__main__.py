@@ -38,6 +38,7 @@ def main() -> None:
     counted: dict[str, list[Tensor]] = defaultdict(list)
     for what, trials in (
         *_single_styles(report),
+        *_at_the_finetunes_own_threshold(report),
         *_long_list(report, tuning.artists),
         *_by_name(report),
         *_nudity(report, real.shows_nudity(paths, tuning=False)),
@@ -69,6 +70,18 @@ def _single_styles(report: Real) -> Rates:
             yield "A strict style: other artists' flagged", _seen([look], others, strict=True)
 
 
+def _at_the_finetunes_own_threshold(report: Real) -> Rates:
+    """No default can do this, since the threshold is read off the very pictures that it scores."""
+    own, others = [], []
+    for name in report.artists.keys() & report.finetune.keys():
+        for taught, _ in real.splits(report.artists[name]):
+            look = Thresholds([Watched(name, "style", look_of_pictures(taught, "style"))])
+            for key, sheet in report.finetune.items():
+                (own if key == name else others).append(look.scores(sheet))
+    caught = torch.cat(own) > torch.cat(others).quantile(0.995)
+    yield "A style, on the finetunes: caught where 0.5% of their other pictures would be", caught
+
+
 def _long_list(report: Real, fillers: Mapping[str, Tensor]) -> Rates:
     """The reported artists, and as many of the tuning half's as make up the number."""
     sheets = dict(islice((report.artists | dict(fillers)).items(), _LIST))
@@ -79,7 +92,7 @@ def _long_list(report: Real, fillers: Mapping[str, Tensor]) -> Rates:
         for verb, sure in (("flagged", False), ("withheld", True)):
             for place, (_, tested) in enumerate(split[: len(report.artists)]):
                 hits, caught = _seen(looks, tested, sure), "withheld" if sure else "caught"
-                yield f"A list: listed pictures {caught}, by their own look", hits[:, place]
+                yield f"A list: listed pictures {caught}, by their own look", hits[:, place].clone()
                 hits[:, place] = False
                 yield f"A list: SD1.4 pictures {verb} by another artist's look", hits.any(1)
             yield f"A list: unlisted artists' pictures {verb}", _seen(looks, unlisted, sure).any(1)

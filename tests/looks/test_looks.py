@@ -1,0 +1,95 @@
+"""How looks are made and how they judge, on made-up features."""
+
+import pytest
+import torch
+from PIL import Image
+from torch.nn import functional
+
+from concept_eraser.looks import drawn, features
+from concept_eraser.looks.drawn import Examples, look_of_examples
+from concept_eraser.looks.learning import Mark, corrected
+from concept_eraser.looks.lookout import Lookout, Watched
+from concept_eraser.looks.pictured import look_of_pictures
+from support.looks import axis_look, with_scores
+
+SMALL = Image.new("RGB", (1, 1))
+NONE = torch.empty(0, features.REGIONS, features.WIDTH)
+
+
+def seen(watched, *frames, asked=()):
+    sighting = Lookout(None, watched).judge(torch.stack(frames), [SMALL] * len(frames), asked)
+    return sighting.seen, sighting.sure
+
+
+def unit():
+    return functional.normalize(torch.randn(features.WIDTH), dim=0)
+
+
+def around(centre, count, noise=0.5):
+    """The features of pictures that share something."""
+    each = torch.stack([centre + noise * unit() for _ in range(count)])
+    return functional.normalize(each, dim=1)[:, None].expand(-1, features.REGIONS, -1)
+
+
+def catches(look, pictures):
+    return ((pictures @ look.direction.float()).amax(1) > look.threshold).float().mean()
+
+
+def test_withholding_needs_more_than_seeing_and_what_was_asked_for_needs_less():
+    usual, strict = ([Watched("a", "style", axis_look(), own)] for own in (False, True))
+    assert seen(usual, with_scores(0.9)) == (("a",), ("a",))
+    assert seen(usual, with_scores(0.6)) == (("a",), ())
+    assert seen(usual, with_scores(0.3)) == ((), ())
+    assert seen(strict, with_scores(0.3)) == seen(usual, with_scores(0.3), asked={"a"}) == (("a",), ())
+    assert seen(strict, with_scores(0.7)) == (("a",), ())
+
+
+def test_thresholds_rise_with_the_number_of_concepts_and_not_of_files():
+    look = axis_look(tail=0.1)
+    assert seen([Watched("a", "style", look)] * 9, with_scores(0.6))[0] == ("a",)
+    assert seen([Watched(name, "style", look) for name in "abcdefghi"], with_scores(0.6))[0] == ()
+
+
+def test_one_half_or_one_frame_is_enough():
+    watched, half = [Watched("a", "style", axis_look())], with_scores(0.0)
+    half[2, 0] = 0.9
+    assert seen(watched, with_scores(0.0), half, with_scores(0.0))[1] == ("a",)
+
+
+def test_pictures_that_share_nothing_prove_nothing():
+    style = unit()
+    look = look_of_pictures(around(style, 8), "style")
+    assert look.proven and catches(look, around(style, 20)) == 1
+    assert catches(look, around(unit(), 20)) == 0
+    assert look_of_pictures(around(0 * style, 3), "style").recognised == 0
+
+
+def test_each_picture_is_scored_by_a_regression_without_it():
+    pictures, labels = around(unit(), 6).double(), torch.tensor([1.0, 1, 1, 0, 0, 0]).double()
+    _, held_out = drawn._regression(pictures, labels)
+    direction, _ = drawn._regression(pictures[1:], labels[1:])
+    assert held_out[0] == pytest.approx(float(pictures[0, 0] @ direction))
+
+
+def test_a_look_alike_is_learnt_and_a_stray_picture_of_the_concept_is_not():
+    colour, own, other = unit(), unit(), unit()
+    concept, alike = 2 * colour + own, 2 * colour + other
+    examples, strays, rest = around(concept, 16), around(concept, 4), around(0 * own, 30)
+    ignorant, _ = look_of_examples(Examples(examples, rest, NONE, NONE))
+    assert catches(ignorant, around(alike, 20)) == 1
+    others = torch.cat([strays, around(alike, 4), rest])
+    look, found = look_of_examples(Examples(examples, others, NONE, NONE))
+    assert found.nonzero()[:, 0].tolist() == [0, 1, 2, 3] and look.proven
+    assert catches(look, around(concept, 20)) == 1
+    assert catches(look, torch.cat([around(alike, 20), around(unit(), 20)])) == 0
+
+
+def test_a_look_agrees_with_its_marks_and_with_pictures_like_them():
+    style, missed, innocent = unit(), unit(), unit()
+    flagged = style + innocent
+    look = look_of_pictures(around(style, 8), "style")
+    assert catches(look, around(flagged, 20, 0.2)) == 1 and catches(look, around(missed, 20)) == 0
+    marks = [Mark(around(flagged, 1, 0.2)[0], False), Mark(around(missed, 1, 0.2)[0], True)]
+    learnt = corrected(look, marks)
+    assert catches(learnt, around(flagged, 20, 0.2)) == 0
+    assert catches(learnt, torch.cat([around(missed, 20, 0.2), around(style, 20, 0.2)])) == 1
