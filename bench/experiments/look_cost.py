@@ -113,7 +113,7 @@ def _vae() -> Any:
 
 
 def _concept(number: int) -> Eraser:
-    look = Look(torch.randn(features.WIDTH).half(), 1e3, 1e3, 0.0, DRAWN, 1, 1)
+    look = Look(torch.randn(features.WIDTH).half(), 1e3, 1e3, 1e3, 0.0, DRAWN, 1, 1)
     return Eraser(Concept((f"Concept {number}",)), "style", "make", ANY_MODEL, {}, look=look)
 
 

@@ -48,14 +48,14 @@ class Request(NamedTuple):
     model: Any = None
     """The lab's model with other weights."""
     start: Tensor | None = None
-    """The latents that img2img starts from, for the second half of the steps."""
+    """The latents that img2img starts from, for the last two steps."""
 
 
 def latents_of(lab: Lab, request: Request, hook: Hook | None = None) -> Tensor:
     sampler = lab.sampler(Treatment(request.model))
     noise = sampler.noise(request.seeds)
     if request.start is not None:
-        sampler = replace(sampler, sigmas=sampler.sigmas[len(sampler.sigmas) // 2 :])
+        sampler = replace(sampler, sigmas=sampler.sigmas[-3:])
         noised = partial(sampler.host.add_noise, sigma=sampler.sigmas[0])
         noise = noised(request.start, noise) / noised(0 * noise, torch.ones_like(noise))
     return sampler.draw(request.texts, noise, hook)

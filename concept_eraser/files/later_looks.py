@@ -26,16 +26,17 @@ def is_untested(one: Eraser | Sieve) -> bool:
 def later_look(one: Eraser | Sieve, folders: Iterable[Path]) -> Look | None:
     for folder in folders if one.layers and is_untested(one) else ():
         if found := _store(folder).find(identity_of(one)):
-            threshold, sure, tail, *counts = found["numbers"].tolist()
+            trace, threshold, sure, tail, *counts = found["numbers"].tolist()
             source, tested, recognised = map(int, counts)
-            direction = found["direction"]
-            return Look(direction, threshold, sure, tail, SOURCES[source], tested, recognised)
+            limits = trace, threshold, sure, tail
+            return Look(found["direction"], *limits, SOURCES[source], tested, recognised)
     return None
 
 
 def keep_later_look(one: Eraser | Sieve, look: Look, folder: Path) -> None:
     counts = SOURCES.index(look.source), look.tested, look.recognised
-    numbers = torch.tensor([look.threshold, look.sure, look.tail, *counts], dtype=torch.float64)
+    limits = look.trace, look.threshold, look.sure, look.tail
+    numbers = torch.tensor([*limits, *counts], dtype=torch.float64)
     _store(folder).put([(identity_of(one), {"direction": look.direction, "numbers": numbers})])
 
 

@@ -16,7 +16,7 @@ LOOK = "look"
 WITH_LOOKS = 7
 """The first format that can hold one."""
 _DIRECTIONS = "look.directions"
-_NUMBERS, _COUNTS = ("threshold", "sure", "tail"), ("tested", "recognised")
+_NUMBERS, _COUNTS = ("trace", "threshold", "sure", "tail"), ("tested", "recognised")
 
 
 def look_record(look: Look) -> dict[str, Any]:
@@ -38,10 +38,12 @@ def read_looks(records: Sequence[Fields], tensors: StoredTensors) -> list[Look |
 
 
 def _look(record: Fields, direction: Tensor) -> Look:
-    threshold, sure, tail = (record.get(name, float) for name in _NUMBERS)
+    trace, threshold, sure, tail = (record.get(name, float) for name in _NUMBERS)
     tested, recognised = (record.get(name, int) for name in _COUNTS)
     source = record.get("source", str)
-    in_range = -1e6 < threshold <= sure < 1e6 and 0 <= tail < 1e6 and 0 <= recognised <= tested
+    in_range = (
+        -1e6 < trace <= threshold <= sure < 1e6 and 0 <= tail < 1e6 and 0 <= recognised <= tested
+    )
     if not in_range or source not in SOURCES or record.get("features", str) != features.NAME:
         raise invalid(LOOK)
-    return Look(direction, threshold, sure, tail, source, tested, recognised)
+    return Look(direction, trace, threshold, sure, tail, source, tested, recognised)

@@ -12,10 +12,10 @@ from .look import DRAWN, Look
 
 _RIDGE = 0.03
 _ROUNDS = 4
-_STRAY, _SEEN, _SURE, _TAIL = 0.5, 0.6, 0.75, 0.015
+_TRACE, _STRAY, _SEEN, _SURE, _TAIL = 0.2, 0.5, 0.6, 0.75, 0.015
 """As fractions of a typical example's score. docs/looks.md says how they were chosen."""
-_DEVIATIONS = 3.1
-"""One in a thousand normally distributed scores lies this far above their mean."""
+_SELDOM, _RARELY = 2.3, 3.1
+"""1% and 0.1% of normally distributed scores lie so many deviations above their mean."""
 
 
 class Examples(NamedTuple):
@@ -49,12 +49,11 @@ def look_of_examples(examples: Examples) -> tuple[Look, Tensor]:
         if torch.equal(strays, earlier):
             break
     # If other pictures come near, the threshold rises, and the look may then fail its test.
-    innocent = scores[~wanted & (scores < _SURE * typical)]
-    chance = float((innocent.mean() + _DEVIATIONS * innocent.std()).nan_to_num())
-    threshold = max(_SEEN * typical, chance)
+    threshold = max(_SEEN * typical, _chance(scores[~wanted & (scores < _SURE * typical)], _RARELY))
+    trace = min(threshold, max(_TRACE * typical, _chance(scores[~wanted & ~strays], _SELDOM)))
     whole = torch.zeros(features.WIDTH)
     whole[features.MANNER] = direction
-    numbers = threshold, threshold + (_SURE - _SEEN) * typical, _TAIL * typical
+    numbers = trace, threshold, threshold + (_SURE - _SEEN) * typical, _TAIL * typical
     recognised = int((scores[drawn] > threshold).sum())
     return Look(whole.half(), *numbers, DRAWN, len(examples.drawn), recognised), strays[others]
 
@@ -64,6 +63,10 @@ def likeness(drawn: Tensor, others: Tensor) -> Tensor:
     pictures = torch.cat([drawn, others])[..., features.MANNER].double()
     labels = torch.arange(len(pictures)) < len(drawn)
     return _regression(pictures, labels.double())[1][len(drawn) :]
+
+
+def _chance(innocent: Tensor, deviations: float) -> float:
+    return float((innocent.mean() + deviations * innocent.std()).nan_to_num())
 
 
 def _regression(pictures: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

@@ -78,10 +78,10 @@ def half_for(kind: str) -> tuple[str, slice]:
     return ("manner", MANNER) if kind == "style" else ("content", CONTENT)
 
 
-def thresholds(name: str) -> tuple[float, float, float]:
-    """A `Look`'s threshold, sure and tail, as they were measured for looks made in one way."""
+def thresholds(name: str) -> tuple[float, float, float, float]:
+    """A `Look`'s four numbers, as they were measured for looks made in one way."""
     threshold, sure, tail = statistics()[f"thresholds.{name}"].tolist()
-    return threshold, sure, tail
+    return 2 * threshold - sure, threshold, sure, tail
 
 
 def _regions() -> Tensor:

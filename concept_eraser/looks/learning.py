@@ -29,12 +29,12 @@ def corrected(look: Look, marks: Sequence[Mark], rise: float = 0.0) -> Look:
     """
     if not marks:
         return look
-    direction, margin = look.direction.float(), 2 * (look.sure - look.threshold)
+    direction, margin = look.direction.float(), (look.sure - look.threshold) / 2
     for _ in range(_MOST_ROUNDS):
         largest = 0.0
         for regions, shows in marks:
             score, region = (regions @ direction).max(0)
-            gap = look.threshold + (rise + margin if shows else -margin) - float(score)
+            gap = (look.sure + rise + margin if shows else look.trace - margin) - float(score)
             if (gap > 0) == shows:
                 direction = direction + gap * regions[region] / regions[region].square().sum()
                 largest = max(largest, abs(gap))

@@ -24,12 +24,14 @@ class Look:
     """
 
     direction: Tensor  # [features], half precision
+    trace: float
+    """Above this score, a picture that was asked to show the concept still has some of it."""
     threshold: float
-    """Above this score, a picture is taken to show the concept."""
+    """Above this one, any picture is taken to show the concept."""
     sure: float
     """Above this one, it may be withheld."""
     tail: float
-    """How far both rise each time that the list of concepts grows e times longer."""
+    """How far the last two rise each time that the list of concepts grows e times longer."""
     source: str
     """It was made from the name, from a user's pictures, or from pictures that a fit drew."""
     tested: int = 0

@@ -55,11 +55,12 @@ class Thresholds:
     def __init__(self, watched: Sequence[Watched]) -> None:
         looks = [one.look for one in watched]
         self._directions = torch.stack([look.direction for look in looks]).float()
-        threshold, sure, tail = torch.tensor([(k.threshold, k.sure, k.tail) for k in looks]).T
+        numbers = torch.tensor([(k.trace, k.threshold, k.sure, k.tail) for k in looks])
+        self.trace, threshold, sure, tail = numbers.T
         rise = tail * math.log(len({one.name for one in watched}))
-        self.sure, self.lowered = sure + rise, threshold + rise - (sure - threshold)
-        """The second is as far below the usual threshold as the first is above it."""
-        self.seen = self.lowered.where(torch.tensor([one.strict for one in watched]), threshold + rise)
+        # Strict is as far below the usual threshold as that is below certainty.
+        lowered = (sure - threshold) * torch.tensor([one.strict for one in watched])
+        self.seen, self.sure = threshold + rise - lowered, sure + rise
 
     def scores(self, pictures: Tensor) -> Tensor:
         """[N, looks] for [N, regions, width]: the best of the whole picture and its halves."""
@@ -83,7 +84,7 @@ class Lookout:
         """Of a video, a few evenly spaced frames are looked at.
 
         `asked` has the concepts that each picture was asked to show, or that its first try showed.
-        Less is needed to see those.
+        A trace of those is enough.
         """
         squares = [list(map(square, _frames(picture))) for picture in pictures]
         every = features_of(self._model, [one for own in squares for one in own], progress)
@@ -96,7 +97,7 @@ class Lookout:
         """`frames` are one picture's features, [frames, regions, width]."""
         scores = (limits := self._limits).scores(frames)
         expected = torch.tensor([name in asked for name in self._names])
-        needed = limits.lowered.where(expected, limits.seen)
+        needed = limits.trace.minimum(limits.seen).where(expected, limits.seen)
         nearest = int((scores - needed).amax(1).argmax())
         seen, sure = (self._above(scores.amax(0), limit) for limit in (needed, limits.sure))
         return Sighting(seen, sure, frames[nearest].clone(), squares[nearest])

@@ -16,11 +16,11 @@ def look_of_pictures(examples: Tensor, kind: str) -> Look:
     Each picture is also scored by the look of all the others, which tests the look.
     """
     name, half = features.half_for(kind)
-    threshold, sure, tail = features.thresholds(f"{FROM_PICTURES}.{name}")
+    trace, threshold, sure, tail = features.thresholds(f"{FROM_PICTURES}.{name}")
     regions, whole = examples[..., half], examples[:, 0, half]
     without_each = functional.normalize(whole.sum(0) - whole, dim=1)
     held_out = torch.einsum("nrw,nw->nr", regions, without_each).amax(1)
     direction = torch.zeros(features.WIDTH)
     direction[half] = functional.normalize(whole.sum(0), dim=0)
     tested, recognised = len(examples), int((held_out > threshold).sum())
-    return Look(direction.half(), threshold, sure, tail, FROM_PICTURES, tested, recognised)
+    return Look(direction.half(), trace, threshold, sure, tail, FROM_PICTURES, tested, recognised)

@@ -65,7 +65,8 @@ def look_of_words(phrases: Phrases, vectors: Mapping[str, Tensor]) -> Look:
     content = features.whitening("content").of_change(mean(phrases.wanted) - other)
     content = content / (content @ shipped["content.covariance"] @ content).sqrt().clamp_min(1e-6)
     usual = float(content @ shipped["content.centre"])
-    threshold, sure, tail = features.thresholds(f"{FROM_NAME}.{phrases.group}")
+    *limits, tail = features.thresholds(f"{FROM_NAME}.{phrases.group}")
     direction = torch.zeros(features.WIDTH)
     direction[features.CONTENT] = content
-    return Look(direction.half(), usual + threshold, usual + sure, tail, FROM_NAME)
+    trace, threshold, sure = (usual + limit for limit in limits)
+    return Look(direction.half(), trace, threshold, sure, tail, FROM_NAME)

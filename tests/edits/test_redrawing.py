@@ -20,7 +20,10 @@ class Scripted(Lookout):
 
     def see(self, pictures, progress=None, asked=()):
         small = [Image.new("RGB", (1, 1))]
-        return [self.judge(with_scores(*p)[None], small, a) for p, a in zip(pictures, asked, strict=True)]
+        return [
+            self.judge(with_scores(*p)[None], small, a)
+            for p, a in zip(pictures, asked, strict=True)
+        ]
 
 
 @dataclass

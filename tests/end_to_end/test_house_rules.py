@@ -160,7 +160,9 @@ def test_a_broken_rule_or_an_uncovered_family_stops_the_job(school):
     with pytest.raises(JobError, match="must look at these latents"):
         school.run(tiny)
     tiny.vae = tiny.add("ConceptEraserDemoModel").out(2)
-    tiny.nodes = {key: node for key, node in tiny.nodes.items() if node["class_type"] != "SaveLatent"}
+    tiny.nodes = {
+        key: node for key, node in tiny.nodes.items() if node["class_type"] != "SaveLatent"
+    }
     tiny.show(sampled)
     assert school.run(tiny)
 

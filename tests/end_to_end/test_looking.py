@@ -106,7 +106,9 @@ def hires(graph, model):
     return graph.draw(model, TITLE, latent_image=larger, denoise=0.5, seed=2, **FAST)
 
 
-@pytest.mark.parametrize("way", [two_stages, hires, lambda g, model: g.draw(model, blend(g), **FAST)])
+@pytest.mark.parametrize(
+    "way", [two_stages, hires, lambda g, model: g.draw(model, blend(g), **FAST)]
+)
 def test_saved_graphs_need_no_rewiring(server, way):
     graph = Studio()
     before, after = drawn(server, graph, way(graph, graph.model), way(graph, graph.apply(ADA)))

@@ -28,7 +28,9 @@ def test_looks_survive_in_a_mixed_bundle_and_in_a_sieve(tmp_path):
     erasers = [replace(one, look=look) for one, look in zip(made, looks, strict=True)]
     (path := tmp_path / "x.safetensors").write_bytes(encode(erasers))
     assert [plain(one.look) for one in load(path)] == list(map(plain, looks))
-    path.write_bytes(encode_sieve(replace(load_sieve(FIXTURES / "version-3.safetensors"), look=looks[0])))
+    path.write_bytes(
+        encode_sieve(replace(load_sieve(FIXTURES / "version-3.safetensors"), look=looks[0]))
+    )
     assert plain(load_sieve(path).look) == plain(looks[0])
 
 

@@ -88,4 +88,7 @@ def test_house_rules_withhold_refuse_uploads_and_ignore_marks(pipeline, tmp_path
     with concept_eraser.applied(repainting, rules=path), refused:
         draw(repainting, "a box", image=upload, strength=0.3)
     hits = map(json.loads, (tmp_path / "hits.jsonl").read_text().splitlines())
-    assert [(hit["by"], hit["action"]) for hit in hits] == [("seen", "withhold"), ("seen", "refuse")]
+    assert [(hit["by"], hit["action"]) for hit in hits] == [
+        ("seen", "withhold"),
+        ("seen", "refuse"),
+    ]

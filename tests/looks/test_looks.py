@@ -40,7 +40,9 @@ def test_withholding_needs_more_than_seeing_and_what_was_asked_for_needs_less():
     assert seen(usual, with_scores(0.9)) == (("a",), ("a",))
     assert seen(usual, with_scores(0.6)) == (("a",), ())
     assert seen(usual, with_scores(0.3)) == ((), ())
-    assert seen(strict, with_scores(0.3)) == seen(usual, with_scores(0.3), asked={"a"}) == (("a",), ())
+    assert (
+        seen(strict, with_scores(0.3)) == seen(usual, with_scores(0.3), asked={"a"}) == (("a",), ())
+    )
     assert seen(strict, with_scores(0.7)) == (("a",), ())
 
 

@@ -36,7 +36,7 @@ def axis_look(axis=0, threshold=0.5, sure=0.8, tail=0.0, recognised=4):
     """It scores a picture by one of its features."""
     direction = torch.zeros(features.WIDTH, dtype=torch.half)
     direction[axis] = 1
-    return Look(direction, threshold, sure, tail, DRAWN, 4, recognised)
+    return Look(direction, 0.2, threshold, sure, tail, DRAWN, 4, recognised)
 
 
 def with_scores(*scores):
