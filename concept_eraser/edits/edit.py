@@ -56,6 +56,8 @@ class Edit:
     """Those that they came from, by the names that the user knows."""
     looked_for: Sequence[Eraser | Sieve] = ()
     """Those of `fitted` whose strength is not 0."""
+    checkpoint: str = ""
+    """The digest of the model's weights."""
 
     @property
     def sieves(self) -> list[Sieve]:
@@ -96,10 +98,12 @@ def make_edit(
     )
     chosen = {each.eraser for each in erasers} | {each.fitted for each in sieves.values()}
     fitted = list(dict.fromkeys(each.fitted for each in wanted if each.fitted in chosen))
-    notices += cautions(fitted, model.checkpoint(), in_editor, checked)
+    notices += cautions(fitted, checkpoint := model.checkpoint(), in_editor, checked)
     acting = {each.fitted for each in wanted if each.strength}
     looked_for = [one for one in fitted if one in acting]
-    return Edit(fitted, Bank(erasers), deltas, notices, looked_for=looked_for)
+    return Edit(
+        fitted, Bank(erasers), deltas, notices, looked_for=looked_for, checkpoint=checkpoint
+    )
 
 
 def switch_off(

@@ -67,7 +67,7 @@ class Seen:
         if self.withheld:
             return "Withheld by this machine's house rules."
         doubtful = [name for name in self.acted if name not in (*self.confirmed, *self.shows)]
-        why = "." if self.not_looked_at else ": its look has not been proven to see it."
+        why = "." if self.not_looked_at else ": its look has not been proven on this checkpoint."
         sentences = [
             (self.shows, "It still shows {}."),
             (self.without_edit, "There is no eraser of {} for this model. Fit one to remove it."),

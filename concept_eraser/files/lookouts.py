@@ -45,21 +45,25 @@ def lookout_for(
         name, look = subject_of(one), one.look or next(by_words)
         marks = [mark for store in stores for mark in store.of(name)]
         look = corrected(look, marks, look.tail * growth)
-        watched.append(Watched(name, one.kind, look, _reach(one) == STRICT))
+        strict, tested_on = _reach(one) == STRICT, one.provenance.checkpoint
+        watched.append(Watched(name, one.kind, look, strict, tested_on))
     return Lookout(model, watched)
 
 
 def users_lookout(
-    fitted: Sequence[Eraser | Sieve], cache: Path, marked_in: Iterable[Path] = (),
+    fitted: Sequence[Eraser | Sieve], checkpoint: str, folders: Sequence[Path],
     progress: Progress = no_progress, status: Status | None = None,
 ) -> Lookout | Blind:  # fmt: skip
-    """For a user's own erasers, which go on working by words when nothing can look."""
+    """For a user's own erasers, which go on working by words when nothing can look.
+
+    The marks in the `folders` count, and the first of them has the cache.
+    """
     if not fitted:
         return Blind(NOTHING_ON)
     if not (looking := [one for one in fitted if _reach(one) != NAME]):
         return Blind(BY_NAME_ALONE)
     try:
-        return lookout_for(looking, cache, marked_in, progress, status)
+        return lookout_for(looking, folders[0], folders, progress, status).on(checkpoint)
     except NoImageModelError as error:
         return Blind(str(error))
 

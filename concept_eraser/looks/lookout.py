@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import math
 from collections.abc import Collection, Sequence
@@ -35,6 +36,8 @@ class Watched(NamedTuple):
     look: Look
     strict: bool = False
     """Whether it errs towards seeing the concept."""
+    checkpoint: str = ""
+    """The one whose pictures it was tested on, if any."""
 
 
 class Sighting(NamedTuple):
@@ -75,7 +78,15 @@ class Lookout:
         self._model, self._names = model, [one.name for one in watched]
         self.kinds = {one.name: one.kind for one in watched}
         self.proven = frozenset(one.name for one in watched if one.look.proven)
-        self._limits = Thresholds(watched)
+        self._limits, self._watched = Thresholds(watched), watched
+
+    def on(self, checkpoint: str) -> Lookout:
+        """A copy for one checkpoint's pictures. A look sees little of any other's, so only those
+        that were tested on this one count as proven.
+        """
+        tested = (one for one in self._watched if one.checkpoint in ("", checkpoint))
+        (own := copy.copy(self)).proven = frozenset(one.name for one in tested if one.look.proven)
+        return own
 
     def see(
         self, pictures: Sequence[Picture], progress: Progress = no_progress,

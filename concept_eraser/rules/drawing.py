@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 import torch
 from torch import Tensor
 
+from ..edits.edit import Edit
 from ..edits.gated.bank import Bank
 from ..edits.redrawing import Batch, Blind, Kept, draw_and_look, told
 from ..edits.seen import Seen
@@ -43,7 +44,7 @@ class _Chosen(Generic[B]):
 
 
 def draw_for_both(
-    draw: Callable[[Bank | None, Bank], B], bank: Bank, lookout: Lookout | Blind | None,
+    draw: Callable[[Bank | None, Bank], B], edit: Edit, lookout: Lookout | Blind | None,
     house: tuple[Screen, Bank] | None, may_redraw: Callable[[], bool] = lambda: True,
 ) -> list[tuple[B, Seen]]:  # fmt: skip
     """For each picture, the try to take it from, and what happened to it.
@@ -52,7 +53,7 @@ def draw_for_both(
     rules' tries are outermost, so that they have the last word. The caller must put a placeholder
     in the place of each picture that is `withheld`.
     """
-    own = lookout or Blind("")
+    own, bank = lookout or Blind(""), edit.bank
 
     def for_the_user(ruled: Bank | None) -> _Chosen[B]:
         return _Chosen(draw_and_look(partial(draw, ruled), bank, own, may_redraw))
@@ -61,12 +62,12 @@ def draw_for_both(
         kept = for_the_user(None).kept
         return [(one.batch, told(one, row, bank, own)) for row, one in enumerate(kept)]
     screen, ruled_bank = house
-    ruled = screen.draw(for_the_user, ruled_bank, may_redraw)
+    ruled = screen.draw(for_the_user, ruled_bank, edit.checkpoint, may_redraw)
     kept = [one.batch.kept[row] for row, one in enumerate(ruled)]
     withheld = screen.withheld(_Chosen(kept).pictures(range(len(kept))))
-    results = []
+    results, rules_own = [], screen.lookout.on(edit.checkpoint)
     for row, one in enumerate(kept):
-        seen = told(ruled[row], row, ruled_bank, screen.lookout)
+        seen = told(ruled[row], row, ruled_bank, rules_own)
         seen = told(one, row, bank, own).joined(seen) if lookout else seen
         results.append((one.batch, Seen(withheld=True) if withheld[row] else seen))
     return results

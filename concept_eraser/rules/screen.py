@@ -40,11 +40,12 @@ class Screen:
         return [bool(one.sure) for one in self._logged(pictures, WITHHOLD)]
 
     def draw(
-        self, draw: Callable[[Bank], B], bank: Bank, may_redraw: Callable[[], bool] = lambda: True
-    ) -> list[Kept[B]]:
+        self, draw: Callable[[Bank], B], bank: Bank, checkpoint: str,
+        may_redraw: Callable[[], bool] = lambda: True,
+    ) -> list[Kept[B]]:  # fmt: skip
         """As `draw_and_look`, with the rules' bank. What is kept must still pass `withheld`."""
-        erases = self._rules.on_hit == ERASE
-        kept = draw_and_look(draw, bank, self.lookout, lambda: erases and may_redraw())
+        erases, lookout = self._rules.on_hit == ERASE, self.lookout.on(checkpoint)
+        kept = draw_and_look(draw, bank, lookout, lambda: erases and may_redraw())
         for one in kept:
             if one.first and one.last:
                 gone = [name for name in one.first.seen if name not in one.last.seen]

@@ -42,10 +42,12 @@ def edit_for(
 def lookout_of(edit: Edit) -> Lookout | Blind:
     """It is made anew when a mark changes. Without the image model, each job asks for it again."""
     home = services.library().home
-    key = tuple(edit.looked_for), tuple(Marks(home).stamp())
+    key = tuple(edit.looked_for), edit.checkpoint, tuple(Marks(home).stamp())
     if not isinstance(_lookouts.get(key), Lookout):
         _lookouts.clear()
-        _lookouts[key] = users_lookout(edit.looked_for, home, [home], status=services.show_status)
+        _lookouts[key] = users_lookout(
+            edit.looked_for, edit.checkpoint, [home], status=services.show_status
+        )
     return _lookouts[key]
 
 

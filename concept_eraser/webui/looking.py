@@ -71,7 +71,7 @@ def sample_and_look(
         rewind()
         return draw(ruled, bank)
 
-    tries, seen = zip(*draw_for_both(again, edit.bank, lookout, house, may_redraw), strict=True)
+    tries, seen = zip(*draw_for_both(again, edit, lookout, house, may_redraw), strict=True)
     if recorder := tries[0].recorder:
         recorder.take_rows([one.recorder or recorder for one in tries])
         keep_recordings(p, recorder)

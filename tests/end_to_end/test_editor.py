@@ -1,6 +1,5 @@
 """The pack in the graph editor: the published archive, in a clean host, on two frontends."""
 
-import re
 import io
 import re
 import zipfile

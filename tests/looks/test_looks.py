@@ -52,6 +52,12 @@ def test_thresholds_rise_with_the_number_of_concepts_and_not_of_files():
     assert seen([Watched(name, "style", look) for name in "abcdefghi"], with_scores(0.6))[0] == ()
 
 
+def test_a_look_is_proven_only_on_the_checkpoint_that_it_was_tested_on():
+    watched = [Watched("a", "style", axis_look(), checkpoint="one"), Watched("b", "", axis_look())]
+    lookout = Lookout(None, watched)
+    assert (lookout.on("one").proven, lookout.on("other").proven) == ({"a", "b"}, {"b"})
+
+
 def test_one_half_or_one_frame_is_enough():
     watched, half = [Watched("a", "style", axis_look())], with_scores(0.0)
     half[2, 0] = 0.9

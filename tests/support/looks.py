@@ -13,7 +13,6 @@ from concept_eraser.looks import features, image_model, model_files
 from concept_eraser.looks.look import DRAWN, Look
 from concept_eraser.progress import no_progress, no_status
 
-
 LOOKED = Path(__file__).parents[1] / "fixtures" / "looked"
 """Default fits on the demo model, with their looks."""
 

@@ -24,6 +24,7 @@ from ...rules.watch import Watch
 from ..common.taps import uncompiled
 from ..common.unet import Options
 from . import services
+from .identity import checkpoint_digest
 from .layers import PATCH_POINT, UNSEEN, Layers, UnsupportedError, noise_level, note_inputs_last
 from .listening import listen
 from .roles import Roles, chunks_of
@@ -40,6 +41,7 @@ Banks = Mapping[int, Bank]
 """By the id of a model's `Layers`: the form of the rules' bank for one try."""
 
 _layers: WeakKeyDictionary[Any, Layers] = WeakKeyDictionary()
+_checkpoints: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 _runs: list[_Run] = []
 """Not a thread's own, since ComfyUI runs one job at a time, but on a thread for each GPU."""
 _wrapped: list[object] = []
@@ -127,7 +129,9 @@ def _sampling(sample: Callable[..., Any]) -> Callable[..., Any]:
             bank = screen.now.bank_for(layers.architecture) if layers else Bank([])
             if len(sigmas) < 2 or not vae_for(noise):  # Whatever decodes the latents screens them.
                 return draw(layers, bank).samples
-            return put_together(screen.draw(partial(draw, layers), bank), callback, len(tries))
+            checkpoint = _checkpoint_of(self.model_patcher) if layers else ""
+            kept = screen.draw(partial(draw, layers), bank, checkpoint)
+            return put_together(kept, callback, len(tries))
 
     return sampling
 
@@ -172,6 +176,13 @@ def _layers_of(base: Any, now: InForce) -> Layers | None:
             now.require_allowed(error.name)
             return None
     return _layers[network]
+
+
+def _checkpoint_of(model: Any) -> str:
+    """Reading it from a GPU for each picture would take too long."""
+    if (network := model.model.diffusion_model) not in _checkpoints:
+        _checkpoints[network] = checkpoint_digest(model)
+    return _checkpoints[network]
 
 
 def _patched(options: Options, patch: Callable[[Tensor, Options], Tensor]) -> Options:

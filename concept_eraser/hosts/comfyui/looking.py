@@ -19,6 +19,7 @@ from ...files.lookouts import users_lookout
 from ...looks.lookout import Lookout
 from . import services
 from .apply import TRY, Try, bank_of
+from .identity import checkpoint_digest
 from .running import running
 from .tries import NO_VAE, Callback, Sampled, put_together, vae_for
 
@@ -45,6 +46,7 @@ def watched(model: Any, fitted: Sequence[Eraser | Sieve], listener: Listener) ->
     looking = _Looking(
         [*(earlier.fitted if earlier else ()), *fitted],
         [*(earlier.listeners if earlier else ()), listener],
+        checkpoint_digest(model),
     )
     clone = model.clone()
     clone.set_attachments(_KEY, looking)
@@ -61,8 +63,10 @@ def drawing_once(model: Any) -> Any:
 
 
 class _Looking:
-    def __init__(self, fitted: Sequence[Eraser | Sieve], listeners: Sequence[Listener]) -> None:
-        self.fitted, self.listeners = fitted, listeners
+    def __init__(
+        self, fitted: Sequence[Eraser | Sieve], listeners: Sequence[Listener], checkpoint: str
+    ) -> None:
+        self.fitted, self.listeners, self._checkpoint = fitted, listeners, checkpoint
         self._lookout: Lookout | None = None
         self._job: object = None
         self._passes: dict[str, list[Seen]] = {}
@@ -100,7 +104,9 @@ class _Looking:
             return self._lookout
         home = services.library().home
         with services.status_line(running().node or None, logged=True) as status:
-            found = users_lookout(self.fitted, home, [home], services.progress_bar(), status)
+            found = users_lookout(
+                self.fitted, self._checkpoint, [home], services.progress_bar(), status
+            )
         self._lookout = found if isinstance(found, Lookout) else None
         return found
 

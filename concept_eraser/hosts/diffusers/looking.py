@@ -45,7 +45,7 @@ def erasing(
 
     def lookout() -> looks.Lookout | Blind:
         if stamps != (now := [Marks(folder).stamp() for folder in folders]):
-            stamps[:], found[:] = now, [users_lookout(edit.looked_for, folders[0], folders)]
+            stamps[:], found[:] = now, [users_lookout(edit.looked_for, edit.checkpoint, folders)]
             if isinstance(found[0], Blind) and found[0].reason not in (BY_NAME_ALONE, NOTHING_ON):
                 warnings.warn(f"Pictures are not looked at. {found[0].reason}", stacklevel=3)
         return found[0]
@@ -128,7 +128,7 @@ class _Call:
         house = screen and (screen, screen.now.bank_for(self._model.architecture))
         try:
             lookout = self._lookout if self._edit.looked_for or not screen else None
-            drawn = draw_for_both(self._draw, self._edit.bank, lookout, house)
+            drawn = draw_for_both(self._draw, self._edit, lookout, house)
         finally:
             if self._first:  # Later calls get the noise that they would have had.
                 self._first()
