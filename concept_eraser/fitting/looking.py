@@ -93,7 +93,7 @@ class LookMaker:
     def _tested(self, one: Eraser | Sieve, by_name: Look) -> Look:
         """The look that recognises most of the concept's pictures without flagging the others."""
         self._context.tracker.say(f"Learning what {subject_of(one)} looks like")
-        drawn = self._drawn(self._prompts(one.prompted.names, _SCENES))
+        drawn = self._drawn(self._prompts(one.concept.names, _SCENES))
         by_name = _tried(by_name, drawn)
         if one.kind == "explicit":
             return by_name

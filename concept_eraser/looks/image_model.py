@@ -59,7 +59,7 @@ class ImageModel:
         """The raw features, [N, regions, width], of pictures as `square` gives them."""
         found = []
         for start in range(0, len(squares), _AT_ONCE):
-            levels = torch.from_numpy(np.stack(squares[start : start + _AT_ONCE]))
+            levels = torch.from_numpy(np.array(squares[start : start + _AT_ONCE]))
             with full_precision(levels.to(SOURCE.device()).movedim(3, 1)) as pixels:
                 found.append(features.extract(self._vision, pixels / 127.5 - 1).cpu())
             progress(start + len(levels), len(squares))

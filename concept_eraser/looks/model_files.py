@@ -8,6 +8,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
+from typing import Any
 
 from ..errors import EraserError
 from ..progress import Progress, Status
@@ -100,7 +101,7 @@ def require_pinned(folder: Path) -> None:
 def _from_hub(local_files_only: bool) -> Path:
     from huggingface_hub import hf_hub_download
 
-    options = {"revision": REVISION, "local_files_only": local_files_only}
+    options: dict[str, Any] = {"revision": REVISION, "local_files_only": local_files_only}
     *_, last = (hf_hub_download(REPOSITORY, name, **options) for name in _SHA256)
     return Path(last).parent
 

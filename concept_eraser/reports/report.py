@@ -152,7 +152,8 @@ def _result(outcome: Outcome[Eraser] | Outcome[Sieve]) -> Section:
 
 def _particulars(fit: Fit[Fitted], outcome: Outcome[Fitted], method: Method | None) -> Section:
     eraser, made = outcome.eraser, outcome.eraser.provenance
-    lines = [*particulars(made.figures), look_text(eraser)]
+    lines = particulars(made.figures)
+    lines.append(look_text(eraser))
     if len(made.tried) > 1 or (made.tried and isinstance(eraser, Sieve)):
         lines.append(f"Tried: {'; '.join(made.tried)}")
     if made.mappings or made.anchors:

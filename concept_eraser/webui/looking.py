@@ -64,7 +64,7 @@ def sample_and_look(
     screen, rewind = screen_for(p), _Rewind(p)
     if screen:
         screen.require_clear(uploads_of(p))
-    house = screen and (screen, screen.now.bank_for(model) if model else Bank([]))
+    house = (screen, screen.now.bank_for(model) if model else Bank([])) if screen else None
     lookout: Lookout | Blind | None = lookout_of(edit) if edit.looked_for else None
 
     def again(ruled: Bank | None, bank: Bank) -> Drawn:

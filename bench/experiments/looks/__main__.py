@@ -72,7 +72,7 @@ def _single_styles(report: Real) -> Rates:
 
 def _at_the_finetunes_own_threshold(report: Real) -> Rates:
     """No default can do this, since the threshold is read off the very pictures that it scores."""
-    own, others = [], []
+    own, others = list[Tensor](), list[Tensor]()
     for name in report.artists.keys() & report.finetune.keys():
         for taught, _ in real.splits(report.artists[name]):
             look = Thresholds([Watched(name, "style", look_of_pictures(taught, "style"))])

@@ -36,7 +36,8 @@ def main() -> None:
     options = _parser().parse_args()
     lab = LABS[options.model]()
     erased = lab.world.half(int(options.split == "tuning"))
-    ways, counts = Ways(lab, erased, options.split, options.pictures), defaultdict(list)
+    ways = Ways(lab, erased, options.split, options.pictures)
+    counts: Counts = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
         erasers = _fitted(lab, erased, folder := options.keep or Path(scratch))
         looker, blind = Looker(lab, erasers, folder), Looker(lab, erasers, None)

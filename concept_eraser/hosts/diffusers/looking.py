@@ -116,7 +116,8 @@ class _Call:
         self._finished = not 0 < (given.get("denoising_end") or 1) < 1
         self._blind = self._as_latents and getattr(model.pipeline, "vae", None) is None
         self._lookout = Blind(_NO_VAE) if self._blind else lookout
-        self._rewind, self._first = _random_state(given.get("generator"), model.device), None
+        self._rewind = _random_state(given.get("generator"), model.device)
+        self._first: Callable[[], None] | None = None
 
     def finish(self) -> tuple[Any, list[Picture]]:
         """What the pipeline returns, and the record of each picture."""
@@ -125,7 +126,7 @@ class _Call:
             raise RulesError(f"The house rules cannot look at these latents. {_NO_VAE}")
         if screen:
             screen.require_clear(list(pictures_in(list(self._given.values()))))
-        house = screen and (screen, screen.now.bank_for(self._model.architecture))
+        house = (screen, screen.now.bank_for(self._model.architecture)) if screen else None
         try:
             lookout = self._lookout if self._edit.looked_for or not screen else None
             drawn = draw_for_both(self._draw, self._edit, lookout, house)
