@@ -74,8 +74,9 @@ export function listenToRuns() {
     }
   });
   on("concept_eraser.seen", ({ node, sampler, replaces, concepts, pictures }, job) => {
-    // A later pass has the last word on the pictures that it went on from.
-    const earlier = (job.seen.get(String(node)) ?? []).filter((p) => !replaces.includes(p.sampler));
+    // A later pass has the last word, but a finished picture that shows something may be saved too.
+    const stays = (p) => !replaces.includes(p.sampler) || (p.status === "shows" && !p.not_looked_at);
+    const earlier = (job.seen.get(String(node)) ?? []).filter(stays);
     const later = pictures.map((picture) => ({ ...picture, sampler, concepts }));
     job.seen.set(String(node), [...earlier, ...later]);
   });

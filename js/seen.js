@@ -4,7 +4,7 @@ import { button, el, fill, paged, select } from "./dom.js";
 import { request } from "./server.js";
 
 const PAGE = 16;
-const TONES = { erased: ".good", shows: ".bad", unconfirmed: ".doubtful", "not looked at": "" };
+const TONES = { erased: ".good", shows: ".bad", unconfirmed: ".doubtful", withheld: ".bad" };
 
 /** By a picture's id and a concept: what the user said of it. */
 const marks = new Map();

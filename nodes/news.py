@@ -78,6 +78,8 @@ def _picture(
     seen: Seen, kept: Kept[Any], concepts: Sequence[str], kinds: dict[str, str]
 ) -> dict[str, Any]:
     told = {**vars(seen), "status": seen.status, "text": str(seen)}
+    if seen.withheld:
+        return told
     told["id"] = kept.last and _remembered(kept.last, concepts)
     if kept.first and kept.first is not kept.last:
         # Nobody else sees a first try, so the rules would never get to withhold it.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from modules import scripts, scripts_postprocessing
+from modules import scripts
 
 from concept_eraser.webui import accordion, extension, heatmaps, job, request, screening
 
@@ -33,18 +33,6 @@ class ConceptEraser(scripts.Script):
     def postprocess(self, p: Any, processed: Any, *_: Any) -> None:
         processed.images[:] = [screening.screened(image, p) for image in processed.images]
         heatmaps.add_to_results(p, processed)
-
-
-class HouseRules(scripts_postprocessing.ScriptPostprocessing):
-    """The last step of the Extras tab."""
-
-    name, order = "House rules", 10**9
-
-    def ui(self) -> dict[str, Any]:
-        return {}
-
-    def process(self, picture: Any, **_: Any) -> None:
-        picture.image = screening.screened(picture.image)
 
 
 extension.register()

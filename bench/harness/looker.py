@@ -86,6 +86,9 @@ class Looker:
             latents = latents_of(self._lab, request, hook)
             return _Try(LabCodec(self._lab), latents, tally.shares_by_row(len(latents)))
 
-        kept = list(enumerate(draw_and_look(draw, self.bank, self._lookout)))
+        lookout = self._lookout
+        if request.start is not None and not isinstance(lookout, Blind):
+            lookout = lookout.expecting(list(LabCodec(self._lab).decode(request.start)))
+        kept = list(enumerate(draw_and_look(draw, self.bank, lookout)))
         latents = torch.stack([one.batch.latents[row] for row, one in kept])
         return latents, [told(one, row, self.bank, self._lookout) for row, one in kept]

@@ -34,7 +34,9 @@ def run_rules(arguments: Namespace) -> CommandResult:
     lines.append(f"Log: {log}")
     stopped, strict = dict[str, str](), now._replace(rules=replace(rules, allow_families=()))
     if editless := [one.concept.name for one in erasers if not one.has_edit]:
-        lines.append(f"On any model, refused by name and withheld if seen: {'; '.join(editless)}")
+        lines.append(
+            f"With no edit, so refused by name and withheld if seen: {'; '.join(editless)}"
+        )
     for model in {
         str(one.architecture): one.architecture for one in erasers if one.has_edit
     }.values():
@@ -47,7 +49,8 @@ def run_rules(arguments: Namespace) -> CommandResult:
             lines.append(
                 f"{model}: {'some concepts have no eraser, as allowed.' if allowed else error}"
             )
-    lines.append(f"Other models are stopped, except: {', '.join(rules.allow_families) or 'none'}.")
+    others = "Other models" if len(editless) < len(erasers) else "Unsupported models"
+    lines.append(f"{others} are stopped, except: {', '.join(rules.allow_families) or 'none'}.")
     poor = {e.concept.name: v for e in erasers if (v := e.provenance.verdict) in POOR_VERDICTS}
     lines += [f"{name}: its check said {verdict}." for name, verdict in poor.items()]
     lookout = now.lookout()

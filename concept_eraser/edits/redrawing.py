@@ -61,18 +61,19 @@ class Blind(NamedTuple):
 
 def draw_and_look(
     draw: Callable[[Bank], B], bank: Bank, lookout: Lookout | Blind,
-    may_redraw: Callable[[], bool] = lambda: True,
+    may_redraw: Callable[[], bool] = lambda: True, guessing: bool = False,
 ) -> list[Kept[B]]:  # fmt: skip
     """`draw` must start from the same seed each time.
 
     A redraw is of the whole batch, since a sampler's noise may depend on a picture's place in it,
     but only the pictures that needed it are taken. One that shows no less than before is dropped,
-    so a look that errs seldom changes a picture.
+    so a look that errs seldom changes a picture. A caller that can never draw again keeps the
+    gates `guessing`, even where a look is proven.
     """
     if isinstance(lookout, Blind):
         first = draw(bank)
         return [Kept(first, {}, None, None) for _ in first.gates]
-    first = draw(bank := bank.by_words(lookout.proven))
+    first = draw(bank := bank if guessing else bank.by_words(lookout.proven))
 
     def look_at(batch: Batch, rows: Sequence[int]) -> list[Sighting]:
         opened = [[bank.members[n].eraser for n in _acted(batch, row)] for row in rows]
@@ -151,5 +152,5 @@ def _acted(batch: Batch, row: int) -> list[int]:
     return numbers
 
 
-def _how_bad(kept: Kept[Batch]) -> tuple[int, int]:
-    return (len(kept.last.sure), len(kept.last.seen)) if kept.last else (0, 0)
+def _how_bad(kept: Kept[Batch]) -> tuple[int, ...]:
+    return tuple(map(len, (kept.last.sure, kept.last.plainly, kept.last.seen))) if kept.last else ()

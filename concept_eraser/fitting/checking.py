@@ -70,6 +70,11 @@ def check_model(
     concept gets a verdict of its own.
     """
     members = edited_model.bank.members if edited_model.bank else ()
+    if members and not sieves and not any(member.eraser.has_edit for member in members):
+        raise EraserError(
+            "These files have words and looks, but no edit, so there is no erasure to check. Fit "
+            "the concepts on this model, or try the looks on some pictures with look."
+        )
     labels = {m.eraser.prompted: m.eraser.concept for m in members if m.eraser.provenance.words}
     if labels:
         members = tuple(

@@ -68,7 +68,9 @@ def make_file(
 
     library.require_writable()
     created = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
-    made = Provenance(key, created=created, settings=settings)
+    made = Provenance(
+        key, created=created, settings=settings, pictures=len(pictures.images) if pictures else 0
+    )
     erasers = [_worded(concept, kind, made) for concept in listed]
     model = image_model(progress, status)
     if pictures:

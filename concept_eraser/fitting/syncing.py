@@ -148,7 +148,8 @@ class Sync:
 
     def _why_again(self, concept: Concept, kind: str, checkpoint: str | None) -> str:
         if (earlier := self._own.get(identity(concept.name))) is None:
-            if (other := self._any.get(identity(concept.name))) and other.provenance.pictures:
+            other = self._any.get(identity(concept.name))
+            if other and other.has_edit and other.provenance.pictures:
                 raise EraserError(
                     f"'{concept.name}' was fitted from pictures, so its name cannot fit it on "
                     f"{self._host.architecture}. Fit it from the pictures, and bundle the files."
@@ -173,7 +174,7 @@ class Sync:
     def _behind(self, listed: Mapping[Concept, str]) -> dict[str, list[str]]:
         has: dict[str, set[frozenset[str]]] = defaultdict(set)
         for one in self._earlier:
-            if one.architecture != self._host.architecture:
+            if one.has_edit and one.architecture != self._host.architecture:
                 has[one.architecture.family].add(_names(one.concept))
         lacks = {f: [c.name for c in listed if _names(c) not in own] for f, own in has.items()}
         return {family: names for family, names in lacks.items() if names}

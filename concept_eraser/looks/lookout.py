@@ -19,7 +19,7 @@ from .image_model import ImageModel, square
 from .look import Look
 
 _MOST_FRAMES = 8
-_REMEMBERED = 512
+_REMEMBERED = 1024
 """A picture passes several nodes, and both a user's erasers and the house rules look at it."""
 
 Picture = Tensor | Image.Image
@@ -44,6 +44,8 @@ class Sighting(NamedTuple):
     """What one picture shows."""
 
     seen: tuple[str, ...]
+    plainly: tuple[str, ...]
+    """Those of them of which it shows more than a trace."""
     sure: tuple[str, ...]
     """Those of them that are certain enough to withhold it."""
     features: Tensor
@@ -79,13 +81,19 @@ class Lookout:
         self.kinds = {one.name: one.kind for one in watched}
         self.proven = frozenset(one.name for one in watched if one.look.proven)
         self._limits, self._watched = Thresholds(watched), watched
+        self._expected: Collection[str] = ()
 
     def on(self, checkpoint: str) -> Lookout:
         """A copy for one checkpoint's pictures. A look sees little of any other's, so only those
         that were tested on this one count as proven.
         """
-        tested = (one for one in self._watched if one.checkpoint in ("", checkpoint))
+        tested = (one for one in self._watched if one.checkpoint == checkpoint != "")
         (own := copy.copy(self)).proven = frozenset(one.name for one in tested if one.look.proven)
+        return own
+
+    def expecting(self, sources: Sequence[Picture]) -> Lookout:
+        """A copy for pictures that start from these, as in img2img. They ask for what they show."""
+        (own := copy.copy(self))._expected = {n for one in self.see(sources) for n in one.seen}
         return own
 
     def see(
@@ -94,9 +102,10 @@ class Lookout:
     ) -> list[Sighting]:  # fmt: skip
         """Of a video, a few evenly spaced frames are looked at.
 
-        `asked` has the concepts that each picture was asked to show, or that its first try showed.
-        A trace of those is enough.
+        `asked` has the concepts that each picture was asked to show. A trace of those is enough.
         """
+        if not pictures:
+            return []
         squares = [list(map(square, _frames(picture))) for picture in pictures]
         every = features_of(self._model, [one for own in squares for one in own], progress)
         each = every.split(list(map(len, squares)))
@@ -107,11 +116,12 @@ class Lookout:
     ) -> Sighting:
         """`frames` are one picture's features, [frames, regions, width]."""
         scores = (limits := self._limits).scores(frames)
-        expected = torch.tensor([name in asked for name in self._names])
+        expected = torch.tensor([name in asked or name in self._expected for name in self._names])
         needed = limits.trace.minimum(limits.seen).where(expected, limits.seen)
         nearest = int((scores - needed).amax(1).argmax())
-        seen, sure = (self._above(scores.amax(0), limit) for limit in (needed, limits.sure))
-        return Sighting(seen, sure, frames[nearest].clone(), squares[nearest])
+        each = needed, limits.seen, limits.sure
+        seen, plainly, sure = (self._above(scores.amax(0), limit) for limit in each)
+        return Sighting(seen, plainly, sure, frames[nearest].clone(), squares[nearest])
 
     def _above(self, scores: Tensor, limit: Tensor) -> tuple[str, ...]:
         numbers = (scores > limit).nonzero()[:, 0].tolist()

@@ -19,7 +19,7 @@ _MOST_SHOWN = 40
 
 
 def write_explanations(explained: Sequence[Explanation]) -> str:
-    opened = sum(bool(one.hits) for one in explained)
+    opened = sum(any(hit.erases for hit in one.hits) for one in explained)
     paragraphs = [f"Something is erased from {opened:,} of {len(explained):,} prompts."]
     paragraphs += (_listing([f'"{one.prompt}"', *_lines(one)]) for one in explained)
     if explained and (ungated := explained[0].ungated):
@@ -61,6 +61,8 @@ def printable(line: str) -> str:
 
 def _lines(one: Explanation) -> list[str]:
     def opened(hit: Hit) -> str:
+        if not hit.erases:
+            return f'Notices {hit.concept}, on "{hit.words}", but has no edit to erase it with.'
         return f'Erases {hit.concept}, on "{hit.words}": {_WHY[hit.by]}.'
 
     near = [hit.concept for hit in one.near]

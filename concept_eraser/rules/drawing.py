@@ -46,14 +46,20 @@ class _Chosen(Generic[B]):
 def draw_for_both(
     draw: Callable[[Bank | None, Bank], B], edit: Edit, lookout: Lookout | Blind | None,
     house: tuple[Screen, Bank] | None, may_redraw: Callable[[], bool] = lambda: True,
+    sources: Sequence[Picture] = (),
 ) -> list[tuple[B, Seen]]:  # fmt: skip
     """For each picture, the try to take it from, and what happened to it.
 
-    `draw` gets the rules' bank and the user's. Without a `lookout`, the user has no erasers. The
+    `draw` gets the rules' bank and the user's. `sources` are the pictures that the job was given.
+    Without a `lookout`, the user has no erasers. The
     rules' tries are outermost, so that they have the last word. The caller must put a placeholder
     in the place of each picture that is `withheld`.
     """
     own, bank = lookout or Blind(""), edit.bank
+    if house:
+        house[0].require_clear(sources)
+    if isinstance(own, Lookout):
+        own = own.expecting(sources)
 
     def for_the_user(ruled: Bank | None) -> _Chosen[B]:
         return _Chosen(draw_and_look(partial(draw, ruled), bank, own, may_redraw))

@@ -53,7 +53,7 @@ class Screen:
         return kept
 
     def _logged(self, pictures: Sequence[Picture], action: str) -> list[Sighting]:
-        sightings = self.lookout.see(pictures, self._progress) if len(pictures) else []
+        sightings = self.lookout.see(pictures, self._progress)
         for one in sightings:
             self._job.note(self._rules, one.sure, SEEN, action)
             if not one.sure:

@@ -27,6 +27,7 @@ _AXES = {
 def register() -> None:
     """Reload UI calls it again, so each callback first gives up its earlier place."""
     register_image_model()
+    screening.screen_extras()
     for add, callback in [
         (script_callbacks.on_before_image_saved, screening.before_saving),
         (script_callbacks.on_cfg_denoiser, job.on_step),

@@ -107,16 +107,17 @@ def _sampled(p: Any, sample: Callable[[], Any]) -> Any:
         require_allowed()
         if asks_anything(p):
             raise
-        none = torch.zeros(p.batch_size, 0)  # The rules let this model draw, but they still look.
+        none = torch.zeros(_pictures(p), 0)  # The rules let this model draw, but they still look.
         unedited = Edit([], Bank([]), {}, [])
         return sample_and_look(
-            p, None, unedited, lambda *_: Drawn(sample(), none, none, None), lambda: False
+            p, None, unedited, lambda *_: Drawn(sample(), none, none), lambda: False
         )
 
     def draw(ruled: Bank | None, bank: Bank) -> Drawn:
         with (job := _Job(p, bank, ruled)).running():
             samples = sample()
-        return Drawn(samples, job.gates(bank), job.gates(ruled, ruled=True), job.recorder)
+        gates = job.gates(bank), job.gates(ruled, ruled=True)
+        return Drawn(samples, *gates, job.recorder, job.checkpoints != {edit.checkpoint})
 
     edit = _Job(p).prepare(model)
     return sample_and_look(p, model.architecture, edit, draw, lambda: not _interrupted())
@@ -134,16 +135,18 @@ class _Job:
         """The banks are the forms of the user's and the rules' that this try is to use."""
         self.p, self._choices, self._picks = p, choices_of(p), picks_of(p)
         self._form, self._ruled_form = bank, ruled
+        self.checkpoints: set[str] = set()
         self._tallies: list[tuple[bool, Bank, GateTally]] = []
         self._hashes: dict[str, str] = {}
         self._hooks = ExitStack()
-        self.recorder = HeatmapRecorder(p.batch_size) if self._choices.heatmap else None
+        self.recorder = HeatmapRecorder(_pictures(p)) if self._choices.heatmap else None
 
     def prepare(self, model: Any) -> Edit:
         edit, hashes = edit_for(
             library(), self._picks, str(self._choices.switched_off or ""), model
         )
         self._hashes |= hashes
+        self.checkpoints.add(edit.checkpoint)
         self.p.extra_generation_params.update(
             infotext.write(self._choices, setting(ALWAYS_ON), self._hashes)
         )
@@ -174,7 +177,7 @@ class _Job:
     def gates(self, bank: Bank | None, ruled: bool = False) -> Tensor:
         """[pictures, members]: the most that each concept's gate opened in any pass."""
         names = bank.names if bank else []
-        most, columns = torch.zeros(self.p.batch_size, len(names)), defaultdict(list)
+        most, columns = torch.zeros(_pictures(self.p), len(names)), defaultdict(list)
         for column, name in enumerate(names):
             columns[name].append(column)
         for _, used, tally in (each for each in self._tallies if each[0] == ruled):
@@ -249,6 +252,11 @@ class _Job:
         self._guard.require_started(self._planned)
         if self._ruled:
             self._ruled.require_started(self._planned)
+
+
+def _pictures(p: Any) -> int:
+    """The last batch of a list of prompts may be short."""
+    return len(getattr(p, "prompts", None) or ()) or int(p.batch_size)
 
 
 def _interrupted() -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -40,7 +40,9 @@ class Drawn:
     """Latents, or after a hires pass the decoded pictures."""
     gates: Tensor
     ruled_gates: Tensor
-    recorder: HeatmapRecorder | None
+    recorder: HeatmapRecorder | None = None
+    is_foreign: bool = False
+    """Whether a refiner or a hires checkpoint had a hand in it, on which no look was proven."""
 
     @cached_property
     def decoded(self) -> Any:
@@ -62,8 +64,6 @@ def sample_and_look(
 ) -> Any:  # fmt: skip
     """What `p.sample` is to return. `draw` gets the rules' bank and the user's."""
     screen, rewind = screen_for(p), _Rewind(p)
-    if screen:
-        screen.require_clear(uploads_of(p))
     house = (screen, screen.now.bank_for(model) if model else Bank([])) if screen else None
     lookout: Lookout | Blind | None = lookout_of(edit) if edit.looked_for else None
 
@@ -71,7 +71,9 @@ def sample_and_look(
         rewind()
         return draw(ruled, bank)
 
-    tries, seen = zip(*draw_for_both(again, edit, lookout, house, may_redraw), strict=True)
+    drawn = draw_for_both(again, edit, lookout, house, may_redraw, uploads_of(p))
+    tries = [batch for batch, _ in drawn]
+    seen = [replace(one, confirmed=()) if batch.is_foreign else one for batch, one in drawn]
     if recorder := tries[0].recorder:
         recorder.take_rows([one.recorder or recorder for one in tries])
         keep_recordings(p, recorder)

@@ -9,10 +9,11 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from dataclasses import is_dataclass
+from functools import wraps
 from typing import Any
 
 import numpy as np
-from modules import shared
+from modules import scripts_postprocessing, shared
 from PIL import Image
 
 from ..hosts.webui.services import rule_book, show_status
@@ -54,6 +55,23 @@ def screened(picture: Any, p: Any = None) -> Any:
 def before_saving(saved: Any) -> None:
     """For `on_before_image_saved`."""
     saved.image = screened(saved.image, saved.p)
+
+
+def screen_extras() -> None:
+    """Wrap the Extras tab's runner, once. A script of ours there could be switched off."""
+    runner = scripts_postprocessing.ScriptPostprocessingRunner
+    if getattr(run := runner.run, __name__, False):
+        return
+
+    @wraps(run)
+    def running(self: Any, picture: Any, *more: Any, **named: Any) -> Any:
+        result = run(self, picture, *more, **named)
+        for each in (picture, *getattr(picture, "extra_images", ())):
+            each.image = screened(each.image)
+        return result
+
+    setattr(running, __name__, True)
+    runner.run = running
 
 
 def _pictures_in(value: Any, depth: int) -> Iterator[Image.Image]:

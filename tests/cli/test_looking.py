@@ -41,6 +41,12 @@ def test_objects_are_found_by_their_names_alone(photographs):
     assert "any model" in run("inspect", "made").out
 
 
+def test_other_commands_say_that_such_a_file_has_no_edit(photographs):
+    run("make", "Ada Lune")
+    assert "has no edit to erase" in run("explain", "demo", "erasers", "--prompt", "Ada Lune").out
+    assert "no erasure to check" in run("check", "demo", "erasers").err
+
+
 def test_marks_correct_a_look_and_stay_out_of_its_file(photographs):
     file = Path(run("make", "tabby cat", "--kind", "object", "--json").data["file"])
     before = file.read_bytes()

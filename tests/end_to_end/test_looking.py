@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 
+import av
 import pytest
 import torch
 from playwright.sync_api import expect
@@ -106,8 +107,15 @@ def hires(graph, model):
     return graph.draw(model, TITLE, latent_image=larger, denoise=0.5, seed=2, **FAST)
 
 
+def in_tiles(graph, model):
+    sampled = graph.add("KSampler", denoise=1.0, **graph.sampling(model, TITLE, **FAST))
+    tiles = {"tile_size": 128, "overlap": 32, "temporal_size": 64, "temporal_overlap": 8}
+    decoded = graph.add("VAEDecodeTiled", samples=sampled, vae=graph.vae, **tiles)
+    return graph.add("PreviewImage", images=decoded)
+
+
 @pytest.mark.parametrize(
-    "way", [two_stages, hires, lambda g, model: g.draw(model, blend(g), **FAST)]
+    "way", [two_stages, hires, in_tiles, lambda g, model: g.draw(model, blend(g), **FAST)]
 )
 def test_saved_graphs_need_no_rewiring(server, way):
     graph = Studio()
@@ -134,6 +142,25 @@ def test_an_upload_of_a_listed_style_stops_the_job_and_a_look_alike_does_not(ser
     with pytest.raises(JobError, match="an uploaded picture shows Ada Lune"):
         server.run(graph)
     assert hits(server) == [("seen", "refuse")]
+
+
+def test_latents_and_videos_do_not_get_past_the_rules(server):
+    rule(server, on_hit="refuse")
+    graph = Studio()
+    sampled = graph.add("KSampler", denoise=1.0, **graph.sampling(graph.model, TITLE, **FAST))
+    graph.add("SaveLatent", samples=sampled, filename_prefix="x")
+    with pytest.raises(JobError, match="a latent that is to be saved shows Ada Lune"):
+        server.run(graph)
+    with av.open(server.base / "input" / "clip.mp4", "w") as file:
+        stream = file.add_stream("libx264", 8, width=192, height=192)
+        for name in ("Bo Marsh", "Ada Lune"):
+            file.mux(stream.encode(av.VideoFrame.from_image(portfolio(world, name, 1)[0])))
+        file.mux(stream.encode())
+    graph = Studio()
+    frames = graph.add("GetVideoComponents", video=graph.add("LoadVideo", file="clip.mp4"))
+    graph.add("PreviewImage", images=frames)
+    with pytest.raises(JobError, match="an uploaded video shows Ada Lune"):
+        server.run(graph)
 
 
 def test_the_rules_withhold_what_no_sampler_drew(server):
@@ -187,5 +214,8 @@ def test_the_card_tells_of_each_picture_and_takes_marks(server):
         expect(news).to_contain_text("Marked as fine")
         run()
         expect(news).to_contain_text("Nothing was asked for or seen.")
+        shutil.rmtree(server.erasers / ".marks")
+        rule(server, on_hit="refuse")
+        run()
+        expect(news).to_have_text("Withheld by this machine's house rules.")
         assert not editor.errors
-    shutil.rmtree(server.erasers / ".marks")

@@ -55,7 +55,8 @@ def test_thresholds_rise_with_the_number_of_concepts_and_not_of_files():
 def test_a_look_is_proven_only_on_the_checkpoint_that_it_was_tested_on():
     watched = [Watched("a", "style", axis_look(), checkpoint="one"), Watched("b", "", axis_look())]
     lookout = Lookout(None, watched)
-    assert (lookout.on("one").proven, lookout.on("other").proven) == ({"a", "b"}, {"b"})
+    assert (lookout.on("one").proven, lookout.on("other").proven) == ({"a"}, set())
+    assert lookout.proven == {"a", "b"} and not lookout.on("").proven
 
 
 def test_one_half_or_one_frame_is_enough():

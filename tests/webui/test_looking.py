@@ -35,6 +35,10 @@ def test_only_the_picture_that_shows_it_is_drawn_again(core, options):
     assert "picture 1: Erased: Ada Lune. The first try" in " ".join(p.comments)
 
 
+def test_a_short_last_batch_is_looked_at(core):
+    assert len(core.draw([KEPT], [ADA], batch_size=2, steps=2)) == 1
+
+
 def test_a_redraw_starts_from_the_same_noise(core):
     starts = []
 
@@ -69,6 +73,11 @@ def test_house_rules_look_at_uploads_results_previews_and_what_is_saved(core, ru
     host = core.modules
     host.shared.state.assign_current_image(titled)
     assert host.shared.state.current_image is None
+    extra = host.scripts_postprocessing.PostprocessedImage(titled)
+    (runner := host.scripts_postprocessing.ScriptPostprocessingRunner()).scripts = []
+    runner.scripts_in_preferred_order = list
+    runner.run(extra, [])
+    assert showing("Ada Lune", [extra.image]) == 0
     saved = [SimpleNamespace(image=image, p=None) for image in before]
     for each in saved:
         host.script_callbacks.before_image_saved_callback(each)

@@ -37,6 +37,8 @@ class Hit:
     """It is 0 at the gate's cut and about 1 for the name itself. Above 0 the gate is open."""
     by: str
     """`name`, `wording`, `likeness` or `meaning`."""
+    erases: bool = True
+    """False for a file that has no edit."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ class Explainer:
                 self._words(prompt, e, own),
                 round(own.margin, 3) or own.margin,
                 own.by,
+                e.has_edit,
             )
             for e, own in found
         ]

@@ -14,6 +14,7 @@ from ...concepts.words import COMMA, phrase_of
 from ...edits.gated.eraser import Eraser
 from ...edits.gated.meaning.gate import MeaningGate
 from ...edits.gated.name.gate import NameGate
+from ...edits.gated.words import WordsGate
 from ...files.library import Library
 from ...progress import Progress, ProgressMeter, no_progress
 from ..encodings import Encodings
@@ -112,9 +113,10 @@ class _Scanner:
             if gate.heads:
                 yield from self._vocabulary.taken_by(gate.heads, _LEADS)
             gate = gate.name
-        if isinstance(gate, NameGate):
+        if isinstance(gate, (NameGate, WordsGate)):
             yield from gate.naming.names
-        yield from self._vocabulary.like(gate, _LEADS)
+        if eraser.has_edit:
+            yield from self._vocabulary.like(gate, _LEADS)
 
 
 def _words_of(name: str) -> frozenset[str]:

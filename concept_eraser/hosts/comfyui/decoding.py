@@ -9,8 +9,11 @@ from functools import wraps
 from typing import Any, NamedTuple
 
 import comfy.sd
+import nodes
 import torch
 from torch import Tensor
+
+from .running import running
 
 
 class _Decoded(NamedTuple):
@@ -28,6 +31,10 @@ def decode_unseen(vae: Any, latents: Tensor, hand_on: bool = False) -> Tensor:
 
     With `hand_on`, the next decode of these very latents gets the same pictures at no cost.
     """
+    if tiles := running().tiles:
+        with _nobody_sees():
+            frames: Tensor = nodes.VAEDecodeTiled().decode(vae, {"samples": latents}, *tiles)[0]
+        return frames.unflatten(0, (len(latents), -1))
     if hand_on:
         reuse_decodes()
     with _nobody_sees():

@@ -19,14 +19,16 @@ from torch import Tensor
 
 from ...edits.gated.bank import Bank
 from ...edits.gated.tally import GateTally
+from ...edits.redrawing import Kept
 from ...rules.book import InForce
 from ...rules.watch import Watch
 from ..common.taps import uncompiled
 from ..common.unet import Options
 from . import services
-from .identity import checkpoint_digest
+from .identity import checkpoint_digest, is_merged
 from .layers import PATCH_POINT, UNSEEN, Layers, UnsupportedError, noise_level, note_inputs_last
 from .listening import listen
+from .looking import holding_news, tell_held
 from .roles import Roles, chunks_of
 from .screening import screen_everything, screening
 from .tries import Callback, Sampled, put_together, vae_for
@@ -110,7 +112,7 @@ def _sampling(sample: Callable[..., Any]) -> Callable[..., Any]:
         given = self, noise, latent_image, sampler, sigmas, denoise_mask
 
         def draw(layers: Layers | None, bank: Bank) -> Sampled:
-            with _running(self, {id(layers): bank}) as run:
+            with _running(self, {id(layers): bank}) as run, holding_news() as untold:
                 batch = Sampled(
                     lambda c: sample(*given, c, *more, **named), callback, self, finished
                 )
@@ -118,7 +120,7 @@ def _sampling(sample: Callable[..., Any]) -> Callable[..., Any]:
                     watch.require_started(len(sigmas) - 1)
             own = run.watches.get(id(layers))
             tally = own.tally if own else GateTally(len(bank.members))
-            batch.gates = tally.shares_by_row(noise.shape[0])
+            batch.gates, batch.untold = tally.shares_by_row(noise.shape[0]), untold
             tries.append(batch)
             return batch
 
@@ -128,9 +130,12 @@ def _sampling(sample: Callable[..., Any]) -> Callable[..., Any]:
             layers = _layers_of(self.model_patcher.model, screen.now)
             bank = screen.now.bank_for(layers.architecture) if layers else Bank([])
             if len(sigmas) < 2 or not vae_for(noise):  # Whatever decodes the latents screens them.
-                return draw(layers, bank).samples
+                only = draw(layers, bank)
+                tell_held([Kept(only, {}, None, None)] * len(only.gates), finished)
+                return only.samples
             checkpoint = _checkpoint_of(self.model_patcher) if layers else ""
             kept = screen.draw(partial(draw, layers), bank, checkpoint)
+            tell_held(kept, finished)
             return put_together(kept, callback, len(tries))
 
     return sampling
@@ -182,7 +187,7 @@ def _checkpoint_of(model: Any) -> str:
     """Reading it from a GPU for each picture would take too long."""
     if (network := model.model.diffusion_model) not in _checkpoints:
         _checkpoints[network] = checkpoint_digest(model)
-    return _checkpoints[network]
+    return "" if is_merged(model) else _checkpoints[network]
 
 
 def _patched(options: Options, patch: Callable[[Tensor, Options], Tensor]) -> Options:

@@ -29,6 +29,11 @@ def checkpoint_digest(model: Any) -> str:
     return checkpoint_of(Layers.of(model).architecture, own)
 
 
+def is_merged(model: Any) -> bool:
+    """Whether another checkpoint's weights are mixed in, which its digest does not tell."""
+    return bool(_merges(model.patches))
+
+
 def fingerprint(model: Any, clip: Any) -> Fingerprint:
     sampling = model.get_model_object("model_sampling")
     text_weights = weights_digest(_present(_own_weights(clip.patcher)))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,9 +20,9 @@ from ...files.lookouts import users_lookout
 from ...looks.lookout import Lookout
 from . import services
 from .apply import TRY, Try, bank_of
-from .identity import checkpoint_digest
+from .identity import checkpoint_digest, is_merged
 from .running import running
-from .tries import NO_VAE, Callback, Sampled, put_together, vae_for
+from .tries import NO_VAE, Callback, Sampled, put_together, starting_pictures, vae_for
 
 _KEY, _ONCE = "concept_eraser_looking", "concept_eraser_once"
 
@@ -38,6 +39,31 @@ class Looked(NamedTuple):
 
 
 Listener = Callable[[Looked], None]
+
+
+class _Untold(NamedTuple):
+    kept: Sequence[Kept[Sampled]]
+    tell: Callable[[Sequence[Kept[Sampled]], Sequence[bool]], None]
+
+
+_held: list[list[_Untold]] = []
+
+
+@contextmanager
+def holding_news() -> Iterator[Sequence[_Untold]]:
+    """For one try of the house rules, which may yet drop it. Nobody is told of it meanwhile."""
+    _held.append([])
+    try:
+        yield _held[-1]
+    finally:
+        _held.pop()
+
+
+def tell_held(ruled: Sequence[Kept[Sampled]], finished: bool) -> None:
+    """Tell of each picture as it was in the try that the rules kept."""
+    withheld = [finished and bool(one.last and one.last.sure) for one in ruled]
+    for rows in zip(*(one.batch.untold for one in ruled), strict=True):
+        rows[0].tell([untold.kept[row] for row, untold in enumerate(rows)], withheld)
 
 
 def watched(model: Any, fitted: Sequence[Eraser | Sieve], listener: Listener) -> Any:
@@ -93,9 +119,18 @@ class _Looking:
             return sample(callback)
         bank = bank_of(guider.model_patcher) or Bank([])
         lookout = self._looks() if vae_for(noise) else Blind(NO_VAE)
-        once = guider.model_patcher.get_attachment(_ONCE)
-        kept = draw_and_look(draw, bank, lookout, lambda: not once)
-        self._tell(kept, bank, lookout, finished)
+        if isinstance(lookout, Lookout):
+            lookout = lookout.on("") if is_merged(guider.model_patcher) else lookout
+            lookout = lookout.expecting(
+                [] if self._earlier(len(noise)) else starting_pictures(latent)
+            )
+        once = bool(guider.model_patcher.get_attachment(_ONCE))
+        kept = draw_and_look(draw, bank, lookout, lambda: not once, guessing=once)
+        result = _Untold(kept, partial(self._tell, bank, lookout, finished))
+        if _held:
+            _held[-1].append(result)
+        else:
+            result.tell(kept, [False] * len(kept))
         return put_together(kept, callback, len(tries))
 
     def _looks(self) -> Lookout | Blind:
@@ -110,20 +145,26 @@ class _Looking:
         self._lookout = found if isinstance(found, Lookout) else None
         return found
 
-    def _tell(
-        self, kept: Sequence[Kept[Sampled]], bank: Bank, lookout: Lookout | Blind, finished: bool
-    ) -> None:
-        """What an earlier sampler erased from the same pictures counts for them still."""
+    def _earlier(self, pictures: int) -> dict[str, list[Seen]]:
+        """What happened to the same pictures in this job's earlier samplers."""
         if (job := services.running_job()) is not self._job:
             self._job, self._passes = job, {}
         passes = self._passes.items()
-        earlier = {n: own for n, own in passes if n in running().before and len(own) == len(kept)}
+        return {n: own for n, own in passes if n in running().before and len(own) == pictures}
+
+    def _tell(
+        self, bank: Bank, lookout: Lookout | Blind, finished: bool, kept: Sequence[Kept[Sampled]],
+        withheld: Sequence[bool],
+    ) -> None:  # fmt: skip
+        """What an earlier sampler erased from the same pictures counts for them still."""
+        earlier = self._earlier(len(kept))
         seen = [
             told(one, row, bank, lookout, [own[row] for own in earlier.values()])
             for row, one in enumerate(kept)
         ]
         if not finished:
             seen = [one.unconfirmed(UNFINISHED) for one in seen]
+        seen = [Seen(withheld=True) if no else one for one, no in zip(seen, withheld, strict=True)]
         self._passes[running().node] = seen
         for listener in self.listeners:
             listener(Looked(running().node, list(earlier), seen, kept, lookout))

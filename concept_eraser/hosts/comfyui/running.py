@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections import defaultdict, deque
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any, NamedTuple
@@ -21,6 +21,9 @@ from comfy_execution.graph_utils import is_link
 Link = tuple[str, int]
 Graph = Mapping[str, Mapping[str, Any]]
 
+_PICTURES = ("LATENT", "IMAGE")
+_TILED, _TILES = "VAEDecodeTiled", ("tile_size", "overlap", "temporal_size", "temporal_overlap")
+
 
 class Running(NamedTuple):
     """What is known of the node that is running."""
@@ -28,13 +31,21 @@ class Running(NamedTuple):
     node: str = ""
     vae: Any = None
     before: frozenset[str] = frozenset()
-    """The nodes that it depends on."""
+    """The nodes whose latents or pictures it goes on from."""
     is_source: bool = False
     """Whether nothing is wired into it."""
+    tiles: tuple[int, ...] = ()
+    """If the workflow decodes in tiles: their size and overlap, in space and then in time."""
+
+
+class _Found(NamedTuple):
+    vae: Link | None = None
+    before: frozenset[str] = frozenset()
+    tiles: tuple[int, ...] = ()
 
 
 _running = [Running()]
-_awaited: WeakKeyDictionary[Any, dict[str, tuple[Link | None, frozenset[str]]]]
+_awaited: WeakKeyDictionary[Any, dict[str, _Found]]
 _awaited = WeakKeyDictionary()
 """For each job's list of nodes to run, those that have been told which VAE to wait for."""
 
@@ -67,15 +78,16 @@ def follow_nodes() -> None:
         awaited = _awaited.setdefault(waiting, {})
         if node not in awaited and _may_draw(prompt.get_node(node)):
             graph = {each: prompt.get_node(each) for each in prompt.all_node_ids()}
-            link, _ = awaited[node] = _vae_and_ancestors(graph, node, waiting.pendingNodes)
+            link, *_ = awaited[node] = _vae_and_ancestors(graph, node, waiting.pendingNodes)
             if link:
                 waiting.add_strong_link(*link, node)
                 return execution.ExecutionResult.PENDING, None, None
-        link, before = awaited.get(node, (None, frozenset()))
+        link, before, tiles = awaited.get(node, _Found())
         loaded = link and waiting.get_cache(link[0], node)
         vaes = loaded.outputs[link[1]] if link and loaded else ()
         is_source = not any(map(is_link, prompt.get_node(node)["inputs"].values()))
-        with running_as(Running(node, next(filter(_is_vae, vaes), None), before, is_source)):
+        vae = next(filter(_is_vae, vaes), None)
+        with running_as(Running(node, vae, before, is_source, tiles)):
             return await execute(*arguments, **named)
 
     setattr(executing, __name__, True)
@@ -95,9 +107,7 @@ def _may_draw(node: Mapping[str, Any]) -> bool:
     return linked and (takes_model or not outputs or bool({"LATENT", "IMAGE"} & {*outputs}))
 
 
-def _vae_and_ancestors(
-    graph: Graph, node: str, will_run: Container[str]
-) -> tuple[Link | None, frozenset[str]]:
+def _vae_and_ancestors(graph: Graph, node: str, will_run: Container[str]) -> _Found:
     """The VAE of the nearest node from this one on that takes any, or else of its own loader."""
     links = {
         taker: [tuple(v) for v in each["inputs"].values() if is_link(v) and v[0] in graph]
@@ -111,12 +121,17 @@ def _vae_and_ancestors(
     _, *before = _nearest_first(node, lambda each: [giver for giver, _ in links[each]])
     taken = (link for each in after for link in links[each] if link[0] not in after)
     given = ((each, slot) for each in before for slot in range(len(outputs_of(graph[each]))))
-    vaes = (
-        (giver, slot)
-        for giver, slot in [*taken, *given]
-        if outputs_of(graph[giver])[slot : slot + 1] == ["VAE"]
-    )
-    return next(vaes, None), frozenset(before)
+
+    def giving(types: Container[str], some: Iterable[Link]) -> Iterator[Link]:
+        return (
+            link for link in some if "".join(outputs_of(graph[link[0]])[link[1] :][:1]) in types
+        )
+
+    _, *passes = _nearest_first(node, lambda each: [n for n, _ in giving(_PICTURES, links[each])])
+    tiled = (graph[each]["inputs"] for each in after if graph[each]["class_type"] == _TILED)
+    tiles = next((tuple(inputs.get(name) for name in _TILES) for inputs in tiled), ())
+    tiles = tiles if all(isinstance(number, int) for number in tiles) else ()
+    return _Found(next(giving(["VAE"], [*taken, *given]), None), frozenset(passes), tiles)
 
 
 def _nearest_first(start: str, neighbours: Callable[[str], list[str]]) -> dict[str, None]:

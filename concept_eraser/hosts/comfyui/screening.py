@@ -10,22 +10,30 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import wraps
+from itertools import islice
 from typing import Any, TypeGuard
+from weakref import WeakValueDictionary
 
+import av
 import comfy.sd
 import execution
 import server
+from comfy_api.latest import InputImpl
 from protocol import BinaryEventTypes
 from torch import Tensor
 
 from ...files.pictures import as_tensor
+from ...looks.image_model import square
 from ...rules.book import RulesError
 from ...rules.placeholder import placeholder
 from ...rules.screen import Screen
 from . import services
 from .decoding import decode_unseen, is_unseen, reuse_decodes
 from .running import follow_nodes, running
-from .tries import vae_for
+from .tries import is_for_sound, vae_for
+
+_FRAMES_AT_ONCE = 16
+_cleared: WeakValueDictionary[tuple[int, object], Tensor] = WeakValueDictionary()
 
 
 def screen_everything() -> None:
@@ -74,6 +82,20 @@ def screened(value: Any) -> Any:
     return result
 
 
+def _screened_once(value: Any) -> Any:
+    """A long video passes many nodes. What one gave out under these rules has been looked at."""
+    if not _are_pictures(value):
+        return value
+    is_known = _cleared.get((id(value), services.rule_book().in_force())) is value
+    return value if is_known else screened(value)
+
+
+def _passed(value: Any) -> Any:
+    if _are_pictures(value):
+        _cleared[id(value), services.rule_book().in_force()] = value
+    return value
+
+
 def _are_pictures(value: Any) -> TypeGuard[Tensor]:
     """By their shape, since some nodes' sockets take any type."""
     plain = isinstance(value, Tensor) and not value.is_nested and value.is_floating_point()
@@ -99,32 +121,41 @@ def _running_a_node(run: Callable[..., Any]) -> Callable[..., Any]:
         given = signature.bind_partial(*arguments, **options).arguments
         inputs = given["input_data_all"]
         # Inputs too, since a picture may come from the cache or from a node that finished later.
-        inputs.update({name: list(map(screened, values)) for name, values in inputs.items()})
-        if not given["obj"].RETURN_TYPES:
+        inputs.update({name: list(map(_screened_once, values)) for name, values in inputs.items()})
+        saves = getattr(given["obj"], "OUTPUT_NODE", False) or not given["obj"].RETURN_TYPES
+        if saves and "model" not in inputs:
             _require_clear_latents(inputs)
         outputs, *rest = result = await run(*arguments, **options)
         if any(rest[1:]):  # It has only begun its work, or has expanded into other nodes.
             return result
         _require_clear_uploads([value for values in outputs for value in values])
-        return [list(map(screened, values)) for values in outputs], *rest
+        return [[_passed(screened(value)) for value in values] for values in outputs], *rest
 
     return running_a_node
 
 
 def _require_clear_uploads(values: Sequence[Any]) -> None:
     """A node that depends on no other has loaded its pictures. A video may be a file, unread."""
-    videos = (value for value in values if hasattr(value, "get_components"))
-    batches = [*filter(_are_pictures, values if running().is_source else ())]
-    for batch in [*batches, *(video.get_components().images for video in videos)]:
+    is_video = InputImpl.VideoFromFile
+    for value in (v for v in values if isinstance(v, is_video) or _are_pictures(v)):
         with screening() as screen:
-            if screen:
-                screen.require_clear(list(batch.flatten(0, -4)))
+            if not screen:
+                return
+            if isinstance(value, is_video):
+                with av.open(value.get_stream_source()) as file:
+                    frames = (square(frame.to_image()) for frame in file.decode(video=0))
+                    while some := list(islice(frames, _FRAMES_AT_ONCE)):
+                        screen.require_clear(some, "an uploaded video")
+            elif running().is_source:
+                screen.require_clear(list(value.flatten(0, -4)))
 
 
 def _require_clear_latents(inputs: Mapping[str, Sequence[Any]]) -> None:
     """Latents that are saved or sent could be decoded anywhere."""
     values = (value for values in inputs.values() for value in values)
     for latents in (v["samples"] for v in values if isinstance(v, dict) and "samples" in v):
+        if is_for_sound(running().vae):
+            continue
         if (vae := vae_for(latents)) is None:
             raise RulesError(
                 "This machine's house rules must look at these latents before they are saved, and "

@@ -21,13 +21,25 @@ def vae_for(noise: Any) -> Any:
     """The running node's, if it can decode such latents."""
     vae = running().vae
     plain = isinstance(noise, Tensor) and not noise.is_nested and noise.ndim >= 4
-    return vae if plain and getattr(vae, "latent_channels", None) == noise.shape[1] else None
+    suits = plain and getattr(vae, "latent_channels", None) == noise.shape[1]
+    return vae if suits and not is_for_sound(vae) else None
+
+
+def is_for_sound(vae: Any) -> bool:
+    return getattr(vae, "latent_dim", 2) == 1 or getattr(vae, "extra_1d_channel", None) is not None
+
+
+def starting_pictures(latent: Any) -> list[Tensor]:
+    """What img2img starts from. An empty latent gives none."""
+    return list(decode_unseen(running().vae, latent)) if vae_for(latent) and latent.any() else []
 
 
 class Sampled:
     """A sampler that leaves noise for the next one is judged by its last denoised estimate."""
 
     gates: Tensor
+    untold: Sequence[Any] = ()
+    """Under house rules, what the user's own erasers found in this try."""
 
     def __init__(
         self, sample: Callable[[Callback], Tensor], callback: Callback, guider: Any, finished: bool

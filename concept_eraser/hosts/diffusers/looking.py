@@ -124,12 +124,11 @@ class _Call:
         screen = Screen(*self._house) if self._house else None
         if screen and self._blind:
             raise RulesError(f"The house rules cannot look at these latents. {_NO_VAE}")
-        if screen:
-            screen.require_clear(list(pictures_in(list(self._given.values()))))
+        sources = list(pictures_in(list(self._given.values())))
         house = (screen, screen.now.bank_for(self._model.architecture)) if screen else None
         try:
             lookout = self._lookout if self._edit.looked_for or not screen else None
-            drawn = draw_for_both(self._draw, self._edit, lookout, house)
+            drawn = draw_for_both(self._draw, self._edit, lookout, house, sources=sources)
         finally:
             if self._first:  # Later calls get the noise that they would have had.
                 self._first()
@@ -167,14 +166,15 @@ def _random_state(generator: Any, device: torch.device) -> Callable[[], None]:
     """A function that puts every source of the pipeline's noise back as it is now."""
     generators = [*(generator if isinstance(generator, list) else filter(None, [generator]))]
     states = [(each, each.get_state()) for each in [*generators, torch.default_generator]]
-    backend = getattr(torch, device.type, None)
-    on_device = backend.get_rng_state(device) if hasattr(backend, "get_rng_state") else None  # type: ignore[union-attr]
+    backend: Any = getattr(torch, device.type, None)
+    which = [device] * (device.type != "mps")  # In torch 2.1, a Mac's functions take no device.
+    on_device = backend.get_rng_state(*which) if hasattr(backend, "get_rng_state") else None
 
     def restore() -> None:
         for each, state in states:
             each.set_state(state)
         if on_device is not None:
-            backend.set_rng_state(on_device, device)  # type: ignore[union-attr]
+            backend.set_rng_state(on_device, *which)
 
     return restore
 
