@@ -7,10 +7,8 @@ real one and needs no download.
 from __future__ import annotations
 
 import argparse
-import statistics
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -38,6 +36,7 @@ from concept_eraser.hosts.comfyui.running import Running, running_as
 from concept_eraser.looks import features, siglip
 from concept_eraser.looks.image_model import ImageModel
 from concept_eraser.looks.look import DRAWN, Look
+from concept_eraser.looks.lookout import Lookout
 from concept_eraser.models.families import ANY_MODEL
 
 from ..models.tiny.unets import UNET, fill
@@ -68,33 +67,41 @@ def main() -> None:
     parser.add_argument("--concepts", type=int, default=1_000)
     parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--pixels", type=int, default=1_024)
-    parser.add_argument("--rounds", type=int, default=7)
     options, heard = parser.parse_args(), list[Looked]()
     model, vae, seeds = _denoiser(), _vae(), iter(range(10**6))
     text = [[torch.randn(1, 77, 2048), {"pooled_output": torch.randn(1, 1280)}]]
-    latent = {"samples": torch.zeros(1, 4, options.pixels // 8, options.pixels // 8)}
 
     @torch.inference_mode()
-    def draw(own: Any) -> None:
-        how = options.steps, 7.0, "euler", "simple", text, text, latent
+    def draw(own: Any, steps: int = options.steps, side: int = options.pixels // 8) -> None:
+        latent = {"samples": torch.zeros(1, 4, side, side)}
+        how = steps, 7.0, "euler", "simple", text, text, latent
         with running_as(Running("sampler", vae)):
             vae.decode(nodes.common_ksampler(own, next(seeds), *how)[0]["samples"])
 
-    draw(model)
-    before = _memory()
+    draw(model, steps=1, side=options.pixels // 8 if torch.cuda.is_available() else 8)
+    before, concepts = _memory(), list(map(_concept, range(options.concepts)))
+    looking, spent, decodes = watched(model, concepts, heard.append), list[float](), list[None]()
+    vae.first_stage_model.decoder.register_forward_hook(lambda *_: decodes.append(None))
     with patch("concept_eraser.files.lookouts.image_model", lambda *_: _RandomImageModel()):
-        looking = watched(model, list(map(_concept, range(options.concepts))), heard.append)
-        first = _seconds(lambda: draw(looking))
-    added = [now - was for now, was in zip(_memory(), before, strict=True)]
-    both = partial(draw, model), partial(draw, looking)
-    pairs = [list(map(_seconds, both)) for _ in range(options.rounds)]
-    plain, looked = map(statistics.median, zip(*pairs, strict=True))
-    assert {one.status for each in heard for one in each.seen} == {"clear"}, "It did not look."
+        draw(looking, steps=1, side=8)  # It loads the image model, and stacks the looks.
+    ram = _memory()[0] - before[0]
+    decodes.clear()
+    with patch.object(Lookout, "see", _timed(Lookout.see, spent)):
+        whole = _seconds(lambda: draw(looking))
+    assert [one.seen[0].status for one in heard] == ["clear"] * 2, "It did not look."
     print(f"On {memory.get_torch_device_name(memory.get_torch_device())}:")
-    more = looked / plain - 1
-    print(f"A picture takes {plain:.3f} s, and {looked:.3f} s with the look: {more:.1%} more.")
-    print(f"The first, which loads the image model and stacks the looks, takes {first:.2f} s.")
-    print("It adds {:.0f} MB of RAM, and {:.0f} MB to the GPU's peak.".format(*added))
+    print(f"A picture takes {whole:.2f} s, with {len(decodes)} pass through the VAE.")
+    print(f"Looking takes {sum(spent):.2f} s of that, which is {sum(spent) / whole:.2%}.")
+    print(f"It adds {ram:.0f} MB of RAM, and {_memory()[1] - before[1]:.0f} MB to a GPU's peak.")
+
+
+def _timed(work: Callable[..., Any], spent: list[float]) -> Callable[..., Any]:
+    def timed(*arguments: Any, **options: Any) -> Any:
+        started, result = time.perf_counter(), work(*arguments, **options)
+        spent.append(time.perf_counter() - started)
+        return result
+
+    return timed
 
 
 def _denoiser() -> Any:

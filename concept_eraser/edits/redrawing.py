@@ -16,8 +16,11 @@ from .gated.tally import AJAR
 from .seen import Seen
 from .subjects import subject_of
 
-_STRONGER = (1.5, 2.0)
-"""Multiples of the user's strength, for a concept that shows although its edit acted."""
+_STRONGER = (2.0, 3.0)
+"""The strengths to try for a concept that shows although its edit acted.
+
+A smaller step tends to leave just as much of it as the look can no longer see.
+"""
 MOST_REDRAWS = 1 + len(_STRONGER)
 BY_NAME_ALONE = "The eraser was made with the reach name, which goes by words alone."
 NOTHING_ON = "No eraser is switched on."
@@ -134,7 +137,7 @@ def _next_plan(bank: Bank, last: Kept[Batch], row: int) -> Plan:
             plan[number] = chosen
         elif chosen >= 1:  # A user who lowered it does not want more.
             now = plan.get(number, chosen)
-            plan[number] = next((chosen * n for n in _STRONGER if chosen * n > now), now)
+            plan[number] = next((strength for strength in _STRONGER if strength > now), now)
     return plan
 
 

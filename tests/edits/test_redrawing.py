@@ -60,7 +60,7 @@ def test_each_picture_of_a_batch_is_taken_from_the_try_that_it_needed():
     assert [bool(one.plan) for one in kept] == [False, False, True, True, False]
     assert [one.redrawn_for for one in seen] == [(), (), ("Ada",), ("Ada",), ()]
     assert str(seen[0]) == "Nothing was asked for or seen." and "still shows Ada" in str(seen[4])
-    assert max(filter(None, tries)) == 2
+    assert max(filter(None, tries)) == 3
 
 
 def test_a_clean_batch_is_drawn_once():

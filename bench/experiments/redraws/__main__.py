@@ -27,7 +27,9 @@ from .ways import Ways
 
 Counts = dict[tuple[str, str, str], list[bool]]
 """By the way of asking, the kind of concept, and what is counted."""
-_COLUMNS = _BLIND, _LEFT, _UNWARNED = "Without the look", "Left", "Left without a warning"
+_COLUMNS = _BLIND, _LEFT, _UNWARNED, _REST = (
+    "Without the look", "With it", "Left without a warning", "The rest kept",
+)  # fmt: skip
 _OTHERS = "Other concepts: bit-identical"
 
 
@@ -53,7 +55,7 @@ def main() -> None:
                 same = (each.draw(request)[0] == unedited).flatten(1).all(1).tolist()
                 counts[_OTHERS, lab.world.kinds[name], column] += same
             print(f"- {name} is kept: {sum(same)} of {len(same)} are bit-identical", flush=True)
-    print(f"\n| Asked for | Kind | Pictures | {' | '.join(_COLUMNS)} |\n{'|---' * 6}|")
+    print(f"\n| Asked for | Kind | Pictures | {' | '.join(_COLUMNS)} |\n{'|---' * 7}|")
     for way, kind in sorted(dict.fromkeys(key[:2] for key in counts), key=lambda key: key[1]):
         cells = " | ".join(f"{percent(counts.get((way, kind, c), ())):.1f}" for c in _COLUMNS)
         print(f"| {way} | {kind} | {len(counts[way, kind, _LEFT])} | {cells} |")
@@ -92,15 +94,16 @@ def _count(
     blind: Looker,
 ) -> None:  # fmt: skip
     """Only those pictures count in which the concept is drawn, with the erasers or without."""
-    latents, seen = looker.draw(request)
-    unedited, by_words, left = (
-        [name in labels for labels in lab.world.recognise(lab.pictures(own))]
-        for own in (latents_of(lab, request), blind.draw(request)[0], latents)
-    )
+    (latents, seen), erased = looker.draw(request), {*looker.bank.names}
+    each = latents_of(lab, request), blind.draw(request)[0], latents
+    labels = [lab.world.recognise(lab.pictures(own)) for own in each]
+    unedited, by_words, left = ([name in one for one in own] for own in labels)
+    for was, now in zip(labels[0], labels[2], strict=True):
+        counts[(*row, _REST)] += [other in now for other in was & lab.world.kinds.keys() - erased]
     for drawn, before, after, told in zip(unedited, by_words, left, seen, strict=True):
         if drawn or before or after:
             unwarned = after and told.status in (CLEAR, ERASED)
-            for column, value in zip(_COLUMNS, (before, after, unwarned), strict=True):
+            for column, value in zip(_COLUMNS, (before, after, unwarned), strict=False):
                 counts[(*row, column)].append(value)
     print(f"- {name}, {row[0]}: {sum(unedited)}, {sum(by_words)}, {sum(left)} left", flush=True)
 
