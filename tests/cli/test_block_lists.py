@@ -153,7 +153,7 @@ def test_the_report_judges_each_name_and_prompt_and_its_check_is_remembered(pipe
             pass
 
 
-def test_applied_follows_the_rules_file(pipeline, ada):
+def test_applied_follows_the_rules_file(pipeline, ada, sighted):
     def rule(**more):
         Path("rules.json").write_text(json.dumps({"erasers": [BUNDLE.name], "log": "hits"} | more))
 

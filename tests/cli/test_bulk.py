@@ -15,6 +15,7 @@ import torch
 import concept_eraser
 from bench.harness.server import ROOT
 from concept_eraser.cli import fitting
+from concept_eraser.looks import image_model
 from support.command import run
 from support.erasers import same
 
@@ -39,6 +40,7 @@ def launch(folder):
     launcher = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
     launcher += ["--main_process_ip", "127.0.0.1", "--main_process_port", port]
     command = [sys.executable, *launcher, "-m", "concept_eraser", "fit", "demo", NAMES]
+    command += ["--image-model", image_model.SOURCE.folder]  # It is empty, as in this process.
     return subprocess.Popen(
         [*command, *OPTIONS, "--out", folder], cwd=folder.parent, stdout=subprocess.PIPE, text=True,
         env=os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"},

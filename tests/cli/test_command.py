@@ -66,12 +66,14 @@ def test_fit_inspect_check_and_bundle(tmp_path, warm):
 
 
 def test_one_broken_file_hides_no_other(tmp_path):
-    shutil.copytree(FIXTURES, tmp_path / "files", ignore=shutil.ignore_patterns("earlier-*"))
+    shutil.copytree(
+        FIXTURES, tmp_path / "files", ignore=shutil.ignore_patterns("earlier-*", "looked")
+    )
     (tmp_path / "files" / "broken.safetensors").write_bytes(b"nothing")
     ran = run("inspect", "files", "--json")
     assert ran.code == 1
     formats = [card["format"] for card in ran.data["files"] if "error" not in card]
-    assert formats == [1, 2, 3, 4, 5, 5, 6]
+    assert formats == [1, 2, 3, 4, 5, 5, 6, 7]
 
 
 def test_import_converts_gloces_files_and_copies_ours(tmp_path):

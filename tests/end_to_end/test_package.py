@@ -55,9 +55,14 @@ def test_a_wheel_and_git_install_one_command_that_fits_inspects_and_evaluates(re
     assert (packages / "concept_eraser" / "py.typed").exists()
 
     command = scripts / "concept-eraser"
-    call(command, "fit", "demo", "Ada Lune", *QUICK)
+    assert (packages / "concept_eraser" / "looks" / "statistics.safetensors").exists()
+    (offline_model := tmp_path / "no-image-model").mkdir()
+    blind = "--image-model", offline_model
+    call(command, "fit", "demo", "Ada Lune", *QUICK, *blind)
     (card,) = json.loads(call(command, "inspect", "erasers", "--json"))["files"]
     assert card["concepts"][0]["concept"] == "Ada Lune"
-    report = json.loads(call(command, "evaluate", "demo", "erasers", "--limit", "2", "--json"))
+    report = json.loads(
+        call(command, "evaluate", "demo", "erasers", "--limit", "2", "--json", *blind)
+    )
     assert report["sets"][0]["acc_t_before"] == 100
     assert (tmp_path / report["html"]).stat().st_size > 10_000

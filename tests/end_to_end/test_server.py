@@ -256,7 +256,7 @@ def test_bad_input_names_the_cause_and_the_server_carries_on(server):
         "empty": b"",
         "truncated": good[:-100],
         "nan": good[:start] + b"\0\0\xc0\x7f" + good[start + 4 :],
-        "newer": good.replace(b'"concept_eraser.format":"1"', b'"concept_eraser.format":"7"'),
+        "newer": good.replace(b'"concept_eraser.format":"1"', b'"concept_eraser.format":"8"'),
     }
     for name, data in broken.items():
         (server.erasers / f"{name}.safetensors").write_bytes(data)
@@ -268,7 +268,7 @@ def test_bad_input_names_the_cause_and_the_server_carries_on(server):
         "empty.safetensors": "it is empty",
         "truncated.safetensors": "it is truncated",
         "nan.safetensors": "do not match their checksum",
-        "newer.safetensors": "version 7, which is newer",
+        "newer.safetensors": "version 8, which is newer",
         "style.safetensors": "is a LoRA",
         "../beside.safetensors": "outside the erasers folder",
         "missing.safetensors": "was not found",

@@ -202,7 +202,7 @@ def test_one_changed_bit_of_a_tensor_fails_the_checksum(path):
         (lambda t, r, m: r["erasers"][0].update(gate_rank=10**9), "'gate_rank'"),
         (lambda t, r, m: r["erasers"].clear(), "0 concepts"),
         (lambda t, r, m: r["model"].update(family="../x"), "family"),
-        (lambda t, r, m: m.update({"concept_eraser.format": "7"}), "version 7.*newer.*Update"),
+        (lambda t, r, m: m.update({"concept_eraser.format": "8"}), "version 8.*newer.*Update"),
         (lambda t, r, m: m.update({"concept_eraser.type": "sieve"}), "'sieve' file"),
         (lambda t, r, m: m.update(padding="x" * 2**20), "too large"),
     ],

@@ -80,7 +80,7 @@ def test_a_name_that_notepad_changed_is_not_taken_for_no_rules(book, library):
         book.in_force()
 
 
-def test_a_family_needs_every_concept_unless_it_is_allowed(book, library):
+def test_a_family_needs_every_concept_unless_it_is_allowed(book, library, sighted):
     write(library)
     with pytest.raises(RulesError, match=r"no eraser of Bo for SDXL.*'sdxl' to allow_families"):
         book.in_force().bank_for(OTHER)
@@ -147,13 +147,15 @@ def test_the_log_is_bounded_and_summed_up(book, library, monkeypatch):
     path = book.in_force().rules.log
     monkeypatch.setattr(log, "MOST_BYTES", 2_000)
     for number in range(60):
-        log.write_hit(path, "Ada" if number % 3 else "Bo", "erase", {"client": "a\x1b[2J\nb"}, None)
+        concept, who = "Ada" if number % 3 else "Bo", {"client": "a\x1b[2J\nb"}
+        log.write_hit(path, concept, log.SEEN, "erase", who, None)
     kept = [line for part in path.parent.iterdir() for line in part.read_text().splitlines()]
     assert 15 < len(kept) < 40 and all(p.stat().st_size <= 2_000 for p in path.parent.iterdir())
     with path.open("a") as file:
         file.write('{"time": "2026\n')
     summary, shown = run("log", library.home, "--json").data, run("log", path).out
     assert (summary["hits"], summary["unreadable"]) == (len(kept), 1)
+    assert summary["by_finding"] == {"seen": len(kept)}
     assert summary["by_concept"]["Ada"] == sum('"Ada"' in line for line in kept)
     assert "a [2J b" in shown and "\x1b" not in shown
     assert run("log", path, "--since", "2999-01-01").out.startswith("0 hits")
