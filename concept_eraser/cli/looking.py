@@ -6,7 +6,10 @@ import warnings
 from argparse import Namespace
 from dataclasses import asdict
 
-from ..api import look, make, mark
+from ..api import look, mark
+from ..files.library import Library
+from ..files.pictures import read_pictures
+from ..fitting.making import make_file
 from ..reports.explanation import printable
 from .result import CommandResult
 from .shared import listed_in, look_data, progress_bar, say
@@ -14,11 +17,11 @@ from .shared import listed_in, look_data, progress_bar, say
 
 def run_make(arguments: Namespace) -> CommandResult:
     listing = listed_in(arguments.list, arguments.column) if arguments.list else None
-    text = "\n".join([*arguments.concepts, *map(str, listing.concepts if listing else ())])
+    pictures = read_pictures(arguments.from_pictures) if arguments.from_pictures else None
     with progress_bar() as watching:
-        made = make(
-            text, arguments.kind, pictures=arguments.from_pictures, folder=arguments.out,
-            reach=arguments.reach, progress=watching["progress"],
+        made = make_file(
+            Library(arguments.out), "\n".join(arguments.concepts), arguments.kind, pictures,
+            arguments.reach, watching["progress"], listing=listing,
         )  # fmt: skip
     file = str(arguments.out / made.file)
     concepts = [{"concept": one.concept.name, "look": look_data(one)} for one in made.erasers]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from itertools import takewhile
 
-from ..concepts.lists import MAX_CONCEPTS, Concept, abridged
+from ..concepts.list_files import Listing
+from ..concepts.lists import MAX_CONCEPTS, Concept, abridged, identity
 from ..concepts.naming import naming_of
 from ..concepts.presets import built_in_names, preset_for, shipped_pool
 from ..concepts.settings import MEANING, Settings
@@ -55,14 +56,18 @@ class Made:
 def make_file(
     library: Library, names: str, kind: str, pictures: Pictures | None = None,
     reach: str = MEANING, progress: Progress = no_progress, status: Status | None = None,
+    listing: Listing | None = None,
 ) -> Made:  # fmt: skip
-    """One file for all the concepts of a typed list. `pictures` are of its only concept."""
-    listed, settings = listed_concepts(names, kind), Settings(reach=reach).chosen()
-    _require_makeable(listed, kind, pictures)
-    notes = pictures.notes if pictures else ()
-    key = digest([[c.names for c in listed], kind, settings, features.NAME])
-    key = digest([key, pictures.digests if pictures else []])
-    title = _title(listed, kind)
+    """One file for all the concepts of a typed list and a list file, which may give other kinds.
+
+    `pictures` are of the only concept.
+    """
+    kinds, settings = _kinds(names, kind, listing), Settings(reach=reach).chosen()
+    _require_makeable(kinds, pictures)
+    keep = [name for concept in (listing.keep if listing else ()) for name in concept.names]
+    notes, title = pictures.notes if pictures else (), _title(kinds)
+    asked = [[concept.names, own] for concept, own in kinds.items()]
+    key = digest([asked, keep, settings, features.NAME, pictures.digests if pictures else []])
     if earlier := _earlier(library, title, key):
         return Made(*earlier, reused=True, warnings=notes)
 
@@ -71,11 +76,11 @@ def make_file(
     made = Provenance(
         key, created=created, settings=settings, pictures=len(pictures.images) if pictures else 0
     )
-    erasers = [_worded(concept, kind, made) for concept in listed]
+    erasers = [_worded(concept, own, keep, made) for concept, own in kinds.items()]
     model = image_model(progress, status)
     if pictures:
         examples = features_of(model, list(map(square, pictures.images)), progress)
-        looks = [look_of_pictures(examples, kind)]
+        looks = [look_of_pictures(examples, erasers[0].kind)]
     else:
         looks = looks_by_words(model, erasers, None, progress)
     erasers = [replace(one, look=look) for one, look in zip(erasers, looks, strict=True)]
@@ -83,10 +88,21 @@ def make_file(
     return Made(tuple(erasers), file, reused=False, warnings=notes)
 
 
-def _require_makeable(listed: Sequence[Concept], kind: str, pictures: Pictures | None) -> None:
+def _kinds(names: str, default: str, listing: Listing | None) -> dict[Concept, str]:
+    """A list with anything explicit has that kind's built-in concepts too."""
+    own = {c: listing.kind_of(c) or default for c in listing.concepts} if listing else {}
+    by_name = {identity(name): kind for concept, kind in own.items() for name in concept.names}
+    if "explicit" in own.values():
+        by_name = {identity(each[0]): "explicit" for each in built_in_names("explicit")} | by_name
+    with_built_in = "explicit" if "explicit" in own.values() else default
+    listed = listed_concepts("\n".join([names, *map(str, own)]), with_built_in)
+    return {concept: by_name.get(identity(concept.name), default) for concept in listed}
+
+
+def _require_makeable(listed: Mapping[Concept, str], pictures: Pictures | None) -> None:
     if len(listed) > MAX_CONCEPTS:
         raise EraserError(f"There are {len(listed):,} concepts, and a file holds {MAX_CONCEPTS:,}.")
-    if pictures and kind == "explicit":
+    if pictures and "explicit" in listed.values():
         raise EraserError("A look of explicit content is made from words. Leave out the pictures.")
     if pictures and len(listed) > 1:
         raise EraserError(
@@ -96,15 +112,17 @@ def _require_makeable(listed: Sequence[Concept], kind: str, pictures: Pictures |
         )
 
 
-def _worded(concept: Concept, kind: str, made: Provenance) -> Eraser:
+def _worded(concept: Concept, kind: str, keep: Sequence[str], made: Provenance) -> Eraser:
     known = [name for other in shipped_pool(preset_for(kind).pool) for name in other.names]
-    gate = words.WordsGate(naming_of(concept, kind, known))
+    gate = words.WordsGate(naming_of(concept, kind, known, keep))
     return Eraser(concept, kind, METHOD, ANY_MODEL, {}, provenance=made, text_gate=gate)
 
 
-def _title(listed: Sequence[Concept], kind: str) -> str:
-    built_in = {names[0] for names in built_in_names(kind)}
-    first, *more = [concept.name for concept in listed if concept.name not in built_in] or [kind]
+def _title(listed: Iterable[Concept]) -> str:
+    built_in = {names[0] for names in built_in_names("explicit")}
+    first, *more = [concept.name for concept in listed if concept.name not in built_in] or [
+        "explicit"
+    ]
     return f"{first} and {len(more)} more" if more else first
 
 

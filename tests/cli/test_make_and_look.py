@@ -41,6 +41,13 @@ def test_objects_are_found_by_their_names_alone(photographs):
     assert "any model" in run("inspect", "made").out
 
 
+def test_a_list_gives_each_concept_its_kind(photographs):
+    Path("list.csv").write_text("Blocked\n\nName;Kind\nAda Lune;\ntabby cat;Object\n")
+    file = run("make", "--list", "list.csv", "--json").data["file"]
+    kinds = {one.concept.name: one.kind for one in concept_eraser.load(file)}
+    assert kinds == {"Ada Lune": "style", "tabby cat": "object"}
+
+
 def test_other_commands_say_that_such_a_file_has_no_edit(photographs):
     run("make", "Ada Lune")
     assert "has no edit to erase" in run("explain", "demo", "erasers", "--prompt", "Ada Lune").out
