@@ -4,6 +4,7 @@ import { button, el, fill, paged, select } from "./dom.js";
 import { request } from "./server.js";
 
 const PAGE = 16;
+const WORST_FIRST = ["withheld", "shows", "unconfirmed", "erased", "not looked at", "clear"];
 const TONES = { erased: ".good", shows: ".bad", unconfirmed: ".doubtful", withheld: ".bad" };
 
 /** By a picture's id and a concept: what the user said of it. */
@@ -21,7 +22,9 @@ export function picturesSeen(pictures, doubt) {
       picture.id && corrections(picture),
     );
   };
-  return paged(pictures, row, PAGE);
+  // Only the first few fit on the card, so a green one must not hide a red one.
+  const rank = ({ status }) => WORST_FIRST.indexOf(status);
+  return paged([...pictures].sort((a, b) => rank(a) - rank(b)), row, PAGE);
 }
 
 function firstTry({ first, redrawn_for }) {
