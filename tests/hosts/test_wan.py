@@ -1,6 +1,7 @@
 """Wan's videos, on tiny random models. It is in test_transformers.py too, with still pictures."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import comfy.context_windows as windows
 import comfy.supported_models as supported
@@ -14,14 +15,19 @@ from bench.models.tiny.transformers import CONFIGS, tiny_encoder, tiny_transform
 from bench.models.tiny.unets import patcher
 from concept_eraser.edits.gated.bank import Bank, BankMember
 from concept_eraser.errors import EraserError
+from concept_eraser.files import lookouts
 from concept_eraser.fitting.driver import fit_sieves
 from concept_eraser.hosts.comfyui.heatmap import pictures_of, sample_recording
 from concept_eraser.hosts.comfyui.host import ComfyHost
 from concept_eraser.hosts.comfyui.layers import Layers
+from concept_eraser.hosts.comfyui.looking import watched
+from concept_eraser.hosts.comfyui.running import Running, running_as
+from concept_eraser.looks import lookout
 from concept_eraser.models.batches import random_token
 from concept_eraser.reports.heatmap.atlas import atlas
 from concept_eraser.reports.heatmap.drawing import draw_heat, frame_numbers, heat_of
 from support.erasers import open_eraser, random_eraser, random_named
+from support.looks import axis_look, with_scores
 from support.sampling import encode, quick_fit, sample
 
 pytestmark = pytest.mark.usefixtures("short_pools")
@@ -52,6 +58,30 @@ def film(model, clip, prompt=NAMED, latent=None, **options):
 def record(model, positive, latent):
     with torch.inference_mode():
         return sample_recording(model, positive, positive, latent, 0, 2, 1.0, "euler", "simple")
+
+
+def test_a_video_is_drawn_again_if_one_of_its_frames_shows_the_concept(clip, monkeypatch):
+    model, heard = tiny_transformer("wan"), []
+    plain = film(model, clip, "a kite", blank(model, batch=2))
+
+    def decode(latents):
+        """Only the last frame of the second unedited video is white."""
+        frames = torch.zeros(len(latents), 9, 8, 8, 3)
+        frames[:, -1] = (latents == plain[1]).flatten(1).all(1).view(-1, 1, 1, 1)
+        return frames
+
+    def features_of(_, squares, progress):
+        return torch.stack([with_scores(one.getpixel((0, 0))[0] / 255) for one in squares])
+
+    monkeypatch.setattr(lookout, "features_of", features_of)
+    monkeypatch.setattr(lookouts, "image_model", lambda *_: None)
+    eraser = random_named("Ada Lune", Layers.of(model).architecture, look=axis_look())
+    looking = watched(apply_erasers(model, [eraser]), [eraser], heard.append)
+    (vae := Mock(latent_channels=plain.shape[1], extra_1d_channel=None)).decode = decode
+    with running_as(Running("sampler", vae)):
+        drawn = film(looking, clip, "a kite", blank(model, batch=2))
+    assert [one.redrawn_for for one in heard[0].seen] == [(), ("Ada Lune",)]
+    assert torch.equal(drawn[0], plain[0]) and not torch.equal(drawn[1], plain[1])
 
 
 def test_a_fit_on_stills_erases_every_frame_of_a_video_that_names_it(clip, library):
