@@ -34,7 +34,7 @@ Fitted = TypeVar("Fitted", bound=Eraser | Sieve)
 _STEPS = 8
 _SCENES = 16
 """Pictures of the concept."""
-_LOOK_ALIKES, _EACH_LOOK_ALIKE = 2, 3
+_LOOK_ALIKES, _EACH_LOOK_ALIKE = 2, 4
 """Names that are found in each of two ways, and pictures of each."""
 _MADE_UP, _PEERS, _UNPROMPTED = 8, 32, 48
 """Pictures that all concepts of a kind share."""
@@ -101,6 +101,9 @@ class LookMaker:
         look, strays = look_of_examples(examples)
         # A name that the model does not know draws what a made-up name draws.
         is_good = look.proven and strays[:_MADE_UP].float().mean() <= 0.5
+        if one.kind == "object" and not self.given:
+            # Its name makes a good look already, so a drawn one that misses any is not worth it.
+            is_good = is_good and look.recognised == look.tested
         if self.given:
             return look if is_good else _tried(look_of_pictures(examples.given, one.kind), drawn)
         as_good = by_name.recognised >= look.recognised
@@ -113,10 +116,16 @@ class LookMaker:
         scores = likeness(drawn, self._cohort)[_MADE_UP:][: len(self._peers)]
         nearest = [self._peers[place] for place in scores.argsort(descending=True)]
         names = [*anchors[:_LOOK_ALIKES], *nearest[:_LOOK_ALIKES]]
-        names = [name for name in dict.fromkeys(names) for _ in range(_EACH_LOOK_ALIKE)]
+        names = list(dict.fromkeys(names)) * _EACH_LOOK_ALIKE
         alike = self._drawn(self._prompts(names, len(names)))
-        is_kept = torch.tensor([name in self._context.recipe.keep for name in names]).bool()
-        others, kept = torch.cat([self._cohort, alike[~is_kept]]), torch.cat([kept, alike[is_kept]])
+        spared = torch.tensor([name in self._context.recipe.keep for name in names]).bool()
+        if self._context.recipe.kind != "style":
+            # A style goes by many names. Another thing or person that the look keeps taking for
+            # this one is no stray, and the look is of no use unless it learns the difference.
+            every = Examples(drawn, torch.cat([self._cohort, alike]), given, kept)
+            taken = look_of_examples(every)[1][len(self._cohort) :].view(_EACH_LOOK_ALIKE, -1)
+            spared |= (taken.float().mean(0) >= 0.5).repeat(_EACH_LOOK_ALIKE)
+        others, kept = torch.cat([self._cohort, alike[~spared]]), torch.cat([kept, alike[spared]])
         return Examples(drawn, others, given, kept)
 
     @cached_property

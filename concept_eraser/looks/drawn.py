@@ -28,7 +28,7 @@ class Examples(NamedTuple):
     given: Tensor
     """A user's pictures of it."""
     kept: Tensor
-    """Pictures that the user wants to keep."""
+    """Pictures that it must not flag."""
 
 
 def look_of_examples(examples: Examples) -> tuple[Look, Tensor]:
@@ -50,6 +50,7 @@ def look_of_examples(examples: Examples) -> tuple[Look, Tensor]:
             break
     # If other pictures come near, the threshold rises, and the look may then fail its test.
     threshold = max(_SEEN * typical, _chance(scores[~wanted & (scores < _SURE * typical)], _RARELY))
+    threshold = max([threshold, *scores[groups == 3].tolist()])
     trace = min(threshold, max(_TRACE * typical, _chance(scores[~wanted & ~strays], _SELDOM)))
     whole = torch.zeros(features.WIDTH)
     whole[features.MANNER] = direction
