@@ -100,7 +100,7 @@ class LookMaker:
         examples = self._with_look_alikes(drawn, one.provenance.anchors)
         look, strays = look_of_examples(examples)
         # A name that the model does not know draws what a made-up name draws.
-        is_good = look.proven and strays[:_MADE_UP].float().mean() <= 0.5
+        is_good = look.proven and float(strays[:_MADE_UP].float().mean()) <= 0.5
         if one.kind == "object" and not self.given:
             # Its name makes a good look already, so a drawn one that misses any is not worth it.
             is_good = is_good and look.recognised == look.tested

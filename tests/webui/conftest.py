@@ -16,10 +16,7 @@ from concept_eraser.progress import no_progress, no_status
 def started(tmp_path_factory):
     torch.set_num_threads(1)
     found = model_files.find(None, no_progress, no_status)  # The core switches the hub off.
-    (data := tmp_path_factory.mktemp("webui")).joinpath("models", model_files.NAME).mkdir(
-        parents=True
-    )
-    core = Core(data)
+    core = Core(tmp_path_factory.mktemp("webui"))
     core.image_model = found
     return core
 

@@ -21,6 +21,7 @@ sys.path.append(str(ROOT))
 
 from concept_eraser.demo import weights  # noqa: E402
 from concept_eraser.demo.vocabulary import write_vocabulary  # noqa: E402
+from concept_eraser.looks import model_files  # noqa: E402
 from concept_eraser.models.families import PIXELS_PER_LATENT  # noqa: E402
 
 UNUSED = "realesrgan realesrgan.archs.srvgg_arch basicsr.archs.rrdbnet_arch clip resize_right"
@@ -50,6 +51,7 @@ class Core:
         os.environ.update(
             COMMANDLINE_ARGS=flags, HF_HUB_OFFLINE="1", GRADIO_ANALYTICS_ENABLED="False"
         )
+        (data / "models" / model_files.NAME).mkdir(parents=True)  # Empty, so nothing is looked at.
         sys.modules.update({name: MagicMock() for name in UNUSED.split()})
         sys.argv[1:] = []
         sdk = importlib.import_module("auto1111sdk")

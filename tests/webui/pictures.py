@@ -24,6 +24,11 @@ def same(a, b):
     return [image.tobytes() for image in a] == [image.tobytes() for image in b]
 
 
+def notices(p):
+    """The job's comments, without those that say what happened to its pictures."""
+    return [text for text in p.comments if not text.startswith("Concept Eraser, picture")]
+
+
 def hooks(network):
     return sum(len(m._forward_hooks) + len(m._forward_pre_hooks) for m in network.modules())
 

@@ -16,7 +16,7 @@ from concept_eraser.files.format import load
 from concept_eraser.models import transcripts
 from core import ROOT
 from in_comfyui import POOL, outputs
-from pictures import ADA, CY, PROMPT, hooks, same, showing
+from pictures import ADA, CY, PROMPT, hooks, notices, same, showing
 
 COMFYUI_PYTHON = (
     ROOT / ".runtime/venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
@@ -61,7 +61,7 @@ def test_files_fitted_in_either_host_give_the_same_layer_outputs_in_both(
         assert not torch.allclose(ours[f"{name}/clean"], ours["none/clean"], atol=0.01)
     p = core.job("a box by Bo Marsh <eraser:bo-marsh>", batch_size=4)
     assert showing("Bo Marsh", core.run(p).images) == 0
-    assert not p.comments  # It is known as the same checkpoint.
+    assert not notices(p)  # It is known as the same checkpoint.
     assert load(library.home / ADA)[0].provenance.checkpoint == adapter_for(core.model).checkpoint()
 
     # This host scales a weighted word's tokens and then the whole chunk, which ComfyUI does not.

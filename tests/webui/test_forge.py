@@ -14,7 +14,7 @@ from concept_eraser.errors import EraserError
 from concept_eraser.files.format import encode, load
 from concept_eraser.files.picks import Pick, find
 from forge import NEGATIVE, POSITIVE, VARIANTS, Forge, Patcher
-from pictures import ADA, PROMPT, hooks, random_sieve
+from pictures import ADA, PROMPT, hooks, notices, random_sieve
 
 X = torch.randn(2, 4, 25, 19, generator=torch.Generator().manual_seed(0))
 TIMESTEP = 600
@@ -139,7 +139,7 @@ def test_the_last_jobs_lora_is_not_taken_for_another_checkpoint(core, forge, tex
     assert not torch.allclose(one_step(forge, texts, [ADA])[0], expected, atol=1e-3)
     forge.model.use_lora({})
     assert adapter(forge.model).checkpoint() == adapter(core.model).checkpoint()
-    assert one_step(forge, texts, [ADA])[0].equal(expected) and not forge.job.comments
+    assert one_step(forge, texts, [ADA])[0].equal(expected) and not notices(forge.job)
 
 
 def test_a_pass_that_drops_the_patches_fails_the_job(forge, texts, monkeypatch):

@@ -37,8 +37,6 @@ class Hit:
     """It is 0 at the gate's cut and about 1 for the name itself. Above 0 the gate is open."""
     by: str
     """`name`, `wording`, `likeness` or `meaning`."""
-    erases: bool = True
-    """False for a file that has no edit."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,8 @@ class Explanation:
     """Those that it nearly opens."""
     ungated: tuple[str, ...]
     """Concepts whose edits may act whatever the prompt: sieves, and erasers that read pictures."""
+    without_edit: tuple[str, ...] = ()
+    """The concepts of those hits that are only noticed, since they have no edit."""
 
 
 class Explainer:
@@ -91,12 +91,13 @@ class Explainer:
                 self._words(prompt, e, own),
                 round(own.margin, 3) or own.margin,
                 own.by,
-                e.has_edit,
             )
             for e, own in found
         ]
         hits, near = ([hit for hit in every if (hit.margin > 0) == side] for side in (True, False))
-        return Explanation(prompt, tuple(hits), tuple(near), self._ungated)
+        edited = {eraser.concept.name for eraser, _ in found if eraser.has_edit}
+        lacking = tuple(hit.concept for hit in hits if hit.concept not in edited)
+        return Explanation(prompt, tuple(hits), tuple(near), self._ungated, lacking)
 
     def _readings(self, prompt: str) -> dict[Eraser, Reading]:
         text = self.host.text_tokens(self.host.encode(prompt))
