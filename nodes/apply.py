@@ -67,5 +67,5 @@ class ApplyGatedEraser(io.ComfyNode):
             model, ERASER, eraser_name, eraser, strength, 0.0, switched_off, more_files
         )
         services.log(lost := merged_away(cls.hidden.prompt, cls.hidden.unique_id))
-        erased = with_news(add_erasers(model, edit.bank), edit.looked_for, cls)
+        erased = with_news(add_erasers(model, edit.bank), edit, cls)
         return io.NodeOutput(erased, ui=shown(model, edit, eraser, lost) | {"strength": [strength]})

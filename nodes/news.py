@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 from PIL import Image
 from torch import Tensor
 
-from ..concept_eraser.edits.gated.eraser import Eraser
+from ..concept_eraser.edits.edit import Edit
 from ..concept_eraser.edits.redrawing import Kept
 from ..concept_eraser.edits.seen import CLEAR, ERASED, Seen
-from ..concept_eraser.edits.sieve.sieve import Sieve
 from ..concept_eraser.edits.subjects import subject_of
 from ..concept_eraser.errors import EraserError
 from ..concept_eraser.files.marks import Marks
@@ -38,11 +37,11 @@ _markable: dict[str, _Markable] = {}
 """The latest pictures, by ids that only the editor which drew them was sent."""
 
 
-def with_news(model: Any, fitted: Sequence[Eraser | Sieve], node: Any) -> Any:
-    """A clone whose samplers look for these, and report to the node's card."""
-    names = dict.fromkeys(map(subject_of, fitted))
+def with_news(model: Any, edit: Edit, node: Any) -> Any:
+    """A clone whose samplers look for the edit's concepts, and report to the node's card."""
+    names = dict.fromkeys(map(subject_of, edit.looked_for))
     listener = partial(_announce, node.hidden.unique_id, names)
-    return watched(model, fitted, listener) if fitted else model
+    return watched(model, edit.looked_for, edit.checkpoint, listener) if names else model
 
 
 def mark(query: Query, body: bytes) -> Any:

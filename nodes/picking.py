@@ -77,8 +77,7 @@ def shown(
     model: Any, edit: Edit, linked: Sequence[Eraser | Sieve] | None, more: Sequence[str] = ()
 ) -> dict[str, Any]:
     """What Apply and Merge tell the user, and their cards. `more` are further notices."""
-    own = ComfyModel(model)
-    about = {"family": own.architecture.family, "checkpoint": own.checkpoint()}
+    about = {"family": ComfyModel(model).architecture.family, "checkpoint": edit.checkpoint}
     arrived = [{"names": e.concept.names, "verdict": e.provenance.verdict} for e in linked or ()]
     on = list(dict.fromkeys(one.concept.name for one in edit.fitted))
     text = [*edit.notices, *more]

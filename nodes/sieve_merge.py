@@ -56,5 +56,5 @@ class ConceptSieveMerge(SieveNode):
         )
         services.log(rounding := rounding_caution(merge_noise(model, edit.deltas)))
         merged = add_sieves(model, edit, strength, columns)
-        merged = with_news(merged, edit.looked_for, cls)
+        merged = with_news(merged, edit, cls)
         return io.NodeOutput(merged, ui=shown(model, edit, sieve, rounding))

@@ -80,7 +80,11 @@ def main() -> None:
 
     draw(model, steps=1, side=options.pixels // 8 if torch.cuda.is_available() else 8)
     before, concepts = _memory(), list(map(_concept, range(options.concepts)))
-    looking, spent, decodes = watched(model, concepts, heard.append), list[float](), list[None]()
+    looking, spent, decodes = (
+        watched(model, concepts, "", heard.append),
+        list[float](),
+        list[None](),
+    )
     vae.first_stage_model.decoder.register_forward_hook(lambda *_: decodes.append(None))
     with patch("concept_eraser.files.lookouts.image_model", lambda *_: _RandomImageModel()):
         draw(looking, steps=1, side=8)  # It loads the image model, and stacks the looks.

@@ -60,6 +60,11 @@ class Library:
     def roots(self) -> list[Path]:
         return list(filter(None, [self.home, *self.others, self.shipped]))
 
+    @property
+    def cached_in(self) -> Path:
+        """The folder that has the shared cache."""
+        return self.cache_home or self.home
+
     def files(self) -> dict[str, Path]:
         """Every file by name. Of two with one name, that in the earlier folder counts."""
         _listings.clear()

@@ -72,8 +72,7 @@ class LookMaker:
             return one
         name, start = subject_of(one), self._context.rows.own
         if name not in self._looks:
-            home = self._context.library.cache_home or self._context.library.home
-            (by_name,) = looks_by_words(model, [one], home)
+            (by_name,) = looks_by_words(model, [one], self._context.library.cached_in)
             self._looks[name] = self._tested(one, by_name) if self._draws else by_name
         made = replace(one.provenance, rows=one.provenance.rows + self._context.rows.own - start)
         return replace(one, look=self._looks[name], provenance=made)

@@ -22,9 +22,7 @@ class ModelCache:
 
     def __init__(self, host: Host, fingerprint: Fingerprint, library: Library) -> None:
         self._host, self._fingerprint, self._library = host, fingerprint, library
-        self._entries = SharedCache(
-            (library.cache_home or library.home) / FOLDER, asdict(fingerprint)
-        )
+        self._entries = SharedCache(library.cached_in / FOLDER, asdict(fingerprint))
 
     def across_loras(self) -> ModelCache:
         """For entries that hold whatever LoRAs are applied to the denoiser."""

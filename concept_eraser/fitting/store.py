@@ -85,7 +85,7 @@ class FitStore:
 
     def look_at_reused(self) -> None:
         """Draw a look for each reused file that has no tested one. No file is changed."""
-        home = self._context.library.cache_home or self._context.library.home
+        home = self._context.library.cached_in
         for concept, outcome in self.outcomes.items():
             if outcome.seconds is not None or not is_untested(one := outcome.eraser):
                 continue

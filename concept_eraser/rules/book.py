@@ -22,7 +22,6 @@ from ..files.library import Reserved, newest
 from ..files.lookouts import lookout_for
 from ..files.names import RULES_FILE
 from ..files.picks import among, concepts_in
-from ..looks.image_model import image_model
 from ..looks.lookout import Lookout
 from ..looks.model_files import NoImageModelError
 from ..models.families import Architecture
@@ -79,13 +78,12 @@ class InForce(NamedTuple):
         """The looks of every listed file, whichever model it is for. No marks count."""
         if self not in _lookouts:
             try:
-                image_model(progress, status)
+                found = lookout_for(self.erasers(), self.rules.path.parent, (), progress, status)
             except NoImageModelError as error:
                 raise RulesError(
                     f"This machine's house rules cannot look at pictures, so nothing is drawn. "
                     f"{error}"
                 ) from None
-            found = lookout_for(self.erasers(), self.rules.path.parent, (), progress, status)
             _lookouts.clear()
             _lookouts[self] = found
         return _lookouts[self]

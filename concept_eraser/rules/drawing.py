@@ -51,9 +51,8 @@ def draw_for_both(
     """For each picture, the try to take it from, and what happened to it.
 
     `draw` gets the rules' bank and the user's. `sources` are the pictures that the job was given.
-    Without a `lookout`, the user has no erasers. The
-    rules' tries are outermost, so that they have the last word. The caller must put a placeholder
-    in the place of each picture that is `withheld`.
+    Without a `lookout`, the user has no erasers. The rules' tries are outermost, so that they have
+    the last word. The caller must put a placeholder in the place of each `withheld` picture.
     """
     own, bank = lookout or Blind(""), edit.bank
     if house:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from ..concepts.lists import abridged
 from .log import PASS, WITHHOLD, write_hit
 from .rules import ERASE, Rules
 
@@ -40,6 +39,5 @@ class Job:
         untold, self._untold, said = self._untold, [], []
         for action, text in _NEWS.items():
             if names := list(dict.fromkeys(name for done, name in untold if done == action)):
-                private = "something that is not allowed here"
-                said.append(text.format(private if rules.private else abridged(names, 5)))
+                said.append(text.format(rules.naming(names, 5)))
         return " ".join(said)

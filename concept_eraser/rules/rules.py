@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..concepts.lists import abridged
 from ..concepts.text import read_text
 from ..errors import EraserError
 from ..files.names import RULES_FILE
@@ -33,6 +34,10 @@ class Rules:
     private: bool
     allow_families: tuple[str, ...]
     """Those whose models may draw although a listed concept has no eraser for them."""
+
+    def naming(self, concepts: Sequence[str], most: int) -> str:
+        """What a user may be told of these listed concepts."""
+        return "something that is not allowed here" if self.private else abridged(concepts, most)
 
     def places(self, entry: str, others: Sequence[Path]) -> list[Path]:
         """Where an entry may be: beside the rules, or else in one of the library's folders."""

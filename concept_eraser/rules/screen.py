@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ..concepts.lists import abridged
 from ..edits.gated.bank import Bank
 from ..edits.redrawing import B, Kept, draw_and_look
 from ..looks.lookout import Picture, Sighting
@@ -29,8 +28,7 @@ class Screen:
     def require_clear(self, pictures: Sequence[Picture], what: str = "an uploaded picture") -> None:
         """Stop the job if one of these surely shows a listed concept."""
         if sure := [name for one in self._logged(pictures, REFUSE) for name in one.sure]:
-            names = abridged(list(dict.fromkeys(sure)), 3)
-            shown = "something that is not allowed here" if self._rules.private else names
+            shown = self._rules.naming(list(dict.fromkeys(sure)), 3)
             raise RulesError(
                 f"This machine's house rules refuse this job: {what} shows {shown}. Use another."
             )

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from torch import Tensor
 
-from ..concepts.lists import abridged, identity
+from ..concepts.lists import identity
 from ..edits.gated.bank import Bank
 from ..edits.gated.tally import GateTally
 from ..edits.guard import Guard
@@ -76,7 +76,7 @@ class Watch:
         refused = [n for n in names if rules.on_hit == REFUSE or identity(n) not in edited]
         self._job.note(rules, names, by, REFUSE if refused else ERASE)
         if refused:
-            what = "something that is not allowed here" if rules.private else abridged(refused, 3)
+            what = rules.naming(refused, 3)
             negative = " The negative prompt counts too, with these settings." * (
                 not self.spares_negative
             )

@@ -17,8 +17,10 @@ SIEVES, SIEVE_STRENGTH, COLUMNS = "Sieves", "Sieve strength", "Sieve columns"
 SWITCHED_OFF, ALWAYS, HASHES = "Erasers switched off", "Erasers always on", "Eraser hashes"
 RESULTS = "Eraser results"
 """The status of each picture of the batch."""
-KEYS = (ERASERS, ERASER_STRENGTH, SIEVES, SIEVE_STRENGTH, COLUMNS, SWITCHED_OFF, ALWAYS, HASHES)
-KEYS_WRITTEN = (*KEYS, RESULTS)
+KEYS = (
+    ERASERS, ERASER_STRENGTH, SIEVES, SIEVE_STRENGTH, COLUMNS, SWITCHED_OFF, ALWAYS, HASHES,
+    RESULTS,
+)  # fmt: skip
 
 _BETWEEN = " | "
 """Windows allows no file name to hold it."""

@@ -264,5 +264,5 @@ def _interrupted() -> bool:
 
 
 def _unlabel(p: Any) -> None:
-    for key in infotext.KEYS_WRITTEN:
+    for key in infotext.KEYS:
         p.extra_generation_params.pop(key, None)

@@ -16,8 +16,11 @@ from ..files.surveys import listed_pictures, mark_pictures
 from ..hosts.webui.services import library
 from .accordion import picker, refreshed
 
-_BUTTONS = {"fine": ("These are fine", False), "shows": ("These show it", True)}
-_UNDO = {"undo": ("Take their marks back", None)}
+_BUTTONS = {
+    "fine": ("These are fine", False),
+    "shows": ("These show it", True),
+    "undo": ("Take their marks back", None),
+}
 
 
 def build(prefix: str) -> None:
@@ -34,7 +37,7 @@ def build(prefix: str) -> None:
     with gr.Row():
         buttons = [
             (gr.Button(label, elem_id=f"{prefix}_mark_{name}"), shows)
-            for name, (label, shows) in (_BUTTONS | _UNDO).items()
+            for name, (label, shows) in _BUTTONS.items()
         ]
     refresh = gr.Button("Refresh the lists", size="sm", elem_id=f"{prefix}_marked_refresh")
     said = gr.HTML(elem_id=f"{prefix}_marks_said")

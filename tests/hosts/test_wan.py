@@ -76,7 +76,7 @@ def test_a_video_is_drawn_again_if_one_of_its_frames_shows_the_concept(clip, mon
     monkeypatch.setattr(lookout, "features_of", features_of)
     monkeypatch.setattr(lookouts, "image_model", lambda *_: None)
     eraser = random_named("Ada Lune", Layers.of(model).architecture, look=axis_look())
-    looking = watched(apply_erasers(model, [eraser]), [eraser], heard.append)
+    looking = watched(apply_erasers(model, [eraser]), [eraser], "", heard.append)
     (vae := Mock(latent_channels=plain.shape[1], extra_1d_channel=None)).decode = decode
     with running_as(Running("sampler", vae)):
         drawn = film(looking, clip, "a kite", blank(model, batch=2))

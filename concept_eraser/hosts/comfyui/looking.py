@@ -20,7 +20,7 @@ from ...files.lookouts import users_lookout
 from ...looks.lookout import Lookout
 from . import services
 from .apply import TRY, Try, bank_of
-from .identity import checkpoint_digest, is_merged
+from .identity import is_merged
 from .running import running
 from .tries import NO_VAE, Callback, Sampled, put_together, starting_pictures, vae_for
 
@@ -66,13 +66,15 @@ def tell_held(ruled: Sequence[Kept[Sampled]], finished: bool) -> None:
         rows[0].tell([untold.kept[row] for row, untold in enumerate(rows)], withheld)
 
 
-def watched(model: Any, fitted: Sequence[Eraser | Sieve], listener: Listener) -> Any:
+def watched(
+    model: Any, fitted: Sequence[Eraser | Sieve], checkpoint: str, listener: Listener
+) -> Any:
     """A clone that looks for these too. After each sampler's run, it tells the listener."""
     earlier: _Looking | None = model.get_attachment(_KEY)
     looking = _Looking(
         [*(earlier.fitted if earlier else ()), *fitted],
         [*(earlier.listeners if earlier else ()), listener],
-        checkpoint_digest(model),
+        checkpoint,
     )
     clone = model.clone()
     clone.set_attachments(_KEY, looking)

@@ -104,7 +104,7 @@ def _may_draw(node: Mapping[str, Any]) -> bool:
     outputs, inputs = outputs_of(node), node["inputs"]
     takes_model = "model" in inputs and "MODEL" not in outputs
     linked = any(map(is_link, inputs.values()))
-    return linked and (takes_model or not outputs or bool({"LATENT", "IMAGE"} & {*outputs}))
+    return linked and (takes_model or not outputs or bool({*_PICTURES} & {*outputs}))
 
 
 def _vae_and_ancestors(graph: Graph, node: str, will_run: Container[str]) -> _Found:
